@@ -1,0 +1,1 @@
+"""Reading, scoring and writing files of any size."""

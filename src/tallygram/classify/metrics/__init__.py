@@ -1,0 +1,1 @@
+"""Folds, metrics, calibration and thresholds: arrays in, arrays out."""

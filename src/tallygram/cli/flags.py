@@ -1,0 +1,98 @@
+"""The flags that commands share, and flags made from option dataclasses."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import Field, fields
+from functools import wraps
+from types import NoneType, UnionType
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from tallygram.runtime.errors import InputError
+
+Threads = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Threads. [default: the usable cores]")
+]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed of every random choice.")]
+Encoding = Annotated[str, typer.Option(metavar="NAME", help="Encoding of text files.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+Command = Callable[..., None]
+
+
+def flag_name(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def with_options(
+    classes: Mapping[str, type], into: str = "options"
+) -> Callable[[Command], Command]:
+    """Give a command a flag for each option of the named dataclasses.
+
+    The command's parameter `into` receives a dict of only those that the user gave.
+    """
+    owners: dict[str, dict[str, Field[Any]]] = {}
+    for name, options in classes.items():
+        for spec in fields(options):
+            if spec.metadata["rule"].flag:
+                owners.setdefault(spec.name, {})[name] = spec
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: _value(arguments.pop(name), owners[name]) for name in owners}
+            command(**arguments, **{into: {k: v for k, v in given.items() if v is not None}})
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != into]
+        added = [_parameter(name, specs, len(classes)) for name, specs in owners.items()]
+        wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in own + added}
+        return wrapper
+
+    return decorate
+
+
+def refuse_foreign(given: Iterable[str], options: type, name: str) -> None:
+    """Refuse a flag that would have no effect on the chosen model."""
+    known = {spec.name for spec in fields(options)}
+    for option in given:
+        if option not in known:
+            raise InputError(f"{flag_name(option)} does not apply to {name}.")
+
+
+def _kind(specs: Mapping[str, Field[Any]]) -> Any:
+    kind = next(iter(specs.values())).type
+    return next(k for k in get_args(kind) if k is not NoneType) if type(kind) is UnionType else kind
+
+
+def _value(given: Any, specs: Mapping[str, Field[Any]]) -> Any:
+    """A tuple of numbers is typed with commas: `3,4,5`."""
+    if given is None or get_origin(_kind(specs)) is not tuple:
+        return given
+    try:
+        return tuple(get_args(_kind(specs))[0](part) for part in given.split(",") if part.strip())
+    except ValueError:
+        flag = flag_name(next(iter(specs.values())).name)
+        raise InputError(f"{flag} takes numbers with commas between them; got {given!r}") from None
+
+
+def _parameter(name: str, specs: Mapping[str, Field[Any]], models: int) -> inspect.Parameter:
+    kind, rules = _kind(specs), [spec.metadata["rule"] for spec in specs.values()]
+    text = rules[0].help
+    if choices := dict.fromkeys(choice for rule in rules for choice in rule.choices):
+        text += f" One of: {', '.join(choices)}."
+    by_default: dict[str, list[str]] = {}
+    for owner, spec in specs.items():
+        shown = ",".join(map(str, spec.default)) if type(spec.default) is tuple else spec.default
+        by_default.setdefault("" if shown is None else str(shown), []).append(owner)
+    defaults = [
+        ": ".join(filter(None, ["default" if len(names) == models else ", ".join(names), shown]))
+        for shown, names in by_default.items()
+    ]
+    if defaults != ["default"]:
+        text += f" [{'; '.join(defaults)}]"
+    typed = str if get_origin(kind) is tuple else kind
+    annotation = Annotated[typed | None, typer.Option(help=text, show_default=False)]  # type: ignore[valid-type]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=None, annotation=annotation)

@@ -1,0 +1,50 @@
+"""Opening a model, whatever its name says it is."""
+
+from importlib import import_module
+from typing import Any
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.container import DamageError, Stored, is_container, read_model
+from tallygram.runtime.errors import InputError
+
+# What reading well-checksummed nonsense can raise.
+_MALFORMED = (
+    DamageError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
+
+# Stored kind: the module whose `restore(stored)` makes the scorer.
+_SCORERS = {
+    "linear": "tallygram.classify.predict.linear",
+}
+
+
+def load(path: PathLike, threads: int | None = None) -> Any:
+    """Open a classifier (a `Predictor`) or a language model (an `NgramModel`)."""
+    with open(path, "rb") as file:
+        start = file.read(64)
+    if not start:
+        raise InputError(f"{path} is empty, so it is not a model.")
+    try:
+        if is_container(start):
+            return _restore(read_model(path, threads), threads)
+    except InputError:
+        raise
+    except _MALFORMED as error:
+        cause = error if isinstance(error, DamageError) else "its contents are malformed"
+        raise InputError(f"{path} is damaged: {cause}. Copy or train it again.") from error
+    raise InputError(f"{path} is not a model that Tallygram can open, or its start is damaged.")
+
+
+def _restore(stored: Stored, threads: int | None) -> Any:
+    if stored.kind not in _SCORERS:
+        raise DamageError(f"it holds an unknown kind of model, {stored.kind!r}")
+    from tallygram.classify.predict.predictor import Predictor
+
+    scorer = import_module(_SCORERS[stored.kind]).restore(stored)
+    return Predictor.restore(stored, scorer, threads)

@@ -1,0 +1,1 @@
+"""Errors, notes, options, kernels and threads: what every other package needs."""

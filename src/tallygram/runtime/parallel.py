@@ -1,0 +1,50 @@
+"""An ordered map on threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from numbers import Integral
+from typing import TypeVar
+
+from tallygram.runtime.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count(threads: int | None) -> int:
+    """The number asked for, or else the cores that this process may use."""
+    if threads is None:
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+    if not isinstance(threads, Integral) or threads < 1:
+        raise InputError(f"threads must be a whole number, at least 1; got {threads!r}")
+    return int(threads)
+
+
+def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int | None) -> Iterator[R]:
+    """`map` on a pool that lives for this call only, so that forking stays safe.
+
+    It reads at most two items per thread ahead. A lone item, or one thread, skips the pool.
+    """
+    workers, items = thread_count(threads), iter(items)
+    head = list(islice(items, 2)) if workers > 1 else []
+    if len(head) < 2:
+        yield from map(function, chain(head, items))
+        return
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="tallygram")
+    pending: deque[Future[R]] = deque()
+    try:
+        while head:
+            pending.append(pool.submit(function, head.pop(0)))
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
