@@ -20,7 +20,7 @@ from tallygram.runtime.notes import inform
 
 
 class KernelCache(FunctionCache):
-    """One checksummed file per kernel and signature, so there is no index for processes to race on."""
+    """One checksummed file per kernel and signature: no index for processes to race on."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""Options as dataclass fields, so that Python and the command line share defaults, help and ranges."""
+"""Options as dataclass fields: Python and the command line share defaults, help and ranges."""
 
 import re
 from collections.abc import Sequence
