@@ -7,11 +7,11 @@ from scipy.stats import binomtest
 from sklearn.metrics import f1_score, log_loss
 
 from tallygram.classify.metrics.calibration import best_temperature, calibration_error
+from tallygram.classify.metrics.measures import likeliest, wilson_bound
 from tallygram.classify.metrics.thresholds import (
     coverage_trade,
     fit_decision,
     label_thresholds,
-    wilson_bound,
 )
 from tallygram.classify.predict.scorer import Scores
 from tallygram.runtime.errors import InputError
@@ -72,7 +72,7 @@ def test_the_trade_equals_trying_every_threshold(multilabel):
     logits, labels = drawn(200, 1)
     probabilities, known = softmax(logits, axis=1).round(1), np.arange(200) % 9 > 0
     candidates = known[:, None] & (multilabel | np.eye(4, dtype=bool)[probabilities.argmax(axis=1)])
-    trade = coverage_trade(probabilities, known, labels, multilabel)
+    trade = coverage_trade(*likeliest(probabilities, multilabel), known, labels)
     assert trade.thresholds.tolist() == sorted(set(probabilities[candidates]), reverse=True)
     for threshold, *counts in zip(*trade, strict=True):
         taken = candidates & (probabilities >= threshold)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tallygram.classify.metrics.calibration import best_temperature
+from tallygram.classify.metrics.measures import has_label, likeliest, wilson_bound
 from tallygram.classify.predict.decision import Decision
 from tallygram.classify.predict.scorer import Scores
 
@@ -39,12 +40,6 @@ class Trade(NamedTuple):
         return wilson_bound(self.correct, self.accepted, -_CAUTION)
 
 
-def wilson_bound(correct: np.ndarray, total: np.ndarray, z: float) -> np.ndarray:
-    """An end of the score interval of a proportion: the lower one for negative `z`."""
-    spread = np.sqrt(correct * (total - correct) / total + z * z / 4)
-    return (correct + z * z / 2 + z * spread) / (total + z * z)
-
-
 def fit_decision(
     scores: Scores, labels: csr_array, multilabel: bool, temperature: float | None = None
 ) -> Decision:
@@ -54,7 +49,7 @@ def fit_decision(
         temperature = best_temperature(scores.values, labels, decision.link)
     decision = replace(decision, temperature=temperature)
     probabilities = decision.probabilities(scores.values)
-    trade = coverage_trade(probabilities, scores.known, labels, multilabel)
+    trade = coverage_trade(*likeliest(probabilities, multilabel), scores.known, labels)
     thresholds = label_thresholds(probabilities, labels) if multilabel else ()
     return replace(decision, thresholds=thresholds, precision_curve=precision_curve(trade))
 
@@ -97,33 +92,23 @@ def _likely_logit(
 
 
 def coverage_trade(
-    probabilities: np.ndarray, known: np.ndarray, labels: csr_array, multilabel: bool
+    classes: np.ndarray, probabilities: np.ndarray, known: np.ndarray, labels: csr_array
 ) -> Trade:
-    """The trade between acting on more rows and being right. Unknown rows are never acted on.
+    """The trade between acting on more of the `likeliest` classes and being right.
 
-    A prediction is a row's best class or, for multi-label rows, any pair of a row and a class.
+    Rows in which the model knows nothing are never acted on.
     """
-    best = probabilities.argmax(axis=1)
-    rows, columns = np.arange(len(best)), best
-    tops = probabilities[rows, best]
-    if multilabel and probabilities.size:
-        # Beyond ten times the true labels, precision is below a tenth.
-        cut = max(0, probabilities.size - 10 * max(labels.nnz, 1))
-        least = np.partition(probabilities, cut, axis=None)[cut]
-        rows, columns = np.nonzero(probabilities >= least)
-    rows, columns = rows[known[rows]], columns[known[rows]]
-    confidence = probabilities[rows, columns]
+    candidates = np.broadcast_to(known[:, None], classes.shape)
+    # Beyond ten times the true labels, precision is below a tenth.
+    if (cut := probabilities.size - 10 * max(labels.nnz, 1)) > 0:
+        candidates = candidates & (probabilities >= np.partition(probabilities, cut, None)[cut])
+    rows, confidence = np.nonzero(candidates)[0], probabilities[candidates]
     order = np.argsort(-confidence)
     confidence = confidence[order]
     ends = np.flatnonzero(np.diff(confidence, append=-1))  # Ties stand or fall together.
-    correct = np.cumsum(has_label(labels, rows, columns)[order])[ends]
-    covered = np.searchsorted(np.sort(-tops[known]), -confidence[ends], side="right")
+    correct = np.cumsum(has_label(labels, rows, classes[candidates])[order])[ends]
+    covered = np.searchsorted(np.sort(-probabilities[known, 0]), -confidence[ends], side="right")
     return Trade(confidence[ends], ends + 1, correct, covered)
-
-
-def has_label(labels: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Whether each of these rows has the label beside it."""
-    return np.asarray(labels[rows, columns]).ravel() != 0 if len(rows) else np.zeros(0, bool)
 
 
 def precision_curve(trade: Trade) -> tuple[tuple[float, float], ...]:
