@@ -1,0 +1,244 @@
+"""The families of features. Each counts hashed keys in a batch, learning nothing, and names them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from tallygram.io.batch import Batch, Utf8
+from tallygram.io.frames import vector_width
+from tallygram.io.roles import Roles
+from tallygram.runtime.errors import InputError
+from tallygram.text.codes import BEGINS
+from tallygram.text.folding import Folded, fold
+from tallygram.text.ngrams import Counts, count_ngrams, grid_places, key_grids
+from tallygram.text.shape import count_shapes, shape_name
+from tallygram.text.tokeniser import (
+    MULTIPLIER,
+    Tokens,
+    composed,
+    fingerprints,
+    hash_tokens,
+    token_starts,
+    tokenised,
+)
+from tallygram.text.vocabulary import Vocabulary
+
+VALUE_KEY, MISSING_KEY = 0, 1
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    kind: ClassVar[str]
+    reads: ClassVar[tuple[str, ...]] = ()  # Kinds of feature column.
+    column: str
+
+    def fits(self, roles: Roles) -> bool:
+        return roles.features.get(self.column) in self.reads
+
+    @abstractmethod
+    def count(self, batch: Batch) -> Counts: ...
+
+    @abstractmethod
+    def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
+        """Readable names of distinct keys that occur in the batch."""
+
+
+@dataclass(frozen=True)
+class TextFamily(Family):
+    def fits(self, roles: Roles) -> bool:
+        return self.column in roles.text
+
+    def count(self, batch: Batch) -> Counts:
+        return self.count_folded(fold(batch.text(self.column)))
+
+    @abstractmethod
+    def count_folded(self, folded: Folded) -> Counts: ...
+
+
+@dataclass(frozen=True)
+class Shapes(TextFamily):
+    kind = "shape"
+
+    def count_folded(self, folded: Folded) -> Counts:
+        return count_shapes(folded)
+
+    def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
+        return [f"<{shape_name(key)}>" for key in keys.tolist()]
+
+
+@dataclass(frozen=True)
+class Ngrams(TextFamily):
+    of_characters: ClassVar[bool]
+    longest: int
+    skip: int = 0
+
+    def count_folded(self, folded: Folded) -> Counts:
+        return count_ngrams(hash_tokens(folded, self.of_characters), self.longest, self.skip)
+
+    def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
+        folded = fold(batch.text(self.column))
+        tokens = hash_tokens(folded, self.of_characters)
+        cells = np.zeros(len(keys) + 1, np.int64)
+        numbers = Vocabulary(keys).find(key_grids(tokens, self.longest, self.skip))
+        cells[numbers] = np.arange(len(numbers))
+        rows, first, last, skips = grid_places(tokens.offsets, cells[:-1], self.longest, self.skip)
+        opens, closes = first < tokens.offsets[rows], last >= tokens.offsets[rows + 1]
+        text, starts = folded.characters(), token_starts(folded, self.of_characters).tolist()
+        names = []
+        for low, high, opened, closed, skipped in np.c_[first, last, opens, closes, skips].tolist():
+            inner = [text[starts[i] : starts[i + 1]] for i in range(low + opened, high + 1 - closed)]
+            parts = [inner[0], "…", inner[-1]] if skipped else inner
+            names.append(composed(self._name(parts, opened, closed)))
+        return names
+
+    @abstractmethod
+    def _name(self, parts: list[str], opened: bool, closed: bool) -> str: ...
+
+    def word_shares(self, folded: Folded, keys: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """For one text: each key's share, spread evenly over the words where it occurs."""
+        tokens = hash_tokens(folded, self.of_characters)
+        numbers = Vocabulary(keys).find(key_grids(tokens, self.longest, self.skip))
+        cells = np.flatnonzero(numbers >= 0)
+        each = (shares / np.bincount(numbers[cells], minlength=len(keys)))[numbers[cells]]
+        _, first, last, skips = grid_places(tokens.offsets, cells, self.longest, self.skip)
+        starts, begins = token_starts(folded, self.of_characters), folded.codes & BEGINS > 0
+        word_of, size = np.cumsum(begins) - 1, int(begins.sum())
+        first = word_of[starts[first.clip(0)]]
+        last = word_of[starts[(last + 1).clip(max=len(starts) - 1)] - 1]
+        each /= np.where(skips, 2, last - first + 1)
+        spread = np.bincount(first, each, size + 1) - np.bincount(last + 1, each, size + 1)
+        gaps = np.bincount(first + 1, each * skips, size + 1) - np.bincount(last, each * skips, size + 1)
+        return np.cumsum(spread - gaps)[:size]
+
+
+class Words(Ngrams):
+    kind, of_characters = "words", False
+
+    def _name(self, parts: list[str], opened: bool, closed: bool) -> str:
+        return " ".join(["<s>"] * opened + parts + ["</s>"] * closed)
+
+
+class Characters(Ngrams):
+    kind, of_characters = "characters", True
+
+    def _name(self, parts: list[str], opened: bool, closed: bool) -> str:
+        return '"' + " " * opened + "".join(part or " " for part in parts) + " " * closed + '"'
+
+
+class Items(Family):
+    """Whole strings, whatever their case and spacing: a category, or a list of ready-made tokens."""
+
+    kind, reads = "items", ("category", "tokens")
+
+    def count(self, batch: Batch) -> Counts:
+        return count_ngrams(_items(batch.columns[self.column])[1], 1, 0)
+
+    def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
+        spellings, tokens = _items(batch.columns[self.column])
+        return [f"{self.column}={name}" for name in _spelled(spellings, tokens.hashes, keys)]
+
+
+@dataclass(frozen=True)
+class Cross(Family):
+    """Each item of one column with each item of another. A text's items are its words."""
+
+    kind = "cross"
+    other: str
+    is_text: bool = False  # Whether `column` is.
+
+    def fits(self, roles: Roles) -> bool:
+        return self.other in roles.features and self.column in roles.names
+
+    def count(self, batch: Batch) -> Counts:
+        return count_ngrams(self._pairs(batch)[0], 1, 0)
+
+    def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
+        pairs, sides = self._pairs(batch)
+        lefts, rights = (_spelled(side.take(at), pairs.hashes, keys) for side, at in sides)
+        return [f"{self.column}={a} & {self.other}={b}" for a, b in zip(lefts, rights, strict=True)]
+
+    def _pairs(self, batch: Batch) -> tuple[Tokens, list[tuple[pa.Array, np.ndarray]]]:
+        column = batch.columns[self.column]
+        if self.is_text:
+            import pyarrow.compute as pc
+
+            column = pc.split_pattern(tokenised(batch.text(self.column)).column(), " ")
+        (left_names, left), (right_names, right) = _items(column), _items(batch.columns[self.other])
+        across = np.diff(right.offsets)
+        offsets = np.append(0, np.cumsum(np.diff(left.offsets) * across))
+        rows = np.repeat(np.arange(len(batch)), np.diff(offsets))
+        i, j = np.divmod(np.arange(len(rows)) - offsets[rows], across[rows])
+        i, j = i + left.offsets[rows], j + right.offsets[rows]
+        a, b = left.hashes[i], right.hashes[j]
+        hashes = (a * MULTIPLIER + b) * ((a != 0) & (b != 0))
+        return Tokens(hashes, offsets), [(left_names, i), (right_names, j)]
+
+
+class Number(Family):
+    """A number or a date, or else the fact that it is missing."""
+
+    kind, reads = "number", ("number", "date")
+
+    def count(self, batch: Batch) -> Counts:
+        values = _numbers(batch.columns[self.column])
+        missing = ~np.isfinite(values)
+        return Counts(missing.astype(np.uint64), np.where(missing, 1, values), np.arange(len(values) + 1))
+
+    def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
+        return [self.column + " is missing" * (key == MISSING_KEY) for key in keys.tolist()]
+
+
+@dataclass(frozen=True)
+class Vector(Family):
+    """The columns of a ready-made matrix."""
+
+    kind, reads = "vector", ("vector",)
+    width: int
+
+    def count(self, batch: Batch) -> Counts:
+        column = batch.columns[self.column]
+        if (width := vector_width(column)) != self.width:
+            raise InputError(f"The matrix has {width} columns, but the model takes {self.width}.")
+        indices, values = (np.array(part) for part in column.flatten().flatten())
+        return Counts(indices.astype(np.uint64), values, _list_offsets(column))
+
+    def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
+        return [f"x{key}" for key in keys.tolist()]
+
+
+FAMILIES = {family.kind: family for family in (Words, Characters, Shapes, Items, Cross, Number, Vector)}
+
+
+def _numbers(column: pa.Array) -> np.ndarray:
+    if pa.types.is_timestamp(column.type):
+        column = column.view(pa.int64()).cast(pa.float64(), safe=False)
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _list_offsets(column: pa.Array) -> np.ndarray:
+    """Offsets into `column.flatten()`."""
+    lengths = column.value_lengths().to_numpy(zero_copy_only=False)
+    return np.append(0, np.cumsum(np.nan_to_num(lengths).astype(np.int64)))
+
+
+def _items(column: pa.Array) -> tuple[pa.Array, Tokens]:
+    """A column's items as strings and as hashes; 0 for an empty one.
+
+    A number counts by its first significant digit, and a date by its month.
+    """
+    offsets = np.arange(len(column) + 1)
+    if pa.types.is_large_list(column.type) or pa.types.is_list(column.type):
+        column, offsets = column.flatten(), _list_offsets(column)
+    elif not pa.types.is_large_string(column.type):
+        form = "%Y-%m" if pa.types.is_timestamp(column.type) else ".1g"
+        cells = ["" if cell is None else format(cell, form) for cell in column.to_pylist()]
+        column = Utf8.of_texts(cells).column()
+    return column, Tokens(fingerprints(Utf8.of_column(column)), offsets)
+
+
+def _spelled(spellings: pa.Array, hashes: np.ndarray, keys: np.ndarray) -> list[str]:
+    distinct, first = np.unique(hashes, return_index=True)
+    return spellings.take(first[np.searchsorted(distinct, keys)]).to_pylist()

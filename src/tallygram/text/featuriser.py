@@ -1,0 +1,231 @@
+"""Fitted features: for each family, the keys that were kept and how their counts are weighted."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallygram.io.batch import Batch
+from tallygram.io.container import Stored, require
+from tallygram.io.roles import Roles
+from tallygram.runtime.kernel import kernel, prefetch
+from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily
+from tallygram.text.folding import Folded, fold
+from tallygram.text.ngrams import Counts
+from tallygram.text.options import MAX_NGRAM, WEIGHTINGS
+from tallygram.text.vocabulary import Vocabulary
+
+U = np.uint64
+_SUBLINEAR = 1 + np.log(np.arange(256, dtype=np.float32).clip(1))
+_SAME_NUMBERS = np.empty(0, np.int32)
+_ENTRIES_PER_CALL = 1 << 25  # Ctrl-C waits for a kernel.
+
+
+class Rows(NamedTuple):
+    """A sparse matrix: row `i` has the features `ids[offsets[i]:offsets[i + 1]]`."""
+
+    ids: np.ndarray  # int32
+    values: np.ndarray  # float32
+    offsets: np.ndarray  # int64
+
+    def matrix(self, features: int) -> Any:
+        """As a SciPy matrix that shares this one's memory."""
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix(tuple(self[i] for i in (1, 0, 2)), (len(self.offsets) - 1, features))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One family's features.
+
+    TF-IDF is `(1 + ln count) * idf`, scaled so that a row's length is `weight`. Features that
+    the block lacks count towards that length with `unknown_idf`.
+    """
+
+    family: Family
+    keys: np.ndarray  # uint64; a shrunk model keeps the low halves only, as uint32.
+    weighting: str
+    weight: float = 1.0
+    idf: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    unknown_idf: float = 0.0
+    standard: tuple[float, ...] = ()  # Of a number: the lowest, highest, mean and deviation.
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.keys)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        return self.vocabulary.find(keys if self.keys.itemsize == 8 else keys & U(0xFFFFFFFF))
+
+    def rows(self, counts: Counts) -> Rows:
+        values = self.standardised(counts.values, counts.keys)
+        counted = Rows(self.find(counts.keys), values, counts.offsets)
+        return self.weighed(counted, np.arange(len(counts.offsets) - 1), _SAME_NUMBERS, len(values))
+
+    def standardised(self, values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        if not self.standard:
+            return values
+        low, high, mean, deviation = self.standard
+        scaled = (values.clip(low, high) - mean) / deviation
+        return np.where(keys == VALUE_KEY, scaled, 1).astype(np.float32)
+
+    def weighed(self, counted: Rows, chosen: np.ndarray, numbers: np.ndarray, room: int) -> Rows:
+        """The chosen rows, weighted. `numbers`, unless empty, maps their ids to this block's."""
+        offsets = np.zeros(len(chosen) + 1, np.int64)
+        rows = Rows(np.empty(room + 1, np.int32), np.empty(room + 1, np.float32), offsets)
+        rule = WEIGHTINGS.index(self.weighting), self.weight, self.unknown_idf
+        step = len(chosen) // (room // _ENTRIES_PER_CALL + 1) + 1
+        for at in range(0, len(chosen), step):
+            part = chosen[at : at + step]
+            _weigh(*counted, part, numbers, self.idf, *rule, rows.ids, rows.values, offsets[at:])
+        size = offsets[-1]
+        return Rows(rows.ids[:size], rows.values[:size], offsets)
+
+
+@dataclass(frozen=True, eq=False)
+class Featuriser:
+    """Blocks side by side."""
+
+    roles: Roles
+    blocks: tuple[Block, ...]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Each block's first feature, then the number of features."""
+        return [0, *accumulate(map(len, self.blocks))]
+
+    @property
+    def size(self) -> int:
+        return self.starts[-1]
+
+    def block_rows(self, batch: Batch) -> Iterator[Rows]:
+        folded: dict[str, Folded] = {name: fold(batch.text(name)) for name in self.roles.text}
+        for block in self.blocks:
+            family = block.family
+            if isinstance(family, TextFamily):
+                yield block.rows(family.count_folded(folded[family.column]))
+            else:
+                yield block.rows(family.count(batch))
+
+    def rows(self, batch: Batch) -> Rows:
+        return self.joined(list(self.block_rows(batch)))
+
+    def joined(self, parts: Sequence[Rows]) -> Rows:
+        if len(parts) == 1:
+            return parts[0]
+        offsets = np.sum([part.offsets for part in parts], axis=0)
+        whole = Rows(np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32), offsets)
+        filled = offsets[:-1].copy()
+        for part, start in zip(parts, self.starts, strict=False):
+            _append_to_rows(*part, start, whole.ids, whole.values, filled)
+        return whole
+
+    def known(self, parts: Sequence[Rows]) -> np.ndarray:
+        """Whether each row has a known n-gram or, in a model without text, any known feature."""
+        telling = [p for p, b in zip(parts, self.blocks, strict=True) if isinstance(b.family, Ngrams)]
+        offsets = sum((part.offsets for part in (telling or parts)[1:]), (telling or parts)[0].offsets)
+        return offsets[1:] > offsets[:-1]
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [
+            {"family": b.family.kind, **asdict(b.family), "weighting": b.weighting, "size": len(b)}
+            for b in self.blocks
+        ]
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        blocks, arrays = [], {}
+        for number, block in enumerate(self.blocks):
+            family = {"kind": block.family.kind, **asdict(block.family)}
+            names = "weighting", "weight", "unknown_idf", "standard"
+            blocks.append({"family": family} | {name: getattr(block, name) for name in names})
+            # An IDF is rounded to half precision when it is fitted.
+            arrays |= {f"keys.{number}": block.keys, f"idf.{number}": block.idf.astype(np.float16)}
+        return {"blocks": blocks}, arrays
+
+    @classmethod
+    def restore(cls, stored: Stored) -> "Featuriser":
+        roles = Roles.from_json(stored.settings["roles"])
+        blocks = [_restore_block(stored, n, roles) for n in range(len(stored.settings["blocks"]))]
+        require(blocks, "it has no features")
+        return cls(roles, tuple(blocks))
+
+
+def _restore_block(stored: Stored, number: int, roles: Roles) -> Block:
+    about = stored.settings["blocks"][number]
+    fields = dict(about["family"])
+    family = FAMILIES[fields.pop("kind")](**fields)
+    require(family.fits(roles), "a feature does not fit its column")
+    if isinstance(family, Ngrams):
+        sizes = family.longest - 1, family.skip
+        require(all(type(n) is int and 0 <= n <= MAX_NGRAM for n in sizes), "an n-gram is too long")
+    keys, weighting = stored.arrays[f"keys.{number}"], about["weighting"]
+    require(keys.ndim == 1 and keys.dtype in (np.uint32, np.uint64), "its keys are malformed")
+    idf = stored.array(f"idf.{number}", np.float16, len(keys) * (weighting == "tfidf"))
+    weight, unknown_idf, *standard = map(float, (about["weight"], about["unknown_idf"], *about["standard"]))
+    require(weighting in WEIGHTINGS, "its weighting is unknown")
+    require(len(standard) == 4 * (family.kind == "number"), "a number has no range")
+    require(np.isfinite([idf.sum(dtype=float), weight, unknown_idf, *standard]).all(), "it holds NaN")
+    return Block(family, keys, weighting, weight, idf.astype(np.float32), unknown_idf, tuple(standard))
+
+
+@kernel
+def _weigh(
+    ids: np.ndarray,
+    counts: np.ndarray,
+    bounds: np.ndarray,
+    chosen: np.ndarray,
+    numbers: np.ndarray,
+    idf: np.ndarray,
+    weighting: int,
+    weight: float,
+    unknown_idf: float,
+    kept_ids: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    size, tfidf, presence = offsets[0], weighting == 0 and len(idf) > 0, weighting == 1
+    for place in range(len(chosen)):
+        row, first, square = chosen[place], size, np.float32(0)
+        for at in range(bounds[row], bounds[row + 1]):
+            number, value = ids[U(at)], counts[U(at)]
+            if len(numbers):
+                if at + 24 < len(ids):
+                    prefetch(numbers, ids[U(at + 24)])
+                number = numbers[U(number)]
+            if tfidf:
+                value = _SUBLINEAR[U(value)] if value < 256 else np.float32(1) + np.log(value)
+                rarity = idf[U(number if number > 0 else 0)]
+                value *= rarity if number >= 0 else np.float32(unknown_idf)
+                square += value * value
+            elif presence:
+                value = np.float32(value > 0)
+            kept_ids[U(size)], values[U(size)] = number, value
+            size += number >= 0
+        scale = np.float32(weight / np.sqrt(square) if square else weight)
+        for at in range(first, size):
+            values[U(at)] *= scale
+        offsets[place + 1] = size
+
+
+@kernel
+def _append_to_rows(
+    ids: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    start: int,
+    all_ids: np.ndarray,
+    all_values: np.ndarray,
+    filled: np.ndarray,
+) -> None:
+    for row in range(len(filled)):
+        shift = filled[row] - offsets[row]
+        for at in range(offsets[row], offsets[row + 1]):
+            all_ids[U(at + shift)], all_values[U(at + shift)] = ids[U(at)] + start, values[U(at)]
+        filled[row] = offsets[row + 1] + shift

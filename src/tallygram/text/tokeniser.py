@@ -1,0 +1,159 @@
+"""The classifiers' tokeniser: words or characters as 64-bit hashes, and how they are spelled."""
+
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.io.batch import Utf8
+from tallygram.runtime.kernel import inline, kernel
+from tallygram.text.codes import BEGINS, KIND_SHIFT, MARK, POINT, SPACED
+from tallygram.text.folding import Folded, fold
+
+U = np.uint64
+MULTIPLIER = U(0x9E3779B97F4A7C15)
+# Stands for the edge of a text and, among characters, for white space.
+GAP = U(0x2545F4914F6CDD1D)
+
+
+class Tokens(NamedTuple):
+    """Text `i` has the tokens `hashes[offsets[i]:offsets[i + 1]]`."""
+
+    hashes: np.ndarray
+    offsets: np.ndarray
+
+
+class Word(NamedTuple):
+    """A token as it is folded, and the characters of the original text that it came from."""
+
+    spelling: str
+    start: int
+    end: int
+
+
+def tokens(texts: Utf8) -> Tokens:
+    """Each text's words, symbols and punctuation marks."""
+    return hash_tokens(fold(texts), characters=False)
+
+
+def hash_tokens(folded: Folded, characters: bool) -> Tokens:
+    """Words or, with their marks and a `GAP` for white space between them, characters."""
+    hashes = np.empty((1 + characters) * len(folded.codes) + 1, np.uint64)
+    offsets = np.empty(len(folded.offsets), np.int64)
+    size = _hash_tokens(folded.codes, folded.offsets, characters, hashes, offsets)
+    return Tokens(hashes[:size], offsets)
+
+
+def token_starts(folded: Folded, characters: bool) -> np.ndarray:
+    """The code at which each token of `hash_tokens` starts, then the end. A `GAP` has no codes."""
+    codes = folded.codes
+    if characters:
+        repeats = (codes >> KIND_SHIFT & 3 != MARK).astype(np.int64) + (codes & SPACED > 0)
+        repeats[folded.offsets[:-1][np.diff(folded.offsets) > 0]] = 1
+        starts = np.repeat(np.arange(len(codes)), repeats)
+    else:
+        starts = np.flatnonzero(codes & BEGINS)
+    return np.append(starts, len(codes))
+
+
+def words(text: str) -> list[Word]:
+    """The tokens of one text, in the order of `tokens`."""
+    source = Utf8.of_text(text)
+    folded = fold(source, origins=True)
+    starts, spelled = token_starts(folded, characters=False).tolist(), folded.characters()
+    place = (np.cumsum(source.data & 0xC0 != 0x80) - 1)[folded.origins].tolist()
+    return [
+        Word(composed(spelled[start:end]), place[start], place[end - 1] + 1)
+        for start, end in zip(starts, starts[1:], strict=False)  # noqa: RUF007
+    ]
+
+
+def composed(spelling: str) -> str:
+    return unicodedata.normalize("NFC", spelling)
+
+
+def tokenised(texts: Utf8) -> Utf8:
+    """Each text as its folded tokens, with one space between them."""
+    folded = fold(texts)
+    points = np.empty(2 * len(folded.codes) + len(folded.offsets), np.uint32)
+    size = _space_tokens(folded.codes, folded.offsets, points)
+    lines = composed(points[:size].tobytes().decode("utf-32-le", "replace")).encode()
+    ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
+    return Utf8.of(lines.replace(b"\n", b""), np.append(0, ends - np.arange(len(ends))))
+
+
+def fingerprints(texts: Utf8) -> np.ndarray:
+    """A hash of each text's tokens; 0 where it has none."""
+    found = np.empty(len(texts.offsets) - 1, np.uint64)
+    for first, block in text_blocks(texts):
+        _hash_rows(*tokens(block), found[first:])
+    return found
+
+
+def text_blocks(texts: Utf8, size: int = 1 << 17) -> list[tuple[int, Utf8]]:
+    """Runs of whole texts of about `size` bytes, each with the number of its first text."""
+    cost = texts.offsets + 16 * np.arange(len(texts.offsets))
+    firsts = np.unique(np.searchsorted(cost, np.arange(cost[0], cost[-1] + 1, size))).tolist()
+    ends = [*firsts[1:], len(cost) - 1]
+    return [(a, Utf8(texts.data, texts.offsets[a : b + 1])) for a, b in zip(firsts, ends, strict=True)]
+
+
+@inline
+def mix(value: np.uint64) -> np.uint64:
+    """Spread every bit over the whole word. Stored models depend on this exact function."""
+    value = (value ^ value >> U(32)) * U(0xD6E8FEB86659FD93)
+    return value ^ value >> U(32)
+
+
+@inline
+def extend(key: np.uint64, token: np.uint64) -> np.uint64:
+    """The hash of a sequence, from that of all but its last token."""
+    return mix(key * MULTIPLIER + token)
+
+
+@kernel
+def _hash_tokens(
+    codes: np.ndarray, bounds: np.ndarray, characters: bool, hashes: np.ndarray, offsets: np.ndarray
+) -> int:
+    size = offsets[0] = 0
+    value = U(0)
+    for row in range(len(bounds) - 1):
+        first = bounds[row]
+        for at in range(first, bounds[row + 1]):
+            code = codes[U(at)]
+            begins = code & BEGINS != 0
+            if characters:
+                hashes[U(size)] = 0
+                size += (code & SPACED != 0) & (at > first)
+                begins = code >> KIND_SHIFT & 3 != MARK
+            # No branch: word boundaries cannot be predicted.
+            size += begins
+            value = value * (MULTIPLIER & (U(begins) - U(1))) + U(code & POINT)
+            hashes[U(size - 1)] = value
+        offsets[row + 1] = size
+    for at in range(size):
+        hashes[at] = mix(hashes[at] * MULTIPLIER) if hashes[at] else GAP
+    return size
+
+
+@kernel
+def _hash_rows(hashes: np.ndarray, offsets: np.ndarray, found: np.ndarray) -> None:
+    for row in range(len(offsets) - 1):
+        key = U(0)
+        for at in range(offsets[row], offsets[row + 1]):
+            key = extend(key, hashes[at])
+        found[row] = key
+
+
+@kernel
+def _space_tokens(codes: np.ndarray, bounds: np.ndarray, points: np.ndarray) -> int:
+    size = 0
+    for row in range(len(bounds) - 1):
+        for at in range(bounds[row], bounds[row + 1]):
+            points[size] = 32
+            size += (codes[at] & BEGINS != 0) & (at > bounds[row])
+            points[size] = codes[at] & POINT
+            size += 1
+        points[size] = 10
+        size += 1
+    return size
