@@ -1,6 +1,6 @@
 """A block of rows as Arrow columns, and strings in the form that kernels read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,6 +58,32 @@ def number_column(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
+def numbers_of(column: pa.Array) -> np.ndarray:
+    """A view of a column of signed integers or floats that has no nulls."""
+    dtype = f"{'f' if pa.types.is_floating(column.type) else 'i'}{column.type.byte_width}"
+    return np.frombuffer(column.buffers()[1] or b"", dtype)[column.offset :][: len(column)]
+
+
+def _validity(cells: Sequence[object]) -> pa.Buffer | None:
+    if None not in cells:
+        return None
+    return pa.py_buffer(np.packbits([cell is not None for cell in cells], bitorder="little"))
+
+
+def string_column(cells: Sequence[str | None]) -> pa.Array:
+    """Like `pa.array`, which would import pandas."""
+    data, offsets = Utf8.of_texts([cell or "" for cell in cells])
+    buffers = [_validity(cells), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(cells), buffers)
+
+
+def list_column(cells: Sequence[Sequence[str] | None]) -> pa.Array:
+    offsets = np.cumsum([0, *(len(cell or ()) for cell in cells)], dtype=np.int64)
+    items = string_column([item for cell in cells for item in cell or ()])
+    buffers = [_validity(cells), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.large_list(items.type), len(cells), buffers, children=[items])
+
+
 @dataclass(frozen=True)
 class Batch:
     """Equally long columns, and each row's number in its source as a user would count it."""
@@ -87,3 +113,28 @@ class Batch:
         names = batches[0].columns
         columns = {name: pa.concat_arrays([b.columns[name] for b in batches]) for name in names}
         return Batch(columns, np.concatenate([batch.rows for batch in batches]))
+
+
+class BatchBuilder:
+    """Joins conformed batches as they come, so that their texts are never held twice."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, tuple[bytearray, list[np.ndarray]]] = {}
+        self._rest: list[Batch] = []
+
+    def append(self, batch: Batch, texts: Iterable[str]) -> None:
+        columns = dict(batch.columns)
+        for name in texts:
+            data, ends = self._texts.setdefault(name, (bytearray(), [np.zeros(1, np.int64)]))
+            part, columns[name] = batch.text(name), pa.nulls(len(batch))
+            ends.append(part.offsets[1:] + (len(data) - part.offsets[0]))
+            data += part.data[part.offsets[0] : part.offsets[-1]].data
+        self._rest.append(Batch(columns, batch.rows))
+
+    def finish(self) -> Batch:
+        rest = Batch.join(self._rest)
+        texts = {
+            name: Utf8.of(pa.py_buffer(data), np.concatenate(ends)).column()
+            for name, (data, ends) in self._texts.items()
+        }
+        return Batch({**rest.columns, **texts}, rest.rows)

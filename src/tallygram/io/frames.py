@@ -7,15 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.batch import Batch, Utf8, number_column
+from tallygram.io.conforming import column_named
+from tallygram.io.conforming import conform as conform
 from tallygram.io.roles import Kind, Roles
 from tallygram.runtime.errors import InputError
-
-_ARROW_TYPES = {
-    "category": pa.large_string(),
-    "tokens": pa.large_list(pa.large_string()),
-    "number": pa.float64(),
-    "date": pa.timestamp("s"),
-}
 
 
 def to_batch(rows: Any) -> Batch:
@@ -109,7 +104,7 @@ def roles_of(
     names = [text] if isinstance(text, str) else text
     weights = dict(text) if isinstance(text, Mapping) else dict.fromkeys(names, 1.0)
     others = [*(features or ()), *(name for pair in cross for name in pair)]
-    kinds = {name: kind_of(_find(batch, name)) for name in others if name not in weights}
+    kinds = {name: kind_of(column_named(batch, name)) for name in others if name not in weights}
     return Roles(weights, kinds, tuple((a, b) for a, b in cross))
 
 
@@ -118,24 +113,6 @@ def _is_text(column: pa.Array, columns: int) -> bool:
         return False
     sample = [str(cell or "") for cell in column[:1000].to_pylist()]
     return columns == 1 or sum(map(len, sample)) > 20 * len(sample)
-
-
-def _find(batch: Batch, name: str) -> pa.Array:
-    if name not in batch.columns:
-        raise InputError(f"There is no column {name!r}. There are: {', '.join(batch.columns)}.")
-    return batch.columns[name]
-
-
-def conform(batch: Batch, roles: Roles) -> Batch:
-    """The columns that `roles` names, in the types that it promises."""
-    if roles.only_text and list(batch.columns) == ["text"]:
-        batch = Batch({roles.only_text: batch.columns["text"]}, batch.rows)
-    columns = {}
-    for name in roles.names:
-        column, wanted = _find(batch, name), _ARROW_TYPES.get(roles.features.get(name, "category"))
-        same = wanted is None or column.type == wanted
-        columns[name] = column if same else column.cast(wanted, safe=False)
-    return Batch(columns, batch.rows)
 
 
 def blocks(rows: Any, block_bytes: int, block_rows: int) -> Iterator[Any]:

@@ -93,6 +93,10 @@ def is_stream(path: PathLike) -> bool:
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
+def is_rereadable(path: PathLike) -> bool:
+    return path != STDIN and not is_stream(path)
+
+
 def read_blocks(
     path: PathLike,
     encoding: str = "utf-8",
@@ -106,7 +110,7 @@ def read_blocks(
     With `live`, a line from a pipe is yielded as soon as it arrives. With `tolerant`, a line that
     cannot be read is listed in its block's `faults` instead of being refused.
     """
-    chunks = _as_utf8(_chunks(path, block_bytes, live and is_stream(path)), encoding)
+    chunks = _as_utf8(decompressed(path, block_bytes, live and is_stream(path)), encoding)
     line = 1
     try:
         for data in _whole_lines(chunks):
@@ -126,11 +130,11 @@ def read_blocks(
         yield Block.of(b"\n", line, (fault,))
 
 
-class _Unreadable(Exception):
+class _Unreadable(InputError):
     """Nothing from here to the end of the file can be read."""
 
 
-def _chunks(path: PathLike, size: int, live: bool) -> Iterator[bytes]:
+def decompressed(path: PathLike, size: int = BLOCK_BYTES, live: bool = False) -> Iterator[bytes]:
     from xopen import xopen
 
     with ExitStack() as stack:

@@ -18,6 +18,8 @@ class Roles:
     text: dict[str, float] = field(default_factory=dict)  # Name: weight.
     features: dict[str, Kind] = field(default_factory=dict)
     crosses: tuple[tuple[str, str], ...] = ()
+    # How the training file spelled a feature's numbers or dates, for a cell that does not show it.
+    spellings: dict[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def names(self) -> list[str]:
@@ -29,12 +31,14 @@ class Roles:
         return next(iter(self.text)) if len(self.text) == 1 and not self.features else None
 
     def to_json(self) -> dict[str, Any]:
-        return {"text": self.text, "features": self.features, "crosses": self.crosses}
+        stored = {"text": self.text, "features": self.features, "crosses": self.crosses}
+        return stored | ({"spellings": self.spellings} if self.spellings else {})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Roles":
         text = {name: float(weight) for name, weight in stored["text"].items()}
-        return cls(text, dict(stored["features"]), tuple((a, b) for a, b in stored["crosses"]))
+        crosses = tuple((a, b) for a, b in stored["crosses"])
+        return cls(text, dict(stored["features"]), crosses, dict(stored.get("spellings", {})))
 
 
 PLAIN_TEXT = Roles({"text": 1.0})

@@ -1,0 +1,146 @@
+"""Tables whose cells have types: Parquet files and workbooks."""
+
+import datetime
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, string_column
+from tallygram.io.lines import BLOCK_BYTES, source_name
+from tallygram.io.names import find_name, listed, unique_names
+from tallygram.io.tables.base import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
+from tallygram.io.tables.layout import filled, find_layout
+from tallygram.runtime.errors import InputError
+
+_SHEET_CHUNK_ROWS = 4096
+
+
+class ParquetTable(Table):
+    format = "parquet"
+    unit = "row"
+
+    def __init__(self, path: PathLike, options: FileOptions, file: BinaryIO) -> None:
+        from pyarrow.parquet import ParquetFile
+
+        super().__init__(path, options, iter(()))
+        try:
+            self._file = ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
+            self.schema = self._file.schema_arrow
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise self._damaged(error) from None
+        self.names = self.schema.names
+
+    def chunks(self, columns: Sequence[str], most: int = 16_384) -> Iterator[Batch]:
+        facts, start = self._file.metadata, 1
+        size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
+        rows = max(1, min(most, BLOCK_BYTES * facts.num_rows // max(size, 1)))
+        try:
+            for part in self._file.iter_batches(rows, columns=list(columns), use_threads=False):
+                part.validate(full=True)
+                arrays = {name: part.column(name) for name in columns}
+                yield Batch(arrays, np.arange(start, start + len(part)))
+                start += len(part)
+        except (pa.ArrowException, OSError, KeyError) as error:
+            raise self._damaged(error) from None
+
+    def _parse(self, chunk: Batch, columns: Sequence[str]) -> Parsed:
+        return Parsed(Batch({name: chunk.columns[name] for name in columns}, chunk.rows))
+
+    @cached_property
+    def sample(self) -> dict[str, list[Any]]:
+        first = next(self.chunks(self.names, SAMPLE_ROWS), None)
+        return {name: first.columns[name].to_pylist() if first else [] for name in self.names}
+
+    def _damaged(self, error: Exception) -> InputError:
+        return InputError(f"{self.name} is not a whole, valid Parquet file ({error}).")
+
+
+class WorkbookTable(Table):
+    format = "workbook"
+    unit = "row"
+
+    def __init__(
+        self, path: PathLike, options: FileOptions, file: BinaryIO, expected: Sequence[str]
+    ) -> None:
+        self.sheet, self._grid, (top, _) = _read_sheet(file, source_name(path), options.sheet)
+        super().__init__(path, options, iter(()))
+        rows = [[cell_text(cell) for cell in row] for row in self._grid[:SAMPLE_ROWS]]
+        titles, headings = find_layout(rows, options.header, expected, self.name)
+        if any(map(filled, rows[:titles])):
+            where = top + titles + 1
+            self.note_once("title", where, "the table starts here. The rows above are left out.")
+        self.has_header = headings is not None
+        self._headings = headings or [""] * len(rows[0] if rows else [""])
+        self.names, self._top = unique_names(self._headings), top
+        self._start = titles + self.has_header
+        starts = range(self._start, len(self._grid), _SHEET_CHUNK_ROWS)
+        self._chunks = iter(slice(start, start + _SHEET_CHUNK_ROWS) for start in starts)
+
+    @property
+    def headings(self) -> list[str]:
+        return self._headings if self.has_header else self.names
+
+    def _parse(self, chunk: slice, columns: Sequence[str]) -> Parsed:
+        rows, indices = self._grid[chunk], {name: self.names.index(name) for name in columns}
+        arrays = {n: string_column([cell_text(row[i]) for row in rows]) for n, i in indices.items()}
+        return Parsed(Batch(arrays, np.arange(len(rows)) + self._top + chunk.start + 1))
+
+    def originals(self, chunk: slice) -> list[Cells]:
+        return [list(map(_typed, cells)) for cells in zip(*self._grid[chunk], strict=True)]
+
+    def types(self) -> list[pa.DataType]:
+        """The type that holds each column, or string where its cells differ."""
+        kinds = []
+        for cells in self.originals(slice(self._start, None)):
+            mixed = len({type(cell) for cell in cells if cell is not None} - {int}) > 1
+            try:
+                kinds.append(pa.large_string() if mixed else pa.array(cells).type)
+            except pa.ArrowException:
+                kinds.append(pa.large_string())
+        return kinds
+
+
+def _read_sheet(
+    file: BinaryIO, name: str, wanted: str | int | None
+) -> tuple[str, list[list[Any]], tuple[int, int]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        if wanted is None:
+            shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            sheets = [book.get_sheet_by_name(sheet) for sheet in shown]
+            sheets = [sheet for sheet in sheets if sheet.height > 1] or sheets[:1]
+            if len(sheets) != 1:
+                raise InputError(
+                    f"{name} has data on the sheets {listed([sheet.name for sheet in sheets])}. "
+                    "Choose one with --sheet."
+                )
+            sheet = sheets[0]
+        else:
+            sheet = book.get_sheet_by_name(find_name(book.sheet_names, wanted, name, "sheet"))
+        return sheet.name, sheet.to_python(), sheet.start or (0, 0)
+    except CalamineError as error:
+        raise InputError(
+            f"{name} cannot be read as a workbook ({error}). If it is a zip archive, unpack it."
+        ) from None
+
+
+def _typed(cell: Any) -> Any:
+    """A workbook stores every number as a float."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return None if cell == "" else cell
+
+
+def cell_text(cell: Any) -> str:
+    """A cell as a CSV export would spell it, but never ambiguously."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(_typed(cell))

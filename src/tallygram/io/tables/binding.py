@@ -1,0 +1,84 @@
+"""Finding a model's columns in a table, whatever the table calls them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tallygram.io.batch import Batch
+from tallygram.io.conforming import BadCell, conform, strings
+from tallygram.io.guessing import guess_text
+from tallygram.io.lines import is_rereadable
+from tallygram.io.names import find_name, is_position_name, listed, match_name
+from tallygram.io.roles import Roles
+from tallygram.io.tables.base import Table
+from tallygram.io.tables.delimited import DelimitedTable
+from tallygram.io.tables.opening import open_table
+from tallygram.io.values import TWO_WAYS, Quantity, spelling_of
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform
+
+
+@dataclass(frozen=True)
+class Binding:
+    table: Table
+    roles: Roles
+    columns: dict[str, str]  # The table's name for each of the model's columns.
+
+    def conform(self, batch: Batch) -> Batch:
+        renamed = {name: batch.columns[source] for name, source in self.columns.items()}
+        try:
+            return conform(Batch(renamed, batch.rows), self.roles)
+        except BadCell as bad:
+            raise bad.fault.error(self.table.path, self.table.unit) from None
+
+
+def bind(
+    table: Table, roles: Roles, text: Sequence[str | int] = (), taken: Sequence[str] = ()
+) -> Binding:
+    """`text` names the table's columns for the model's texts. None of `taken` is guessed."""
+    if text and len(text) != len(roles.text):
+        raise InputError(
+            f"The model reads the texts {listed(list(roles.text))}. Give one --text for each."
+        )
+    columns = {
+        name: find_name(table.names, given, table.name)
+        for name, given in zip(roles.text, text, strict=False)
+    }
+    for name in roles.names:
+        if name in columns:
+            continue
+        found = match_name(table.names, name)
+        if roles.only_text and (found is None or is_position_name(name)):
+            if len(table.names) == 1:
+                found = table.names[0]
+            elif (guess := guess_text(table.sample, taken, table.name, found)) != found:
+                found = guess
+                if not table.options.quiet:
+                    inform(f"Reading the text of {table.name} from {found!r}.")
+        if found is None:
+            raise InputError(
+                f"The model reads a column {name!r}, but {table.name} has {listed(table.names)}."
+            )
+        columns[name] = found
+    spellings = dict(roles.spellings)
+    for name, kind in roles.features.items():
+        if kind == "number" or kind == "date":
+            known = spellings.pop(name, None)
+            if spelling := table.options.spellings[kind] or _spelling(
+                table, columns[name], kind, known
+            ):
+                spellings[name] = spelling
+    return Binding(table, replace(roles, spellings=spellings), columns)
+
+
+def _spelling(table: Table, name: str, kind: Quantity, known: str | None) -> str | None:
+    """What the column shows, however far down, or else what is `known` from training."""
+    shown, open_cell = spelling_of((c for c in table.sample[name] if isinstance(c, str)), kind)
+    if open_cell and not shown and is_rereadable(table.path):
+        with open_table(table.path, replace(table.options, quiet=True), table.names) as again:
+            cells = (strings(b.columns[name]).unique().drop_null() for b in again.batches([name]))
+            shown = next(filter(None, (spelling_of(c.to_pylist(), kind)[0] for c in cells)), None)
+    # Semicolons come from where a point groups thousands.
+    semicolons = isinstance(table, DelimitedTable) and table.dialect.delimiter == ";"
+    if open_cell and semicolons and not (shown or known):
+        raise InputError(f"{table.name}: {open_cell!r} in column {name!r} {TWO_WAYS[kind]}")
+    return shown or known

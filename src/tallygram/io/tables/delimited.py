@@ -1,0 +1,227 @@
+"""CSV, TSV and their kin.
+
+Arrow parses a block once its quotes are shown to follow RFC 4180, since it would merge rows at a
+stray one. Any other block goes through the csv module, a record at a time.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, Utf8, string_column
+from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
+from tallygram.io.names import unique_names
+from tallygram.io.tables.base import SAMPLE_ROWS, FileOptions, Parsed, Table
+from tallygram.io.tables.dialect import Dialect, Record, split_records
+from tallygram.io.tables.layout import filled, find_layout, reach
+
+_SAMPLE_BYTES = 1 << 17
+
+
+class _Chunk(NamedTuple):
+    block: Block
+    starts: np.ndarray  # The line of the block at which each record starts, then the line count.
+    records: list[Record] | None = None  # If they have been split already.
+
+
+def text_lines(block: Block) -> list[str]:
+    return [line + "\n" for line in block.data.decode().split("\n")[:-1]]
+
+
+def first_lines(block: Block) -> Block:
+    """As much as it takes to judge a file."""
+    count = max(40, int(np.searchsorted(block.offsets, _SAMPLE_BYTES)))
+    return block.slice(0, min(count, SAMPLE_ROWS))
+
+
+class DelimitedTable(Table):
+    format = "delimited"
+
+    def __init__(
+        self,
+        path: PathLike,
+        options: FileOptions,
+        head: Block,
+        rest: Iterator[Block],
+        dialect: Dialect,
+        expected: Sequence[str],
+        final: bool,
+    ) -> None:
+        """`final` says that `head` is the whole file."""
+        super().__init__(path, options, iter(()))
+        lines = text_lines(first_lines(head))
+        records = list(split_records(lines, dialect, final and len(lines) == head.line_count))
+        rows = [record.cells or [lines[record.start]] for record in records]
+        titles, headings = find_layout(rows, options.header, expected, self.name)
+        if any(map(filled, rows[:titles])):
+            line = head.first_line + records[titles].start
+            self.note_once("title", line, "the table starts here. The lines above are left out.")
+        above = titles + (headings is not None)
+        body = [row for row in rows[above:] if filled(row)]
+        if headings is not None and _has_row_names(headings, body):
+            headings = ["", *headings]
+        self.has_header = headings is not None
+        self._headings = headings or [""] * dialect.width
+        self.names = unique_names(self._headings)
+        self.dialect = replace(dialect, width=len(self.names))
+        # Rows may end in a separator that the header lacks.
+        self._physical_width = max(len(self.names), dialect.width)
+        self._least_width = _least_width(body, len(self.names))
+        skipped = records[above - 1].stop if above else 0
+        if headings is not None:
+            self.preamble = head.slice(records[titles].start, skipped).data
+        if faults := head.slice(0, skipped).faults:
+            raise faults[0].error(path)
+        self._chunks = self._cut(chain([head.slice(skipped, head.line_count)], rest))
+
+    @property
+    def headings(self) -> list[str]:
+        return self._headings if self.has_header else self.names
+
+    def _cut(self, blocks: Iterator[Block]) -> Iterator[_Chunk]:
+        """Chunks that end where a record does."""
+        waiting: list[Block] = []
+        size = retry_at = 0
+        for block in blocks:
+            waiting.append(block)
+            size += len(block.data)
+            if size < retry_at and not self.live:  # Waiting twice as long keeps the work linear.
+                continue
+            whole = Block.join(waiting)
+            chunk = self._records(whole, final=size > MAX_LINE_BYTES)
+            if chunk.block.line_count:
+                yield chunk
+            left = whole.slice(chunk.block.line_count, whole.line_count)
+            waiting, size = [left] if left.line_count else [], len(left.data)
+            retry_at = min(2 * size, MAX_LINE_BYTES)
+        if waiting:
+            yield self._records(Block.join(waiting), final=True)
+
+    def _records(self, block: Block, final: bool) -> _Chunk:
+        starts, records = None if final else _strict_starts(block, self.dialect), None
+        if starts is None:
+            records = list(split_records(text_lines(block), self.dialect, final))
+            starts = np.array([0, *(record.stop for record in records)])
+        whole = starts[-1] == block.line_count
+        return _Chunk(block if whole else block.slice(0, starts[-1]), starts, records)
+
+    def _parse(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
+        block, starts, records = chunk
+        rows = block.first_line + starts[:-1]
+        owners = np.searchsorted(rows, [fault.line for fault in block.faults], "right") - 1
+        faults = {
+            int(rows[owner]): fault.reason
+            for owner, fault in zip(owners, block.faults, strict=True)
+        }
+        arrays = self._by_arrow(chunk, columns) if records is None else None
+        if arrays is None:
+            records = records or list(split_records(text_lines(block), self.dialect, final=True))
+            grid = [self._cells(record, block.first_line, faults) for record in records]
+            indices = [self.names.index(name) for name in columns]
+            arrays = [string_column([cells[index] for cells in grid]) for index in indices]
+        return Parsed(
+            Batch(dict(zip(columns, arrays, strict=True)), rows),
+            [Fault(*fault) for fault in faults.items()],
+            Utf8.of(block.data, block.offsets[starts]),
+        )
+
+    def _by_arrow(self, chunk: _Chunk, columns: Sequence[str]) -> list[pa.Array] | None:
+        """None unless Arrow finds the records that were counted, each of the right width."""
+        from pyarrow import csv
+
+        data = chunk.block.data
+        if data.startswith(b"\xef\xbb\xbf"):  # Arrow would drop it from the first cell.
+            return None
+        keys = [str(index) for index in range(self._physical_width)]
+        wanted, extra = [keys[self.names.index(name)] for name in columns], keys[len(self.names) :]
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(data),
+                csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=keys),
+                csv.ParseOptions(
+                    delimiter=self.dialect.delimiter,
+                    quote_char=self.dialect.quote or False,
+                    ignore_empty_lines=False,
+                ),
+                csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(keys, pa.large_string()),
+                    include_columns=list(dict.fromkeys(wanted + extra)),
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        arrays = {key: _whole(table[key]) for key in table.column_names}
+        if len(table) != len(chunk.starts) - 1 or any(
+            arrays[key].total_values_length for key in extra
+        ):
+            return None
+        return [arrays[key] for key in wanted]
+
+    def _cells(self, record: Record, first_line: int, faults: dict[int, str]) -> list[str]:
+        """A record as exactly one cell a column."""
+        cells, line, width = record.cells, first_line + record.start, len(self.names)
+        if record.rescued and cells:
+            self.note_once("quotes", line, "quotes that do not pair up are read as text.")
+        if cells is None:
+            reason = "a quote is not closed, or one inside a quoted cell is not doubled."
+        elif len(cells) == width:
+            return cells
+        elif reach(cells) > width:
+            reason = (
+                f"it has {reach(cells)} cells, but the table has {width} columns. "
+                f"Put quotes around a text that holds {self.dialect.delimiter!r}."
+            )
+        elif len(cells) < self._least_width and filled(cells):
+            reason = (
+                f"{self.dialect.delimiter.join(cells)[:60]!r} fills {len(cells)} of the {width} "
+                "columns. Add the missing cells, or put quotes around a text with a line break."
+            )
+        else:
+            return (cells + [""] * width)[:width]
+        faults.setdefault(line, reason)
+        return [""] * width
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _strict_starts(block: Block, dialect: Dialect) -> np.ndarray | None:
+    """Where records start, if every quote opens a cell, closes one or is doubled."""
+    if dialect.spaced or not dialect.delimiter.isascii():
+        return None
+    if dialect.quote is None or dialect.quote.encode() not in block.data:
+        return np.arange(block.line_count + 1)
+    data = np.frombuffer(block.data, np.uint8)
+    quotes = np.flatnonzero(data == ord(dialect.quote))
+    border = np.zeros(256, bool)
+    border[[ord(dialect.delimiter), ord(dialect.quote), ord("\n")]] = True
+    after = quotes[1::2] + 1
+    after += data[after] == ord("\r")
+    # Before the first byte comes the last, which is a line feed.
+    if not (border[data[quotes[::2] - 1]].all() and border[data[after]].all()):
+        return None
+    starts = np.flatnonzero(np.searchsorted(quotes, block.offsets) % 2 == 0)
+    return None if dialect.delimiter == "\t" and len(starts) <= block.line_count else starts
+
+
+def _has_row_names(headings: list[str], body: list[list[str]]) -> bool:
+    """R writes no heading above its row numbers."""
+    return (
+        any(reach(row) > len(headings) for row in body)
+        and all(len(row) == len(headings) + 1 and re.fullmatch(r"\d+", row[0]) for row in body)
+        and len({row[0] for row in body}) == len(body)
+    )
+
+
+def _least_width(body: list[list[str]], width: int) -> int:
+    """A row may leave off the last columns only if most rows have nothing in them."""
+    reaches = sorted(map(reach, body))
+    return min(width, max(2, reaches[len(reaches) // 2])) if reaches else width

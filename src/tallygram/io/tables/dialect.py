@@ -1,0 +1,192 @@
+"""How a delimited file separates and quotes its cells, and a careful way to split its lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+from tallygram.io.lines import MAX_LINE_BYTES
+from tallygram.io.tables.layout import known_names
+
+DELIMITERS = "\t;|,"
+ONE_COLUMN = "\x1f"  # The delimiter of a table that has none.
+
+_HIDDEN_RETURN = "\ud800"  # Valid UTF-8 never decodes to a surrogate.
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str | None = '"'
+    spaced: bool = False  # Whether a space follows each delimiter.
+    width: int = 0  # The usual number of cells, where it is known.
+
+
+class Record(NamedTuple):
+    start: int  # Its lines are lines[start:stop].
+    stop: int
+    cells: list[str] | None  # None where the quotes make no sense.
+    rescued: bool = False  # Whether quotes that do not pair up were taken as text.
+
+
+def split_records(lines: Sequence[str], dialect: Dialect, final: bool) -> Iterator[Record]:
+    """Records from lines that end in line feeds. Unless `final`, it stops at an open quote."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    start = 0
+    while start < len(lines):
+        line = lines[start]
+        if dialect.quote is None or dialect.quote not in line:
+            cells = line.rstrip("\r\n").split(dialect.delimiter)
+            record = Record(
+                start, start + 1, [c.lstrip(" ") for c in cells] if dialect.spaced else cells
+            )
+        elif (quoted := _quoted_record(lines, start, dialect, final)) is None:
+            return
+        else:
+            record = quoted
+        yield record
+        start = record.stop
+
+
+def _quoted_record(
+    lines: Sequence[str], start: int, dialect: Dialect, final: bool
+) -> Record | None:
+    ran_out = False
+
+    def feed() -> Iterator[str]:
+        nonlocal ran_out
+        for index in range(start, len(lines)):
+            line = lines[index]  # The csv module would end a row at a lone carriage return.
+            yield line[:-2].replace("\r", _HIDDEN_RETURN) + line[-2:] if "\r" in line else line
+        ran_out = True
+
+    reader = csv.reader(
+        feed(),
+        delimiter=dialect.delimiter,
+        quotechar=dialect.quote,
+        skipinitialspace=dialect.spaced,
+        strict=True,
+    )
+    try:
+        cells = [cell.replace(_HIDDEN_RETURN, "\r") for cell in next(reader)]
+    except csv.Error:
+        if ran_out and not final:
+            return None
+    else:
+        stop = start + reader.line_num
+        # Lines that each have all their tabs are rows, whatever stray quotes they hold.
+        if stop == start + 1 or not (
+            dialect.delimiter == "\t" and _are_whole(lines[start:stop], dialect)
+        ):
+            return Record(start, stop, cells)
+    return Record(start, start + 1, _rescue(lines[start].rstrip("\r\n"), dialect), True)
+
+
+def _are_whole(lines: Sequence[str], dialect: Dialect) -> bool:
+    return all(line.count(dialect.delimiter) == dialect.width - 1 for line in lines if line.strip())
+
+
+def _rescue(line: str, dialect: Dialect) -> list[str] | None:
+    """The cells of one line whose quotes break the rules, if a reading has the right number."""
+    for pattern, escaped in _loose_cells(dialect.delimiter, dialect.quote or '"'):
+        cells = [
+            bare or quoted.replace(escaped, dialect.quote or "")
+            for quoted, bare in pattern.findall(line + dialect.delimiter)
+        ]
+        if len(cells) == dialect.width:
+            return cells
+    return None
+
+
+@cache
+def _loose_cells(delimiter: str, quote: str) -> list[tuple[re.Pattern[str], str]]:
+    d, q = re.escape(delimiter), re.escape(quote)
+    insides = {
+        rf"(?:[^{q}\\]|\\.)*+": "\\" + quote,
+        rf"(?:[^{q}]|{q}{q})*+": 2 * quote,
+        r".{0,100000}?": 2 * quote,  # Inner quotes that nobody escaped.
+    }
+    return [
+        (re.compile(rf"(?: *+{q}({inside}){q} *|([^{d}]*+)){d}"), escaped)
+        for inside, escaped in insides.items()
+    ]
+
+
+class Guess(NamedTuple):
+    dialect: Dialect
+    fit: float  # The share of lines that it reads as rows of one width.
+    named: bool  # Whether its first row holds a known column name.
+
+
+def guess_dialect(
+    lines: Sequence[str], delimiters: str, expected: Sequence[str], final: bool
+) -> Guess:
+    """The likeliest dialect with one of these delimiters. Earlier ones win ties."""
+    guesses = [_best_quoting(lines, delimiter, expected, final) for delimiter in delimiters]
+    return max(
+        guesses,
+        key=lambda g: (g.named, g.fit, g.dialect.delimiter == "\t", g.dialect.width),
+    )
+
+
+def _best_quoting(
+    lines: Sequence[str], delimiter: str, expected: Sequence[str], final: bool
+) -> Guess:
+    holders = [line for line in lines if delimiter in line]
+    if not holders:
+        return Guess(Dialect(delimiter, width=1), 0.0, False)
+    spaced = delimiter != "\t" and all(
+        line.count(delimiter) == line.count(delimiter + " ") for line in holders[:3]
+    )
+    quoted, plain, single = (
+        _try(lines, Dialect(delimiter, quote, spaced), expected, final)
+        for quote in ('"', None, "'")
+    )
+    wrapped = holders[0].startswith("'") and holders[0].rstrip().endswith("'")
+    if single.fit > max(quoted.fit, plain.fit) or (wrapped and single.fit >= quoted.fit):
+        return single
+    if plain.fit >= quoted.fit and _quotes_are_text(lines, plain.dialect):
+        return plain
+    return quoted
+
+
+def _try(lines: Sequence[str], dialect: Dialect, expected: Sequence[str], final: bool) -> Guess:
+    def records() -> list[Record]:
+        return [r for r in split_records(lines, dialect, final) if lines[r.start].strip()]
+
+    found = records()
+    widths = Counter(len(r.cells) for r in found if r.cells)
+    if not widths or max(widths) < 2:
+        return Guess(replace(dialect, width=1), 0.0, False)
+    width = max((w for w in widths if w > 1), key=widths.__getitem__)
+    dialect = replace(dialect, width=width)
+    if any(r.rescued for r in found):
+        found = records()
+    good = sum(
+        (r.stop - r.start) * (0.9 if r.rescued else 1) for r in found if len(r.cells or ()) == width
+    )
+    top = found[0].cells or []
+    named = len(top) > 1 and known_names(top, expected) > 0
+    return Guess(dialect, good / sum(r.stop - r.start for r in found), named)
+
+
+def _quotes_are_text(lines: Sequence[str], plain: Dialect) -> bool:
+    """Whether a file that splits well with no quoting was written with none."""
+    records = list(split_records(lines, replace(plain, quote='"'), final=True))
+    if plain.delimiter == "\t":  # A writer that quotes would have quoted every cell with a quote.
+        cells = (cell for line in lines if '"' in line for cell in line.rstrip("\r\n").split("\t"))
+        bare = any('"' in cell and not cell.startswith('"') for cell in cells)
+        return bare or any(record.rescued for record in records)
+    # Two stray quotes would swallow the lines between them. Those are rows if they carry labels.
+    seen = {cell for line in lines if '"' not in line for cell in enumerate(_split(line, plain))}
+    swallowed = [line for r in records if r.stop > r.start + 1 for line in lines[r.start : r.stop]]
+    return bool(swallowed) and all(
+        seen.intersection(enumerate(_split(line, plain))) for line in swallowed
+    )
+
+
+def _split(line: str, dialect: Dialect) -> list[str]:
+    return line.rstrip("\r\n").split(dialect.delimiter)

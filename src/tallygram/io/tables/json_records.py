@@ -1,0 +1,241 @@
+"""JSON objects, one a line or in an array.
+
+Arrow parses a block whose fields keep one type. The json module takes every other, line by line.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, list_column, string_column
+from tallygram.io.lines import BLOCK_BYTES, MAX_LINE_BYTES, Block, Fault, read_blocks
+from tallygram.io.tables.base import (
+    SAMPLE_ROWS,
+    Cells,
+    FileOptions,
+    Parsed,
+    Table,
+)
+from tallygram.runtime.errors import InputError
+
+MAX_NESTING = 500
+
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
+_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep, which is the limit."
+
+
+class _Number(str):
+    """A number as it was spelled, so that 1.1 and 1.10 stay distinct."""
+
+
+_SPELLED = json.JSONDecoder(parse_int=_Number, parse_float=_Number, strict=False)
+_TYPED = json.JSONDecoder(strict=False)
+
+
+class JsonTable(Table):
+    format = "jsonl"
+
+    def __init__(
+        self, path: PathLike, options: FileOptions, head: Block, rest: Iterator[Block]
+    ) -> None:
+        blocks: Iterator[Block] = chain([head], rest)
+        self._spread = _is_spread(head)
+        if self._spread:
+            self.unit, blocks = "record", _one_a_line(path, blocks)
+            head = next(blocks, Block.of(b"", 1))
+            blocks = chain([head] if head.line_count else [], blocks)
+        super().__init__(path, options, blocks)
+        objects, faults = _objects(head, _SPELLED)
+        if faults and not (options.tolerant and any(objects)):
+            raise faults[0].error(path, self.unit)
+        self.names = list(dict.fromkeys(chain.from_iterable(objects))) or ["text"]
+        self._first_objects = objects[:: len(objects) // SAMPLE_ROWS + 1]
+        self._types: dict[str, pa.DataType | None] = {}
+
+    def _parse(self, chunk: Block, columns: Sequence[str]) -> Parsed:
+        arrays, faults = self._by_arrow(chunk, columns), list(chunk.faults)
+        if arrays is None:
+            objects, faults = _objects(chunk, _SPELLED)
+            arrays = [_column([row.get(name) for row in objects]) for name in columns]
+        batch = Batch(dict(zip(columns, arrays, strict=True)), chunk.line_numbers())
+        return Parsed(batch, faults, chunk.lines())
+
+    def _by_arrow(self, block: Block, columns: Sequence[str]) -> list[pa.Array] | None:
+        from pyarrow import json as arrow_json
+
+        for name in columns:
+            if name not in self._types:
+                self._types[name] = _arrow_type([row.get(name) for row in self._first_objects])
+        fields = [(name, self._types[name]) for name in columns]
+        if any(kind is None for _, kind in fields) or not _is_object_a_line(block):
+            return None
+        with suppress(pa.ArrowException):
+            table = arrow_json.read_json(
+                pa.BufferReader(block.data),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
+                arrow_json.ParseOptions(pa.schema(fields), unexpected_field_behavior="ignore"),
+            )
+            table.validate(full=True)  # Half of a surrogate pair would become invalid UTF-8.
+            if len(table) == block.line_count:
+                arrays = [pa.concat_arrays(table[name].chunks) for name in columns]
+                return [a.cast(pa.large_string()) if a.type == pa.int64() else a for a in arrays]
+        return None
+
+    def originals(self, chunk: Block) -> list[Cells]:
+        objects, _ = _objects(chunk, _TYPED)
+        for line, row in enumerate(objects, chunk.first_line):
+            if late := row.keys() - set(self.names):
+                reason = f"the key {late.pop()!r} is new. Write JSONL, or read from a file."
+                raise Fault(line, reason).error(self.path, self.unit)
+        return [[row.get(name) for row in objects] for name in self.names]
+
+    def survey(self) -> list[pa.DataType]:
+        """Read the file once beforehand, for every key and the type that holds all its values."""
+        blocks: Iterator[Block] = read_blocks(self.path, self.options.encoding, tolerant=True)
+        kinds: dict[str, pa.DataType | None] = dict.fromkeys(self.names, pa.null())
+        for block in _one_a_line(self.path, blocks) if self._spread else blocks:
+            objects, _ = _objects(block, _TYPED)
+            for name in dict.fromkeys(chain.from_iterable(objects)):
+                kinds[name] = _widened(kinds.get(name, pa.null()), [o.get(name) for o in objects])
+        self.names = list(kinds)
+        return [pa.large_string() if kind is None else kind for kind in kinds.values()]
+
+
+def _widened(kind: pa.DataType | None, cells: list[Any]) -> pa.DataType | None:
+    """None where no one type will do."""
+    if kind is not None:
+        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+            schemas = [pa.schema([("", kind)]), pa.schema([("", pa.array(cells).type)])]
+            wide = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+            return None if "struct<>" in str(wide) else wide  # Parquet has no empty objects.
+    return None
+
+
+def _objects(block: Block, decoder: json.JSONDecoder) -> tuple[list[dict[str, Any]], list[Fault]]:
+    """An object for each line. A blank or bad line gives an empty one."""
+    objects, faults = [], {fault.line: fault for fault in block.faults}
+    for number, line in enumerate(block.data.decode().split("\n")[:-1], block.first_line):
+        row = {}
+        try:
+            row = _object(line.strip("\ufeff \t\r"), decoder)
+        except json.JSONDecodeError as error:
+            reason = f"it is not valid JSON ({error.msg} character {error.pos + 1})."
+            faults.setdefault(number, Fault(number, reason.replace(" at character", " character")))
+        except ValueError as error:
+            faults.setdefault(number, Fault(number, str(error)))
+        objects.append(row)
+    return objects, sorted(faults.values())
+
+
+def _object(line: str, decoder: json.JSONDecoder) -> dict[str, Any]:
+    if line.count("[") + line.count("{") > MAX_NESTING and _nesting(line) > MAX_NESTING:
+        raise InputError(_TOO_DEEP)
+    value = decoder.decode(line) if line else {}
+    if not isinstance(value, dict):
+        raise InputError(f'{line[:40]!r} is not a JSON object, such as {{"text": "..."}}.')
+    return value
+
+
+def _nesting(line: str) -> int:
+    depth = deepest = 0
+    for token in _STRING_OR_BRACKET.finditer(line):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if (deepest := max(deepest, depth)) > MAX_NESTING:
+            break
+    return deepest
+
+
+def _column(cells: list[Any]) -> pa.Array:
+    if any(type(cell) is list for cell in cells):
+        lists = [cell if type(cell) is list else [cell] for cell in cells]
+        spelled = [[text for text in map(_string, items) if text is not None] for items in lists]
+        return list_column(
+            [s if s or c == [] else None for s, c in zip(spelled, cells, strict=True)]
+        )
+    return string_column([_string(cell) for cell in cells])
+
+
+def _string(cell: Any) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    return None if cell != cell else json.dumps(cell, ensure_ascii=False)
+
+
+def _arrow_type(cells: list[Any]) -> pa.DataType | None:
+    present = [cell for cell in cells if cell is not None]
+    if all(type(cell) is str for cell in present):
+        return pa.large_string()
+    if all(type(cell) is _Number and cell.isdecimal() for cell in present):
+        return pa.int64()
+    return None
+
+
+def _is_object_a_line(block: Block) -> bool:
+    data = np.frombuffer(block.data, np.uint8)
+    last = block.offsets[1:] - 2
+    last -= data[last] == ord("\r")
+    return bool((data[block.offsets[:-1]] == ord("{")).all() and (data[last] == ord("}")).all())
+
+
+def _is_spread(head: Block) -> bool:
+    """Whether records stand in an array, or each over several lines."""
+    return re.match(rb'\s*(\[|\{\s*\n|\{[^\n]*,\s*\n\s*")', head.data) is not None
+
+
+def _one_a_line(path: PathLike, blocks: Iterable[Block]) -> Iterator[Block]:
+    """Blocks with a line for each record. JSON's strings hold no line breaks to lose."""
+    lines: list[bytes] = []
+    number, size = 1, 0
+    for spelling in _values(path, iter(blocks)):
+        record = f'{{"text": {spelling}}}' if spelling.startswith('"') else spelling
+        lines.append(re.sub(r"[\r\n]\s*", " ", record).encode() + b"\n")
+        if (size := size + len(record)) >= BLOCK_BYTES:
+            yield Block.of(b"".join(lines), number)
+            lines, number, size = [], number + len(lines), 0
+    if lines:
+        yield Block.of(b"".join(lines), number)
+
+
+def _values(path: PathLike, blocks: Iterator[Block]) -> Iterator[str]:
+    """The spelling of each value of an array, or of each of a series of values."""
+    text, at, line, inside, ended = "", 0, 1, False, False
+    while True:
+        at = _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]
+        if text[at : at + 1] == ("]" if inside else "["):
+            at, inside = at + 1, not inside
+            continue
+        try:
+            end = _SPELLED.raw_decode(text, at)[1]
+        except RecursionError:
+            raise Fault(line + text.count("\n", 0, at), _TOO_DEEP).error(path) from None
+        except json.JSONDecodeError as error:
+            if ended and at == len(text) and not inside:
+                return
+            if ended or text[error.pos :].strip() or len(text) - at > MAX_LINE_BYTES:
+                reason = f"it is not valid JSON ({error.msg}), or the file is cut short."
+                raise Fault(line + error.lineno - 1, reason).error(path) from None
+            line, more = line + text.count("\n", 0, at), _at_least(len(text) - at, blocks, path)
+            text, at, ended = text[at:] + more, 0, not more
+        else:
+            yield text[at:end]
+            at = end
+
+
+def _at_least(size: int, blocks: Iterator[Block], path: PathLike) -> str:
+    """More text. Doubling what waits keeps the work on a large record linear."""
+    parts = []
+    for block in blocks:
+        if block.faults:
+            raise block.faults[0].error(path)
+        parts.append(block.data)
+        if (size := size - len(block.data)) < 0:
+            break
+    return b"".join(parts).decode()

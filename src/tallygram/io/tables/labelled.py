@@ -1,0 +1,275 @@
+"""The labelled rows of several tables, as blocks with one set of columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, numbers_of
+from tallygram.io.conforming import convert, is_list, strings
+from tallygram.io.guessing import guess_label
+from tallygram.io.labels import label_key, split_labels, trimmed
+from tallygram.io.lines import Fault
+from tallygram.io.names import find_name, is_position_name, listed, match_name
+from tallygram.io.roles import Roles
+from tallygram.io.tables.assigning import Columns, assign, with_suffix
+from tallygram.io.tables.base import FileOptions, Table
+from tallygram.io.tables.binding import Binding, bind
+from tallygram.io.tables.opening import open_table, table_paths
+from tallygram.io.values import kind_of_cells
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform
+from tallygram.runtime.parallel import ordered_map
+
+
+class Labels(NamedTuple):
+    """Row `i` has `spellings[c]` for each `c` of `codes[offsets[i]:offsets[i + 1]]`."""
+
+    spellings: list[str]
+    codes: np.ndarray
+    offsets: np.ndarray
+
+    def counts(self) -> dict[str, int]:
+        counts = np.bincount(self.codes, minlength=len(self.spellings))
+        return dict(zip(self.spellings, counts.tolist(), strict=True))
+
+    @property
+    def are_several(self) -> bool:
+        return bool((np.diff(self.offsets) > 1).any())
+
+
+@dataclass(frozen=True)
+class LabelledBlock:
+    source: str
+    unit: str
+    batch: Batch  # Conformed to the roles.
+    labels: Labels
+    groups: pa.Array | None
+    times: np.ndarray | None
+    unlabelled: np.ndarray  # The numbers of the rows that were left out.
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Turns the chunks of one table into labelled blocks, on any thread."""
+
+    binding: Binding
+    label: str
+    separator: str | None
+    group: str | None
+    time: Binding | None
+    unnamed: Sequence[str]  # Columns with no heading that follow all those with one.
+
+    @property
+    def columns(self) -> list[str]:
+        time = self.time.columns.values() if self.time else ()
+        names = [*self.binding.columns.values(), self.label, self.group, *time, *self.unnamed]
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    def block(self, chunk: Any) -> LabelledBlock:
+        table = self.binding.table
+        batch = table.parse(chunk, self.columns).batch
+        coded, cells = self._label_cells(batch.columns[self.label])
+        if self.unnamed:
+            self._check_spill(batch)
+        labelled = np.array([cell is not None for cell in cells], bool)[coded]
+        if any(cell == [self.label] for cell in cells):
+            labelled &= ~self._are_headers(batch)
+        unlabelled = batch.rows[:0]
+        if not labelled.all():
+            left = batch.take(np.flatnonzero(~labelled))
+            unlabelled = left.rows[[any(map(_is_filled, row)) for row in _rows(left)]]
+            batch, coded = batch.take(np.flatnonzero(labelled)), coded[labelled]
+        groups = self.group and convert(
+            batch.columns[self.group], "category", None, self.group, batch.rows
+        )
+        return LabelledBlock(
+            table.name,
+            table.unit,
+            self.binding.conform(batch),
+            _labels(coded, cells),
+            groups if self.group else None,
+            self._times(self.time, batch) if self.time else None,
+            unlabelled,
+        )
+
+    def _label_cells(self, column: pa.Array) -> tuple[np.ndarray, list[list[str] | None]]:
+        """Distinct cells as lists of labels, or None where blank, and each row's cell."""
+        cells: list[list[str] | None]
+        if is_list(column.type):
+            lists = column.cast(pa.large_list(pa.large_string())).to_pylist()
+            cells = [c if c is None else [s for s in c if s and trimmed(s)] for c in lists]
+            if self.binding.table.format == "fasttext":  # It has no way to say "none of them".
+                cells = [cell or None for cell in cells]
+            return np.arange(len(cells)), cells
+        column = convert(column, "category", None, self.label, np.arange(0), trim=False)
+        coded, cells = column.dictionary_encode(null_encoding="encode"), []
+        for spelling in coded.dictionary.to_pylist():
+            if spelling is None or not trimmed(spelling):
+                cells.append(None)
+            elif (several := split_labels(spelling, self.separator)) is None:
+                cells.append([spelling])
+            else:
+                cells.append([label for label in several if trimmed(label)])
+        return numbers_of(coded.indices), cells
+
+    def _are_headers(self, batch: Batch) -> np.ndarray:
+        """Files joined end to end repeat their header."""
+        names = [name if name not in self.unnamed else "" for name in batch.columns]
+        return np.array([list(row) == names for row in _rows(batch)], bool)
+
+    def _check_spill(self, batch: Batch) -> None:
+        """A delimiter in an unquoted text pushes the rest of its row into unnamed columns."""
+        table = self.binding.table
+        spill = [strings(batch.columns[name]).to_pylist() for name in self.unnamed]
+        rows = [row for row, cells in enumerate(zip(*spill, strict=True)) if any(cells)]
+        if not rows:
+            return
+        labels = [label_key(cell) for cell in batch.columns[self.label].to_pylist()]
+        usual = set(np.delete(np.array(labels, object), rows)) - {""}
+        for row in rows:
+            if labels[row] not in usual and any(label_key(c[row]) in usual for c in spill):
+                reason = "its label has slipped to the right. Put quotes around its text."
+                raise Fault(int(batch.rows[row]), reason).error(table.path, table.unit)
+        message = "here and perhaps below, cells under no heading are not read."
+        table.note_once("spill", int(batch.rows[rows[0]]), message)
+
+    def _times(self, time: Binding, batch: Batch) -> np.ndarray:
+        ((name, column),) = time.conform(batch).columns.items()
+        if column.null_count:
+            line = int(batch.rows[column.to_pylist().index(None)])
+            reason = f"the --time column {name!r} is empty."
+            raise Fault(line, reason).error(time.table.path, time.table.unit)
+        return numbers_of(column if column.type == pa.float64() else column.view(pa.int64())) * 1.0
+
+
+def _rows(batch: Batch) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in batch.columns.values()), strict=True)
+
+
+def _is_filled(cell: Any) -> bool:
+    return bool(cell.strip() if isinstance(cell, str) else cell)
+
+
+def _labels(coded: np.ndarray, cells: Sequence[list[str] | None]) -> Labels:
+    """The labels of rows that each have the cell `cells[coded[row]]`."""
+    used = np.bincount(coded, minlength=len(cells)) > 0
+    lists = [cell if cell and is_used else [] for cell, is_used in zip(cells, used, strict=True)]
+    numbers: dict[str, int] = {}
+    flat = np.array([numbers.setdefault(s, len(numbers)) for s in chain(*lists)], np.int32)
+    sizes = np.array(list(map(len, lists)), np.int64)
+    starts, counts = (np.cumsum(sizes) - sizes)[coded], sizes[coded]
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+    picks = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+    return Labels(list(numbers), flat[picks], offsets)
+
+
+class LabelledTables:
+    """The first table decides the roles, unless a model brings its own."""
+
+    def __init__(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        columns: Columns,
+        separator: str | None,
+        options: FileOptions,
+        roles: Roles | None,
+        classes: Sequence[Any],
+        threads: int | None,
+    ) -> None:
+        self.paths = table_paths(paths)
+        if not self.paths:
+            raise InputError("Name at least one file to read.")
+        self._columns, self._separator, self._options = columns, separator, options
+        self._given, self._classes, self._threads = roles, classes, threads
+        self._first_names: list[str] = []
+
+    def blocks(self) -> Iterator[LabelledBlock]:
+        expected = self._columns.names + (self._given.names if self._given else [])
+        for path in self.paths:
+            with open_table(path, self._options, expected + self._headings()) as table:
+                reader = self._reader(table)
+                yield from ordered_map(reader.block, table.chunks(reader.columns), self._threads)
+        self._options = replace(self._options, quiet=True)
+
+    def _headings(self) -> list[str]:
+        return [name for name in self._first_names if not is_position_name(name)]
+
+    def _reader(self, table: Table) -> _Reader:
+        _check_labelled(table)
+        columns, label = self._columns, None
+        if self._given is not None:
+            text = [with_suffix(table, given)[0] for given in columns.texts]
+            if columns.label is not None:
+                label = find_name(table.names, columns.label, table.name)
+            binding = bind(table, self._given, text, [label or ""])
+            if not self._first_names:
+                self.roles = self._given
+        elif not self._first_names:
+            roles, label = assign(table, columns)
+            binding = bind(table, roles, list(roles.text))
+            self.roles, self.label = binding.roles, label
+            _announce(table, self.roles, label)
+        else:
+            label = self._joined(table, self.label)
+            text = [self._joined(table, name) for name in self.roles.text]
+            binding = bind(table, self.roles, [name for name in text if name], [label or ""])
+        taken = list(binding.columns.values())
+        label = label or guess_label(table.sample, taken, table.name, self._classes)
+        if not self._first_names:
+            self._first_names, self.label = table.names, label
+        group, time = (
+            None if given is None else find_name(table.names, given, table.name)
+            for given in (columns.group, columns.time)
+        )
+        last = max((i for i, name in enumerate(table.headings) if name.strip()), default=0)
+        spare = table.names[last + 1 :] if table.format == "delimited" else []
+        unnamed = [name for name in spare if name not in (*taken, label, group, time)]
+        timing = None if time is None else _time_binding(table, time)
+        return _Reader(binding, label, self._separator, group, timing, unnamed)
+
+    def _joined(self, table: Table, name: str) -> str | None:
+        """A later file's column for one of the first's. None where it must be worked out."""
+        if table.has_header and (found := match_name(table.names, name)):
+            return found
+        named = table.format not in ("fasttext", "folder") and table.has_header
+        if named and not is_position_name(name) and name not in ("text", "label"):
+            raise InputError(
+                f"Files are joined by column name, but {table.name} has no column {name!r}. "
+                f"It has {listed(table.names)}."
+            )
+        asked = self._columns.label if name == self.label else self._columns.text
+        if asked is not None and len(table.names) == len(self._first_names) and not named:
+            return table.names[self._first_names.index(name)]
+        return None
+
+
+def _check_labelled(table: Table) -> None:
+    if not any(table.sample.values()):
+        raise InputError(f"{table.name} has no rows.")
+    if len(table.names) < 2:
+        raise InputError(
+            f"{table.name} has only one column, so there are no labels. Put a tab or a comma "
+            "between label and text, or name another separator with --delimiter."
+        )
+
+
+def _time_binding(table: Table, name: str) -> Binding:
+    kind = kind_of_cells(str(cell) for cell in table.sample[name] if cell is not None)
+    return bind(table, Roles({}, {name: "number" if kind == "number" else "date"}))
+
+
+def _announce(table: Table, roles: Roles, label: str) -> None:
+    parts = [f"text from {listed(list(roles.text))}", f"labels from {label!r}"]
+    if roles.features:
+        kinds = ", ".join(f"{name!r} ({kind})" for name, kind in roles.features.items())
+        parts.append(f"features from {kinds}")
+    unused = [name for name in table.names if name not in (*roles.names, label)]
+    unused = [name for name in unused if any(table.sample[name]) and table.format != "folder"]
+    inform(
+        f"Reading {'; '.join(parts)}." + f" Not learned from: {listed(unused, 8)}." * bool(unused)
+    )

@@ -1,0 +1,86 @@
+"""Tables with no delimiter: a text a line, fastText's labelled lines, and a folder per class."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, list_column, string_column
+from tallygram.io.lines import BLOCK_BYTES, Block, Fault, read_blocks
+from tallygram.io.tables.base import FileOptions, Parsed, Table
+from tallygram.runtime.errors import InputError
+
+LABEL_PREFIX = "__label__"
+_LABEL = re.compile(r"(?<!\S)__label__(\S*)[ \t]*", re.ASCII)
+
+
+class LinesTable(Table):
+    format = "lines"
+    names = ["text"]  # noqa: RUF012
+
+    def _parse(self, chunk: Block, columns: Sequence[str]) -> Parsed:
+        batch = Batch({"text": chunk.bare_lines().column()}, chunk.line_numbers())
+        return Parsed(batch, chunk.faults, chunk.lines())
+
+
+class FastTextTable(Table):
+    """Any word of a line that starts with `__label__` is a label."""
+
+    format = "fasttext"
+    names = ["label", "text"]  # noqa: RUF012
+
+    def _parse(self, chunk: Block, columns: Sequence[str]) -> Parsed:
+        labels, texts = [], []
+        for line in chunk.data.decode().split("\n")[:-1]:
+            # A regular expression is slow to search, so it sees only as far as the last label.
+            end = line.find(" ", max(0, line.rfind(LABEL_PREFIX))) + 1 or len(line)
+            parts = _LABEL.split(line[:end])
+            labels.append(parts[1::2])
+            texts.append(("".join(parts[::2]) + line[end:]).strip(" \t\r"))
+        arrays = {"label": list_column(labels), "text": string_column(texts)}
+        batch = Batch({name: arrays[name] for name in columns}, chunk.line_numbers())
+        return Parsed(batch, chunk.faults, chunk.lines())
+
+
+class FolderTable(Table):
+    """Each file is a text, and the folder that it is in, right under the top one, is its label."""
+
+    format = "folder"
+    names = ["file", "label", "text"]  # noqa: RUF012
+    unit = "file"
+
+    def __init__(self, path: PathLike, options: FileOptions, files: Sequence[Path]) -> None:
+        super().__init__(path, options, _runs(files))
+        self._files = files
+
+    def _parse(self, chunk: range, columns: Sequence[str]) -> Parsed:
+        texts, faults = [], []
+        for index in chunk:
+            try:
+                blocks = read_blocks(self._files[index], self.options.encoding)
+                text = b"".join(block.data for block in blocks).decode()
+            except InputError as error:
+                if not self.options.tolerant:
+                    raise
+                text = ""
+                faults.append(Fault(index + 1, str(error)))
+            texts.append(text.replace("\r\n", "\n").removesuffix("\n"))
+        paths = [self._files[index].relative_to(self.path) for index in chunk]
+        cells = {
+            "file": [path.as_posix() for path in paths],
+            "label": [path.parts[0] for path in paths],
+            "text": texts,
+        }
+        arrays = {name: string_column(cells[name]) for name in columns}
+        return Parsed(Batch(arrays, np.array(chunk) + 1), faults)
+
+
+def _runs(files: Sequence[Path]) -> Iterator[range]:
+    start = size = 0
+    for stop, file in enumerate(files, 1):
+        size += file.stat().st_size
+        if size >= BLOCK_BYTES or stop == len(files):
+            yield range(start, stop)
+            start, size = stop, 0
