@@ -81,3 +81,8 @@ with_training_flags = _with_flags(_TRAINING | _LABELS | _FILE | _VALUES)
 with_test_flags = _with_flags(_TEXT | _LABELS | _FILE | _VALUES)
 with_scoring_flags = _with_flags(_TEXT | _FILE | _VALUES)
 with_text_flags = _with_flags(_TEXT | _FILE)
+
+
+def for_test_file(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the training flags that apply to a dev or test file too."""
+    return {k: v for k, v in reading.items() if k in _TEXT | _LABELS | _FILE | _VALUES}
