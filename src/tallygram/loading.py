@@ -21,6 +21,16 @@ _MALFORMED = (
 # Stored kind: the module whose `restore(stored)` makes the scorer.
 _SCORERS = {
     "linear": "tallygram.classify.predict.linear",
+    "fasttext": "tallygram.classify.predict.fasttext",
+    "mlp": "tallygram.classify.predict.neural.mlp",
+    "cnn": "tallygram.classify.predict.neural.cnn",
+    "encoder": "tallygram.classify.predict.neural.encoder",
+}
+
+# How another tool's file starts: the module whose `open_file(path, threads)` reads it.
+_FOREIGN = {
+    (793712314).to_bytes(4, "little"): "tallygram.classify.predict.fasttext",
+    b"mmap lm ": "tallygram.lm.kenlm_file",
 }
 
 
@@ -33,6 +43,9 @@ def load(path: PathLike, threads: int | None = None) -> Any:
     try:
         if is_container(start):
             return _restore(read_model(path, threads), threads)
+        for magic, module in _FOREIGN.items():
+            if start.startswith(magic):
+                return import_module(module).open_file(path, threads)
     except InputError:
         raise
     except _MALFORMED as error:
