@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from tallygram.classify.analyse.audit import audit as audit
+    from tallygram.classify.analyse.compare import compare as compare
+    from tallygram.classify.analyse.cross_validate import cross_validate as cross_validate
+    from tallygram.classify.analyse.evaluate import evaluate as evaluate
     from tallygram.classify.predict.predictor import Predictor as Predictor
     from tallygram.classify.train.dataset import Dataset as Dataset
+    from tallygram.classify.train.maxent import MaxEnt as MaxEnt
+    from tallygram.classify.train.naive_bayes import NaiveBayes as NaiveBayes
+    from tallygram.classify.train.nbsvm import NBSVM as NBSVM
     from tallygram.classify.train.neural.learners import CNN as CNN
     from tallygram.classify.train.neural.learners import MLP as MLP
     from tallygram.classify.train.neural.learners import Encoder as Encoder
     from tallygram.classify.train.reading import read as read
     from tallygram.loading import load as load
     from tallygram.runtime.errors import InputError as InputError
+    from tallygram.text.features import Features as Features
 
 # Imported on first use: scikit-learn and PyTorch each take about a second.
 _HOMES = {
@@ -21,8 +29,16 @@ _HOMES = {
     "Encoder": "classify.train.neural.learners",
     "MLP": "classify.train.neural.learners",
     "Dataset": "classify.train.dataset",
+    "Features": "text.features",
+    "MaxEnt": "classify.train.maxent",
+    "NBSVM": "classify.train.nbsvm",
+    "NaiveBayes": "classify.train.naive_bayes",
     "InputError": "runtime.errors",
     "Predictor": "classify.predict.predictor",
+    "audit": "classify.analyse.audit",
+    "compare": "classify.analyse.compare",
+    "cross_validate": "classify.analyse.cross_validate",
+    "evaluate": "classify.analyse.evaluate",
     "load": "loading",
     "read": "classify.train.reading",
 }

@@ -9,10 +9,13 @@ from typing import Annotated, NoReturn
 import typer
 
 from tallygram import __version__
+from tallygram.cli import info, train
 from tallygram.runtime.errors import InputError, MissingExtraError
 from tallygram.runtime.notes import logger, printable
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+app.command()(train.train)
+app.command()(info.info)
 
 
 def _show_version(wanted: bool) -> None:

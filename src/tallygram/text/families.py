@@ -16,12 +16,14 @@ from tallygram.text.folding import Folded, fold
 from tallygram.text.ngrams import Counts, count_ngrams, grid_places, key_grids
 from tallygram.text.shape import count_shapes, shape_name
 from tallygram.text.tokeniser import (
+    CHARACTERS,
     MULTIPLIER,
+    WORDS,
     Tokens,
     composed,
     fingerprints,
     hash_tokens,
-    token_starts,
+    spanned_tokens,
     tokenised,
 )
 from tallygram.text.vocabulary import Vocabulary
@@ -71,25 +73,25 @@ class Shapes(TextFamily):
 
 @dataclass(frozen=True)
 class Ngrams(TextFamily):
-    of_characters: ClassVar[bool]
+    unit: ClassVar[int]
     longest: int
     skip: int = 0
 
     def count_folded(self, folded: Folded) -> Counts:
-        return count_ngrams(hash_tokens(folded, self.of_characters), self.longest, self.skip)
+        return count_ngrams(hash_tokens(folded, self.unit), self.longest, self.skip)
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
         folded = fold(batch.text(self.column))
-        tokens = hash_tokens(folded, self.of_characters)
+        tokens, spans = spanned_tokens(folded, self.unit)
         cells = np.zeros(len(keys) + 1, np.int64)
         numbers = Vocabulary(keys).find(key_grids(tokens, self.longest, self.skip))
         cells[numbers] = np.arange(len(numbers))
         rows, first, last, skips = grid_places(tokens.offsets, cells[:-1], self.longest, self.skip)
         opens, closes = first < tokens.offsets[rows], last >= tokens.offsets[rows + 1]
-        text, starts = folded.characters(), token_starts(folded, self.of_characters).tolist()
+        text, starts, ends = folded.characters(), spans[:, 0].data, spans[:, 1].data
         names = []
         for low, high, opened, closed, skipped in np.c_[first, last, opens, closes, skips].tolist():
-            inner = [text[starts[i] : starts[i + 1]] for i in range(low + opened, high + 1 - closed)]
+            inner = [text[starts[i] : ends[i]] for i in range(low + opened, high + 1 - closed)]
             parts = [inner[0], "…", inner[-1]] if skipped else inner
             names.append(composed(self._name(parts, opened, closed)))
         return names
@@ -99,30 +101,32 @@ class Ngrams(TextFamily):
 
     def word_shares(self, folded: Folded, keys: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """For one text: each key's share, spread evenly over the words where it occurs."""
-        tokens = hash_tokens(folded, self.of_characters)
+        tokens, spans = spanned_tokens(folded, self.unit)
         numbers = Vocabulary(keys).find(key_grids(tokens, self.longest, self.skip))
         cells = np.flatnonzero(numbers >= 0)
         each = (shares / np.bincount(numbers[cells], minlength=len(keys)))[numbers[cells]]
         _, first, last, skips = grid_places(tokens.offsets, cells, self.longest, self.skip)
-        starts, begins = token_starts(folded, self.of_characters), folded.codes & BEGINS > 0
+        begins = folded.codes & BEGINS > 0
         word_of, size = np.cumsum(begins) - 1, int(begins.sum())
-        first = word_of[starts[first.clip(0)]]
-        last = word_of[starts[(last + 1).clip(max=len(starts) - 1)] - 1]
+        first = word_of[spans[first.clip(0), 0]]
+        last = word_of[spans[last.clip(max=len(spans) - 1), 1] - 1]
         each /= np.where(skips, 2, last - first + 1)
         spread = np.bincount(first, each, size + 1) - np.bincount(last + 1, each, size + 1)
-        gaps = np.bincount(first + 1, each * skips, size + 1) - np.bincount(last, each * skips, size + 1)
+        gaps = np.bincount(first + 1, each * skips, size + 1) - np.bincount(
+            last, each * skips, size + 1
+        )
         return np.cumsum(spread - gaps)[:size]
 
 
 class Words(Ngrams):
-    kind, of_characters = "words", False
+    kind, unit = "words", WORDS
 
     def _name(self, parts: list[str], opened: bool, closed: bool) -> str:
         return " ".join(["<s>"] * opened + parts + ["</s>"] * closed)
 
 
 class Characters(Ngrams):
-    kind, of_characters = "characters", True
+    kind, unit = "characters", CHARACTERS
 
     def _name(self, parts: list[str], opened: bool, closed: bool) -> str:
         return '"' + " " * opened + "".join(part or " " for part in parts) + " " * closed + '"'
@@ -185,7 +189,9 @@ class Number(Family):
     def count(self, batch: Batch) -> Counts:
         values = _numbers(batch.columns[self.column])
         missing = ~np.isfinite(values)
-        return Counts(missing.astype(np.uint64), np.where(missing, 1, values), np.arange(len(values) + 1))
+        return Counts(
+            missing.astype(np.uint64), np.where(missing, 1, values), np.arange(len(values) + 1)
+        )
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
         return [self.column + " is missing" * (key == MISSING_KEY) for key in keys.tolist()]
@@ -209,7 +215,9 @@ class Vector(Family):
         return [f"x{key}" for key in keys.tolist()]
 
 
-FAMILIES = {family.kind: family for family in (Words, Characters, Shapes, Items, Cross, Number, Vector)}
+FAMILIES = {
+    family.kind: family for family in (Words, Characters, Shapes, Items, Cross, Number, Vector)
+}
 
 
 def _numbers(column: pa.Array) -> np.ndarray:

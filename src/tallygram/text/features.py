@@ -28,7 +28,11 @@ class Features(NgramOptions, ColumnOptions, TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         fitted = self._fit(X)
-        return fitted.rows(np.arange(len(fitted.tallies[0].batch))).matrix(fitted.size).sorted_indices()
+        return (
+            fitted.rows(np.arange(len(fitted.tallies[0].batch)))
+            .matrix(fitted.size)
+            .sorted_indices()
+        )
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -50,8 +54,10 @@ class Features(NgramOptions, ColumnOptions, TransformerMixin, BaseEstimator):
         batch = to_batch(X)
         roles = roles_of(batch, self.text, self.features, self.cross)
         batch = conform(batch, roles)
-        tallies = [Tally.of(family, batch, self.threads) for family in families_for(batch, roles, self)]
+        tallies = [
+            Tally.of(family, batch, self.threads) for family in families_for(batch, roles, self)
+        ]
         fitted = fit_featuriser(tallies, np.arange(len(batch)), roles, self)
         self.featuriser_ = fitted.featuriser
-        self.names_ = np.array(fitted.names(np.arange(fitted.size)), dtype=object)
+        self.names_ = np.array(list(fitted.names(np.arange(fitted.size)).values()), dtype=object)
         return fitted

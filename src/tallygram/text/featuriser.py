@@ -129,8 +129,12 @@ class Featuriser:
 
     def known(self, parts: Sequence[Rows]) -> np.ndarray:
         """Whether each row has a known n-gram or, in a model without text, any known feature."""
-        telling = [p for p, b in zip(parts, self.blocks, strict=True) if isinstance(b.family, Ngrams)]
-        offsets = sum((part.offsets for part in (telling or parts)[1:]), (telling or parts)[0].offsets)
+        telling = [
+            p for p, b in zip(parts, self.blocks, strict=True) if isinstance(b.family, Ngrams)
+        ]
+        offsets = sum(
+            (part.offsets for part in (telling or parts)[1:]), (telling or parts)[0].offsets
+        )
         return offsets[1:] > offsets[:-1]
 
     def describe(self) -> list[dict[str, Any]]:
@@ -168,11 +172,17 @@ def _restore_block(stored: Stored, number: int, roles: Roles) -> Block:
     keys, weighting = stored.arrays[f"keys.{number}"], about["weighting"]
     require(keys.ndim == 1 and keys.dtype in (np.uint32, np.uint64), "its keys are malformed")
     idf = stored.array(f"idf.{number}", np.float16, len(keys) * (weighting == "tfidf"))
-    weight, unknown_idf, *standard = map(float, (about["weight"], about["unknown_idf"], *about["standard"]))
+    weight, unknown_idf, *standard = map(
+        float, (about["weight"], about["unknown_idf"], *about["standard"])
+    )
     require(weighting in WEIGHTINGS, "its weighting is unknown")
     require(len(standard) == 4 * (family.kind == "number"), "a number has no range")
-    require(np.isfinite([idf.sum(dtype=float), weight, unknown_idf, *standard]).all(), "it holds NaN")
-    return Block(family, keys, weighting, weight, idf.astype(np.float32), unknown_idf, tuple(standard))
+    require(
+        np.isfinite([idf.sum(dtype=float), weight, unknown_idf, *standard]).all(), "it holds NaN"
+    )
+    return Block(
+        family, keys, weighting, weight, idf.astype(np.float32), unknown_idf, tuple(standard)
+    )
 
 
 @kernel

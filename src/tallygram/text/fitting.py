@@ -1,7 +1,7 @@
 """Learning a `Featuriser` from some of the rows of tallies."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from tallygram.io.frames import vector_width
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 from tallygram.text.families import (
-    VALUE_KEY,
     Characters,
     Cross,
     Family,
     Items,
+    Ngrams,
     Number,
     Shapes,
+    TextFamily,
     Vector,
     Words,
 )
@@ -24,10 +25,9 @@ from tallygram.text.featuriser import Block, Featuriser, Rows
 from tallygram.text.options import NgramOptions
 from tallygram.text.tally import Tally
 
-# With more features than this, those found in a single row cost more than they tell.
-_KEEP_ALL = 200_000
 # Beside a text's TF-IDF vector, whose length is 1.
 _SIDE_WEIGHT = 0.5
+_SPECTRUM = 1 << 14
 
 
 def families_for(batch: Batch, roles: Roles, options: NgramOptions) -> list[Family]:
@@ -36,8 +36,12 @@ def families_for(batch: Batch, roles: Roles, options: NgramOptions) -> list[Fami
         raise InputError("skip pairs words, so word_ngrams must be at least 1.")
     for name, weight in roles.text.items():
         if not 0 < weight < 1e6:
-            raise InputError(f"The weight of the text column {name!r} must be above 0; got {weight}")
-        found += [Words(name, int(options.word_ngrams), int(options.skip))] * bool(options.word_ngrams)
+            raise InputError(
+                f"The weight of the text column {name!r} must be above 0; got {weight}"
+            )
+        found += [Words(name, int(options.word_ngrams), int(options.skip))] * bool(
+            options.word_ngrams
+        )
         found += [Characters(name, int(options.char_ngrams))] * bool(options.char_ngrams)
         found += [Shapes(name)] * bool(options.shape)
     for name, kind in roles.features.items():
@@ -60,9 +64,9 @@ class Fitted:
     """A featuriser that can also weigh the tallied rows, without reading their text again."""
 
     featuriser: Featuriser
+    frequencies: np.ndarray  # In how many training rows each feature occurs.
     tallies: Sequence[Tally]
     numbers: Sequence[np.ndarray]  # For each tally, each key's number in the block, or -1.
-    frequencies: np.ndarray  # In how many training rows each feature occurs.
 
     @property
     def size(self) -> int:
@@ -70,7 +74,9 @@ class Fitted:
 
     def block_rows(self, chosen: np.ndarray) -> list[Rows]:
         parts = []
-        for block, tally, numbers in zip(self.featuriser.blocks, self.tallies, self.numbers, strict=True):
+        for block, tally, numbers in zip(
+            self.featuriser.blocks, self.tallies, self.numbers, strict=True
+        ):
             ids, values, offsets = tally.counted
             if block.standard:
                 values = block.standardised(values, tally.keys[ids])
@@ -81,14 +87,19 @@ class Fitted:
     def rows(self, chosen: np.ndarray) -> Rows:
         return self.featuriser.joined(self.block_rows(chosen))
 
-    def names(self, features: np.ndarray) -> list[str]:
-        """The names of distinct, rising features. With several texts, each says its column."""
-        names, starts, text = [], self.featuriser.starts, self.featuriser.roles.text
-        for tally, numbers, start, end in zip(self.tallies, self.numbers, starts, starts[1:], strict=False):
-            own = features[(features >= start) & (features < end)] - start
-            named = len(text) > 1 and tally.family.column in text and not isinstance(tally.family, Cross)
-            prefix = f"{tally.family.column}: " * named
-            names += [prefix + name for name in tally.names(np.flatnonzero(numbers >= 0)[own])]
+    def names(self, features: np.ndarray) -> dict[int, str]:
+        """The names of those of the features that occur in the tallied rows."""
+        names: dict[int, str] = {}
+        text, wanted = self.featuriser.roles.text, np.zeros(self.size + 1, bool)
+        wanted[features] = True
+        for tally, numbers, start in zip(
+            self.tallies, self.numbers, self.featuriser.starts, strict=False
+        ):
+            own = np.flatnonzero(wanted[start:][numbers])  # A number of -1 meets the spare False.
+            several = len(text) > 1 and isinstance(tally.family, TextFamily)
+            prefix = f"{tally.family.column}: " * several
+            spelled = (prefix + name for name in tally.names(own))
+            names.update(zip((start + numbers[own]).tolist(), spelled, strict=True))
         return names
 
 
@@ -99,56 +110,92 @@ def fit_featuriser(
     options: NgramOptions,
     most: int | None = None,
 ) -> Fitted:
-    """Fit on the chosen rows, keeping at most `most` features: those in the most rows."""
+    """Fit on the chosen rows. The minimum count rises until at most `most` features are left."""
     frequencies = [tally.frequencies(chosen) for tally in tallies]
-    kept = _kept(tallies, frequencies, options.min_count, most)
-    blocks, numbers = [], []
-    for tally, frequency, own in zip(tallies, frequencies, kept, strict=True):
-        blocks.append(_block(tally, chosen, own, frequency[own], roles, options.weighting))
+    droppable = [f for f, tally in zip(frequencies, tallies, strict=True) if can_drop(tally.family)]
+    least = least_frequency(map(frequency_spectrum, droppable), options.min_count, most)
+    blocks, numbers, seen = [], [], []
+    for tally, frequency in zip(tallies, frequencies, strict=True):
+        kept = np.flatnonzero(frequency >= least * can_drop(tally.family))
+        seen.append(frequency[kept])
+        standard = tally.moments(chosen).standard() if isinstance(tally.family, Number) else ()
+        block = new_block(tally.family, tally.keys[kept], roles, options.weighting, standard)
+        blocks.append(with_idf(block, seen[-1], len(chosen)))
         numbers.append(np.full(len(frequency), -1, np.int32))
-        numbers[-1][own] = np.arange(len(own))
-    seen = np.concatenate([frequency[own] for frequency, own in zip(frequencies, kept, strict=True)])
-    if not len(seen):
-        cause = f"min_count={options.min_count} drops them all" if any(map(np.any, frequencies)) else "the texts are empty"
+        numbers[-1][kept] = np.arange(len(kept), dtype=np.int32)
+    return Fitted(checked_featuriser(roles, blocks, least), np.concatenate(seen), tallies, numbers)
+
+
+def grow_featuriser(
+    featuriser: Featuriser,
+    frequencies: np.ndarray,
+    tallies: Sequence[Tally],
+    chosen: np.ndarray,
+    rows: int,
+    most: int,
+) -> tuple[Fitted, np.ndarray]:
+    """Take in more rows, which make `rows` in all, and their new features while there is room.
+
+    Also returns the number that each of the earlier features now has.
+    """
+    blocks, numbers, seen, moved = [], [], [], []
+    room, start = max(most - featuriser.size, 0), 0
+    earlier = np.split(frequencies, featuriser.starts[1:-1])
+    for block, tally, before in zip(featuriser.blocks, tallies, earlier, strict=True):
+        frequency, own = tally.frequencies(chosen), block.find(tally.keys)
+        new = np.flatnonzero((own < 0) & (frequency > 0))[:room]
+        own[new] = len(block) + np.arange(len(new))
+        seen.append(np.append(before, np.zeros(len(new), before.dtype)))
+        seen[-1][own[own >= 0]] += frequency[own >= 0]
+        grown = replace(block, keys=np.append(block.keys, tally.keys[new]))
+        blocks.append(with_idf(grown, seen[-1], rows))
+        numbers.append(own)
+        moved.append(start + np.arange(len(block)))
+        room, start = room - len(new), start + len(grown)
+    featuriser = Featuriser(featuriser.roles, tuple(blocks))
+    return Fitted(featuriser, np.concatenate(seen), tallies, numbers), np.concatenate(moved)
+
+
+def can_drop(family: Family) -> bool:
+    """Numbers and the columns of a matrix are kept however rare they are."""
+    return not isinstance(family, Number | Vector)
+
+
+def frequency_spectrum(frequencies: np.ndarray) -> np.ndarray:
+    """How many features occur in 0, 1, 2... rows."""
+    return np.bincount(frequencies.clip(max=_SPECTRUM - 1), minlength=_SPECTRUM)
+
+
+def least_frequency(spectra: Iterable[np.ndarray], min_count: int, most: int | None) -> int:
+    """The minimum count that leaves at most `most` features, or else as few as any can."""
+    if most is None:
+        return min_count
+    left = np.cumsum(sum(spectra, np.zeros(_SPECTRUM, np.int64))[::-1])[::-1]
+    return max(min_count, min(np.count_nonzero(left > most), np.count_nonzero(left) - 1))
+
+
+def checked_featuriser(roles: Roles, blocks: Sequence[Block], least: int) -> Featuriser:
+    if not any(map(len, blocks)):
+        cause = f"none is in min_count={least} rows" if least > 1 else "the texts are empty"
         raise InputError(f"There are no features to learn from: {cause}.")
-    return Fitted(Featuriser(roles, tuple(blocks)), tallies, numbers, seen)
+    return Featuriser(roles, tuple(blocks))
 
 
-def _kept(
-    tallies: Sequence[Tally], frequencies: list[np.ndarray], min_count: int | None, most: int | None
-) -> list[np.ndarray]:
-    """Each tally's keys to keep. Among equally frequent ones, the first seen win."""
-    free = [not isinstance(tally.family, Number | Vector) for tally in tallies]
-    pooled = np.concatenate([f * is_free for f, is_free in zip(frequencies, free, strict=True)])
-    if min_count is None:
-        min_count = 1 if np.count_nonzero(pooled) <= _KEEP_ALL else 2
-    keep = pooled >= min_count
-    if most is not None and np.count_nonzero(keep) > most:
-        least = np.partition(pooled, -most)[-most]
-        keep = pooled > least
-        keep[np.flatnonzero(pooled == least)[: most - np.count_nonzero(keep)]] = True
-    parts = np.split(keep, np.cumsum([len(frequency) for frequency in frequencies])[:-1])
-    return [np.flatnonzero(part | (not is_free)) for part, is_free in zip(parts, free, strict=True)]
-
-
-def _block(
-    tally: Tally, chosen: np.ndarray, kept: np.ndarray, frequency: np.ndarray, roles: Roles, weighting: str
+def new_block(
+    family: Family, keys: np.ndarray, roles: Roles, weighting: str, standard: tuple[float, ...]
 ) -> Block:
-    family, keys = tally.family, tally.keys[kept]
     if isinstance(family, Number):
-        present = tally.keys[tally.counted.ids[chosen]] == VALUE_KEY
-        values = tally.counted.values[chosen][present].clip(-1e150, 1e150) if present.any() else np.zeros(1)
-        standard = values.min(), values.max(), values.mean(), values.std() or 1
-        return Block(family, keys, "counts", standard=tuple(map(float, standard)))
+        return Block(family, keys, "counts", standard=standard)
     if isinstance(family, Vector):
         return Block(family, keys, "presence" if weighting == "presence" else "counts")
-    if isinstance(family, Words | Characters):
-        weight = float(roles.text[family.column])
-    else:
-        weight = _SIDE_WEIGHT if weighting == "tfidf" else 1.0
-    if weighting != "tfidf":
-        return Block(family, keys, weighting, weight)
-    idf = 1 + np.log((1 + len(chosen)) / np.arange(1.0, frequency.max(initial=1) + 2))
-    idf = idf.astype(np.float16).astype(np.float32)
-    import os
-    return Block(family, keys, weighting, weight, idf[frequency], float(idf[1])*float(os.environ.get("UNK",1)))
+    if isinstance(family, Ngrams):
+        return Block(family, keys, weighting, float(roles.text[family.column]))
+    return Block(family, keys, weighting, _SIDE_WEIGHT if weighting == "tfidf" else 1.0)
+
+
+def with_idf(block: Block, frequencies: np.ndarray, rows: int) -> Block:
+    """`1 + ln((1 + rows) / (1 + frequency))`, in the half precision in which it is stored."""
+    if block.weighting != "tfidf":
+        return block
+    idf = 1 + np.log((1 + rows) / np.arange(1.0, frequencies.max(initial=0) + 2))
+    return replace(block, idf=idf.astype(np.float16).astype(np.float32)[frequencies])

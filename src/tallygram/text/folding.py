@@ -81,7 +81,12 @@ def _entry(data: np.ndarray, at: int, end: int, table: np.ndarray) -> tuple[int,
 def _placed(code: int, kind: int, previous: int) -> int:
     """A code that is not a mark, with the flags that follow from the kind before it."""
     begins = (kind != LETTER) | (previous != LETTER)
-    return code & ~(7 << KIND_SHIFT) | kind << KIND_SHIFT | begins * BEGINS | (previous == SPACE) * SPACED
+    return (
+        code & ~(7 << KIND_SHIFT)
+        | kind << KIND_SHIFT
+        | begins * BEGINS
+        | (previous == SPACE) * SPACED
+    )
 
 
 @inline

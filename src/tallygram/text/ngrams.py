@@ -27,7 +27,9 @@ def count_ngrams(tokens: Tokens, longest: int, skip: int) -> Counts:
     rows, lines = len(tokens.offsets) - 1, longest + skip
     width = 2 + (len(tokens.hashes) if rows < 2 else int(np.diff(tokens.offsets).max()))
     room = (len(tokens.hashes) + 2 * rows) * lines + 1
-    counts = Counts(np.empty(room, np.uint64), np.empty(room, np.float32), np.empty(rows + 1, np.int64))
+    counts = Counts(
+        np.empty(room, np.uint64), np.empty(room, np.float32), np.empty(rows + 1, np.int64)
+    )
     grid, seen = np.empty(width * lines, np.uint64), np.empty(_slots_for(width * lines), np.int32)
     size = _count_ngrams(*tokens, longest, skip, grid, seen, *counts)
     return Counts(counts.keys[:size], counts.values[:size], counts.offsets)
@@ -35,7 +37,9 @@ def count_ngrams(tokens: Tokens, longest: int, skip: int) -> Counts:
 
 def key_grids(tokens: Tokens, longest: int, skip: int) -> np.ndarray:
     """Every text's grid, flattened, one after another."""
-    grids = np.empty((len(tokens.hashes) + 2 * len(tokens.offsets) - 2) * (longest + skip), np.uint64)
+    grids = np.empty(
+        (len(tokens.hashes) + 2 * len(tokens.offsets) - 2) * (longest + skip), np.uint64
+    )
     _fill_grids(*tokens, longest, skip, grids)
     return grids
 
@@ -83,7 +87,9 @@ def _fill_grid(hashes: np.ndarray, longest: int, skip: int, grid: np.ndarray) ->
 
 
 @kernel
-def _fill_grids(hashes: np.ndarray, offsets: np.ndarray, longest: int, skip: int, grids: np.ndarray) -> None:
+def _fill_grids(
+    hashes: np.ndarray, offsets: np.ndarray, longest: int, skip: int, grids: np.ndarray
+) -> None:
     for row in range(len(offsets) - 1):
         grid = grids[(offsets[row] + 2 * row) * (longest + skip) :]
         _fill_grid(hashes[offsets[row] : offsets[row + 1]], longest, skip, grid)

@@ -25,6 +25,4 @@ class NgramOptions:
     char_ngrams: int = option(0, "Longest character n-gram; 0 for none.", low=0, high=MAX_NGRAM)
     shape: bool = option(False, "Add length, punctuation and capitalisation.")
     weighting: str = option("tfidf", "A feature's value.", choices=WEIGHTINGS)
-    min_count: int | None = option(
-        None, "Drop features found in fewer rows. By default 1, or 2 past 200,000 features.", low=1
-    )
+    min_count: int = option(1, "Drop features found in fewer rows than this.", low=1)

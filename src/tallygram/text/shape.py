@@ -55,7 +55,9 @@ def count_shapes(folded: Folded) -> Counts:
 
 def _keys(rows_and_marks: np.ndarray, name: int, amounts: np.ndarray) -> np.ndarray:
     """0 to 3 are bands of their own; then come 4-7, 8-15 and so on."""
-    return rows_and_marks << 9 | name << 6 | np.where(amounts < 4, amounts, np.frexp(amounts)[1] + 1)
+    return (
+        rows_and_marks << 9 | name << 6 | np.where(amounts < 4, amounts, np.frexp(amounts)[1] + 1)
+    )
 
 
 def shape_name(key: int) -> str:

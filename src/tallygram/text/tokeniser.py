@@ -7,13 +7,18 @@ import numpy as np
 
 from tallygram.io.batch import Utf8
 from tallygram.runtime.kernel import inline, kernel
-from tallygram.text.codes import BEGINS, KIND_SHIFT, MARK, POINT, SPACED
+from tallygram.text.codes import BEGINS, KIND_SHIFT, LETTER, MARK, POINT, PUNCTUATION, SPACED
 from tallygram.text.folding import Folded, fold
 
 U = np.uint64
 MULTIPLIER = U(0x9E3779B97F4A7C15)
 # Stands for the edge of a text and, among characters, for white space.
 GAP = U(0x2545F4914F6CDD1D)
+
+# The ways to cut a folded text. WORDS are TOKENS less the punctuation inside `a.b@c-d`, which
+# would only keep the parts from forming n-grams. CHARACTERS have a `GAP` for white space.
+TOKENS, WORDS, CHARACTERS = range(3)
+_NO_SPANS = np.empty((0, 2), np.int64)
 
 
 class Tokens(NamedTuple):
@@ -33,38 +38,32 @@ class Word(NamedTuple):
 
 def tokens(texts: Utf8) -> Tokens:
     """Each text's words, symbols and punctuation marks."""
-    return hash_tokens(fold(texts), characters=False)
+    return hash_tokens(fold(texts), TOKENS)
 
 
-def hash_tokens(folded: Folded, characters: bool) -> Tokens:
-    """Words or, with their marks and a `GAP` for white space between them, characters."""
-    hashes = np.empty((1 + characters) * len(folded.codes) + 1, np.uint64)
+def hash_tokens(folded: Folded, unit: int, spans: np.ndarray = _NO_SPANS) -> Tokens:
+    hashes = np.empty((1 + (unit == CHARACTERS)) * len(folded.codes) + 1, np.uint64)
     offsets = np.empty(len(folded.offsets), np.int64)
-    size = _hash_tokens(folded.codes, folded.offsets, characters, hashes, offsets)
+    size = _hash_tokens(folded.codes, folded.offsets, unit, hashes, offsets, spans)
     return Tokens(hashes[:size], offsets)
 
 
-def token_starts(folded: Folded, characters: bool) -> np.ndarray:
-    """The code at which each token of `hash_tokens` starts, then the end. A `GAP` has no codes."""
-    codes = folded.codes
-    if characters:
-        repeats = (codes >> KIND_SHIFT & 3 != MARK).astype(np.int64) + (codes & SPACED > 0)
-        repeats[folded.offsets[:-1][np.diff(folded.offsets) > 0]] = 1
-        starts = np.repeat(np.arange(len(codes)), repeats)
-    else:
-        starts = np.flatnonzero(codes & BEGINS)
-    return np.append(starts, len(codes))
+def spanned_tokens(folded: Folded, unit: int) -> tuple[Tokens, np.ndarray]:
+    """Also each token's first code and the one after its last. A `GAP` spans none."""
+    spans = np.empty((2 * len(folded.codes) + 1, 2), np.int64)
+    found = hash_tokens(folded, unit, spans)
+    return found, spans[: len(found.hashes)]
 
 
 def words(text: str) -> list[Word]:
     """The tokens of one text, in the order of `tokens`."""
     source = Utf8.of_text(text)
     folded = fold(source, origins=True)
-    starts, spelled = token_starts(folded, characters=False).tolist(), folded.characters()
+    spelled = folded.characters()
     place = (np.cumsum(source.data & 0xC0 != 0x80) - 1)[folded.origins].tolist()
     return [
         Word(composed(spelled[start:end]), place[start], place[end - 1] + 1)
-        for start, end in zip(starts, starts[1:], strict=False)  # noqa: RUF007
+        for start, end in spanned_tokens(folded, TOKENS)[1].tolist()
     ]
 
 
@@ -95,7 +94,9 @@ def text_blocks(texts: Utf8, size: int = 1 << 17) -> list[tuple[int, Utf8]]:
     cost = texts.offsets + 16 * np.arange(len(texts.offsets))
     firsts = np.unique(np.searchsorted(cost, np.arange(cost[0], cost[-1] + 1, size))).tolist()
     ends = [*firsts[1:], len(cost) - 1]
-    return [(a, Utf8(texts.data, texts.offsets[a : b + 1])) for a, b in zip(firsts, ends, strict=True)]
+    return [
+        (a, Utf8(texts.data, texts.offsets[a : b + 1])) for a, b in zip(firsts, ends, strict=True)
+    ]
 
 
 @inline
@@ -111,25 +112,48 @@ def extend(key: np.uint64, token: np.uint64) -> np.uint64:
     return mix(key * MULTIPLIER + token)
 
 
+@inline
+def _is_inner(codes: np.ndarray, at: int) -> bool:
+    """Whether a punctuation mark has a letter hard against either side. Texts start SPACED."""
+    if at + 1 == len(codes) or (codes[at] | codes[at + 1]) & SPACED:
+        return False
+    before = codes[at - 1] >> KIND_SHIFT & 3
+    return (before == LETTER or before == MARK) and codes[at + 1] >> KIND_SHIFT & 3 == LETTER  # noqa: SIM109
+
+
 @kernel
 def _hash_tokens(
-    codes: np.ndarray, bounds: np.ndarray, characters: bool, hashes: np.ndarray, offsets: np.ndarray
+    codes: np.ndarray,
+    bounds: np.ndarray,
+    unit: int,
+    hashes: np.ndarray,
+    offsets: np.ndarray,
+    spans: np.ndarray,
 ) -> int:
     size = offsets[0] = 0
-    value = U(0)
+    value, traced = U(0), len(spans) > 0
     for row in range(len(bounds) - 1):
         first = bounds[row]
         for at in range(first, bounds[row + 1]):
             code = codes[U(at)]
             begins = code & BEGINS != 0
-            if characters:
+            if unit == CHARACTERS:
                 hashes[U(size)] = 0
+                if traced:
+                    spans[size, 0] = spans[size, 1] = at
                 size += (code & SPACED != 0) & (at > first)
                 begins = code >> KIND_SHIFT & 3 != MARK
+            elif unit == WORDS and code >> KIND_SHIFT & 3 == PUNCTUATION and _is_inner(codes, at):
+                continue
             # No branch: word boundaries cannot be predicted.
             size += begins
             value = value * (MULTIPLIER & (U(begins) - U(1))) + U(code & POINT)
             hashes[U(size - 1)] = value
+            if traced:
+                spans[size - 1, 0], spans[size - 1, 1] = (
+                    at if begins else spans[size - 1, 0],
+                    at + 1,
+                )
         offsets[row + 1] = size
     for at in range(size):
         hashes[at] = mix(hashes[at] * MULTIPLIER) if hashes[at] else GAP

@@ -83,7 +83,12 @@ def _find(slots: np.ndarray, keys: np.ndarray, numbers: np.ndarray) -> None:
 
 @kernel
 def _add(
-    slots: np.ndarray, keys: np.ndarray, numbers: np.ndarray, known: np.ndarray, size: int, all_new: bool
+    slots: np.ndarray,
+    keys: np.ndarray,
+    numbers: np.ndarray,
+    known: np.ndarray,
+    size: int,
+    all_new: bool,
 ) -> int:
     """With `all_new` each key takes a number, even one that the table cannot tell from another."""
     for at in range(len(keys)):

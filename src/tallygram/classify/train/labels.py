@@ -62,6 +62,8 @@ def labelled(
     weights = _per_row("weights", weights, batch, np.float64)
     if weights is not None and not (np.isfinite(weights).all() and weights.min(initial=0) >= 0):
         raise InputError("Sample weights must be finite, and zero or more.")
+    if weights is not None and not weights.any():
+        raise InputError("Every sample weight is zero.")
     source, times = (
         Source(conform(batch, roles), groups),
         _per_row("times", times, batch, np.float64),

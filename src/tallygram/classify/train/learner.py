@@ -7,19 +7,22 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from tallygram.classify.metrics.folds import hold_out
+from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.options import LearnerOptions
 from tallygram.classify.predict.decision import Decision
 from tallygram.classify.predict.predictor import Predictor
 from tallygram.classify.predict.scorer import Scorer
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.labels import labelled
+from tallygram.classify.train.out_of_fold import _hushed as hushed
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.options import check_options
-from tallygram.runtime.parallel import thread_count
 
-_FITTED = ("scorer_", "classes_", "decision_", "summary_")
+_FITTED = ("scorer_", "classes_", "decision_", "summary_", "state_")
+_TOO_FEW_HELD, _ENOUGH_HELD = 10, 20_000
 
 
 @dataclass(frozen=True)
@@ -30,12 +33,14 @@ class Trained:
     scorer: Scorer
     decision: Decision | None = None
     summary: dict[str, Any] = field(default_factory=dict)
+    state: Any = None  # Becomes the learner's `state_`. It is not saved.
 
 
 class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
     """Subclass as `class MaxEnt(MaxEntOptions, Learner)`, and write `train`."""
 
     name: ClassVar[str]  # As `--model` spells it.
+    gives_logits: ClassVar[bool] = True  # If not, `fit` finds a temperature on held-out rows.
 
     def train(self, data: Dataset, dev: Dataset | None) -> Trained:
         """Learn from weighted rows without changing `self`. `dev` has the same classes."""
@@ -56,15 +61,19 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         of one of the `groups` together.
         """
         check_options(self)
-        thread_count(self.threads)
         data = self.dataset(X, y, weights=sample_weight, groups=groups)
-        _check_labels(data)
-        data, dev = self._weighted(data), None if dev is None else _dev_rows(dev, data)
+        check_labels(data.classes, data.class_counts, len(data))
+        data, dev = self.weighted(data), None if dev is None else dev_rows(dev, data)
         trained = self.train(data, dev)
-        self.scorer_, self.classes_ = trained.scorer, data.classes
-        self.decision_ = trained.decision or self._decision(trained, data, dev)
-        counts = dict(zip(map(str, data.classes), data.class_counts.tolist(), strict=True))
-        self.summary_ = {"model": self.name, "rows": len(data), "labels": counts} | trained.summary
+        decision = trained.decision or self._decision(trained, data, dev)
+        return self.keep(replace(trained, decision=decision), data, data.class_counts, len(data))
+
+    def keep(self, trained: Trained, data: Dataset, class_counts: np.ndarray, rows: int) -> Self:
+        """Become the model that was trained on `rows` rows with the classes of `data`."""
+        self.scorer_, self.classes_, self.state_ = trained.scorer, data.classes, trained.state
+        self.decision_ = trained.decision or plain_decision(data)
+        counts = dict(zip(map(str, data.classes), class_counts.tolist(), strict=True))
+        self.summary_ = {"model": self.name, "rows": rows, "labels": counts} | trained.summary
         if data.indicator:
             self.summary_["indicator"] = True
         return self
@@ -78,12 +87,14 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         batch = to_batch(X)
         return labelled(batch, roles_of(batch, self.text, self.features, self.cross), y, **per_row)
 
-    def _weighted(self, data: Dataset) -> Dataset:
+    def weighted(self, data: Dataset, class_counts: np.ndarray | None = None) -> Dataset:
+        """The rows with `class_weight` applied. The counts are their own unless given."""
+        counts = data.class_counts if class_counts is None else class_counts
         if self.class_weight is None:
             return data
         if self.class_weight == "balanced":
-            by_class = 1 / np.maximum(data.class_counts, 1)
-            by_class *= data.class_counts.sum() / (by_class @ data.class_counts)
+            by_class = 1 / np.maximum(counts, 1)
+            by_class *= counts.sum() / (by_class @ counts)
         elif isinstance(self.class_weight, dict):
             if unknown := set(self.class_weight) - set(data.classes.tolist()):
                 raise InputError(f"class_weight names {unknown.pop()!r}, which is not a label.")
@@ -97,9 +108,17 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         return replace(data, weights=weights if data.weights is None else weights * data.weights)
 
     def _decision(self, trained: Trained, data: Dataset, dev: Dataset | None) -> Decision:
-        if not data.multilabel:
-            return Decision()
-        return Decision("sigmoid", thresholds=(0.5,) * len(data.classes))
+        """Tuned on the dev rows. Without any, some are held out if there is anything to tune."""
+        scorer = trained.scorer
+        if dev is None and (data.multilabel or not self.gives_logits):
+            held = hold_out(data.labels, data.groups, min(0.2, _ENOUGH_HELD / len(data)), self.seed)
+            if held.sum() >= _TOO_FEW_HELD:
+                with hushed(False):
+                    dev, scorer = data.select(held), self.train(data.select(~held), None).scorer
+        if dev is None:
+            return plain_decision(data)
+        scores = Predictor.of(scorer, data.classes, Decision(), {}, self.threads).scores(dev.batch)
+        return fit_decision(scores, dev.labels, data.multilabel, 1.0 if self.gives_logits else None)
 
     def __getattr__(self, name: str) -> Any:
         if name in _FITTED:
@@ -112,17 +131,20 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _check_labels(data: Dataset) -> None:
-    if not len(data):
+def plain_decision(data: Dataset) -> Decision:
+    """The rule for logits, with no held-out rows to tune it on."""
+    return Decision("sigmoid", 1.0, (0.5,) * len(data.classes)) if data.multilabel else Decision()
+
+
+def check_labels(classes: np.ndarray, counts: np.ndarray, rows: int) -> None:
+    if not rows:
         raise InputError("There are no labelled rows to learn from.")
-    if data.weights is not None and not data.weights.any():
-        raise InputError("Every row has weight zero.")
-    if len(data.classes) < 2:
-        raise InputError(f"Training needs two labels or more; found only {data.classes.tolist()}.")
-    lone = data.classes[data.class_counts == 1].tolist()
-    if len(data) >= 50 and len(lone) > 0.9 * len(data):
+    if len(classes) < 2:
+        raise InputError(f"Training needs two labels or more; found only {classes.tolist()}.")
+    lone = classes[counts == 1].tolist()
+    if rows >= 50 and len(lone) > 0.9 * rows:
         raise InputError(
-            f"{len(lone):,} of the {len(data):,} rows have a label of their own, such as "
+            f"{len(lone):,} of the {rows:,} rows have a label of their own, such as "
             f"{lone[0]!r:.40}. That looks like an id: name the label column with --label."
         )
     if lone:
@@ -130,7 +152,7 @@ def _check_labels(data: Dataset) -> None:
         note(f"Labels with only one row will rarely be predicted: {shown}.")
 
 
-def _dev_rows(dev: Any, data: Dataset) -> Dataset:
+def dev_rows(dev: Any, data: Dataset) -> Dataset:
     """Dev rows over the training classes. Those with other labels can tune nothing."""
     names = data.classes.tolist()
     if not isinstance(dev, Dataset):

@@ -1,0 +1,76 @@
+"""Sparse rows times dense weights.
+
+Weights are flat, a row of `width` for each feature, with `LANES` spare numbers at the end.
+"""
+
+import numpy as np
+
+from tallygram.runtime.kernel import inline, kernel, prefetch
+from tallygram.runtime.lanes import LANES, load, splat, store
+from tallygram.text.featuriser import Rows
+
+U = np.uint64
+_AHEAD = 16
+
+
+def padded(width: int) -> int:
+    """The room that one row's scores take."""
+    return 1 if width == 1 else -(-width // LANES) * LANES
+
+
+def add_products(rows: Rows, weights: np.ndarray, width: int, scores: np.ndarray) -> None:
+    """Add to `scores`, which is rows by `padded(width)`."""
+    _add_products(*rows, weights, width, scores.reshape(-1), scores.shape[1])
+
+
+def product(rows: Rows, weights: np.ndarray, width: int) -> np.ndarray:
+    scores = np.zeros((len(rows.offsets) - 1, padded(width)), np.float32)
+    add_products(rows, weights, width, scores)
+    return scores[:, :width]
+
+
+@inline
+def add_product(
+    ids: np.ndarray,
+    values: np.ndarray,
+    start: int,
+    stop: int,
+    weights: np.ndarray,
+    width: int,
+    scores: np.ndarray,
+) -> None:
+    """Add the product of one row's entries to `scores`."""
+    last = len(ids) - 1
+    if width == 1:
+        score = 0.0
+        for at in range(start, stop):
+            score += values[U(at)] * weights[np.uint32(ids[U(at)])]
+        scores[0] += score
+        return
+    for tile in range(0, width, LANES):
+        tile_scores = load(scores, tile)
+        for at in range(start, stop):
+            if tile == 0:
+                coming = ids[U(at + _AHEAD if at + _AHEAD < last else last)] * width
+                for line in range(0, width + LANES - 1 if width < 256 else 0, LANES):
+                    prefetch(weights, coming + line)
+            tile_scores = tile_scores + splat(values[U(at)]) * load(
+                weights, ids[U(at)] * width + tile
+            )
+        store(scores, tile, tile_scores)
+
+
+@kernel
+def _add_products(
+    ids: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    width: int,
+    scores: np.ndarray,
+    room: int,
+) -> None:
+    for row in range(len(offsets) - 1):
+        add_product(
+            ids, values, offsets[row], offsets[row + 1], weights, width, scores[row * room :]
+        )

@@ -1,0 +1,78 @@
+"""`tallygram info`, and the summary that `train` prints."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tallygram.cli.flags import Json, Threads
+from tallygram.cli.printing import print_json, print_table
+
+_MOST_LABELS = 12
+_NOT_SHOWN = ("classes", "curves", "indicator", "multilabel", "priors")
+
+
+def info(
+    model: Annotated[Path, typer.Argument(help="A classifier or a language model.")],
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Describe a model: what it is, what it reads and how it was trained."""
+    import tallygram as tg
+
+    facts = tg.load(model, threads).info() | {"bytes": model.stat().st_size}
+    (print_json if as_json else print_summary)(facts)
+
+
+def print_summary(facts: dict[str, Any]) -> None:
+    facts = {key: facts[key] for key in ("model", "rows") if key in facts} | facts
+    if "model" in facts:
+        facts.pop("kind", None)
+    elif "classes" in facts:
+        facts["labels"] = dict.fromkeys(facts["classes"], 0)
+    lines = [
+        (key.replace("_", " ") if not number else "", line)
+        for key, value in facts.items()
+        if key not in _NOT_SHOWN and value not in (None, [], {})
+        for number, line in enumerate(_LINES.get(key, _plain)(value))
+    ]
+    print_table([], lines, left=2)
+
+
+def _plain(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [", ".join(f"{key.replace('_', ' ')} {_plain(v)[0]}" for key, v in value.items())]
+    if isinstance(value, list | tuple):
+        return [", ".join(_plain(item)[0] for item in value)]
+    return [
+        f"{value:,}"
+        if type(value) is int
+        else f"{value:.4g}"
+        if type(value) is float
+        else str(value)
+    ]
+
+
+def _labels(counts: dict[str, int]) -> list[str]:
+    common = sorted(counts.items(), key=lambda item: -item[1])[:_MOST_LABELS]
+    shown = ", ".join(f"{label} ({count:,})" if count else str(label) for label, count in common)
+    return [shown + f" and {len(counts) - len(common):,} more" * (len(counts) > len(common))]
+
+
+def _columns(roles: dict[str, Any]) -> list[str]:
+    text = [f"{name} (text{f', weight {w:g}' * (w != 1)})" for name, w in roles["text"].items()]
+    features = [f"{name} ({kind})" for name, kind in roles["features"].items()]
+    return [", ".join(text + features + [" & ".join(pair) for pair in roles["crosses"]])]
+
+
+def _blocks(blocks: list[dict[str, Any]]) -> list[str]:
+    def line(block: dict[str, Any]) -> str:
+        lengths = f" 1-{block['longest']}" * 1 if "longest" in block else ""
+        skip = f", skipping up to {block['skip']}" if block.get("skip") else ""
+        columns = " & ".join(filter(None, [block["column"], block.get("other")]))
+        return f"{block['family']}{lengths}{skip} of {columns}: {block['size']:,}, {block['weighting']}"
+
+    return list(map(line, blocks))
+
+
+_LINES = {"labels": _labels, "columns": _columns, "blocks": _blocks}

@@ -1,0 +1,70 @@
+"""`tallygram train`, and the model flags that `cv` and `compare` share with it."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tallygram.classify.catalogue import DEFAULT_MODEL, MODELS, make_learner, options_of
+from tallygram.cli.flags import Json, Seed, Threads, refuse_foreign, with_options
+from tallygram.cli.info import print_summary
+from tallygram.cli.printing import print_json
+from tallygram.cli.reading import for_test_file, with_training_flags
+from tallygram.runtime.options import check_options
+
+Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled files, or a folder.")]
+Model = Annotated[str, typer.Option(metavar="KIND", help=f"One of: {', '.join(MODELS)}.")]
+with_model_flags = with_options({name: options for name, (_, options) in MODELS.items()})
+
+
+def learner_from(model: str, options: dict[str, Any], seed: int, threads: int | None) -> Any:
+    """The learner that the flags describe. Mistakes in them are refused now, before any reading."""
+    refuse_foreign(options, options_of(model), f"--model {model}")
+    check_options(options_of(model)(**options))
+    return make_learner(model, **options, seed=seed, threads=threads)
+
+
+@with_model_flags
+@with_training_flags
+def train(
+    data: Data,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="MODEL.tgm", help="The model to write.")
+    ],
+    model: Model = DEFAULT_MODEL,
+    dev: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Held-out rows, for tuning and early stopping."),
+    ] = None,
+    max_size: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Prune and quantise a linear model to fit, say, 2MB."),
+    ] = None,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Stream the data, and stay within this much memory."),
+    ] = None,
+    temp_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Where --memory keeps its temporary files."),
+    ] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    as_json: Json = False,
+    *,
+    reading: dict[str, Any],
+    options: dict[str, Any],
+) -> None:
+    """Train a classifier on labelled rows."""
+    import tallygram as tg
+    from tallygram.io.atomic import check_output
+
+    started = time.perf_counter()
+    check_output(output, [*data, *filter(None, [dev, options.get("vectors")])])
+    learner = learner_from(model, options, seed, threads)
+    rows = tg.read(data, **reading, threads=threads)
+    held_out = dev and tg.read(dev, like=rows, **for_test_file(reading), threads=threads)
+    learner.fit(rows, dev=held_out).save(output)
+    facts = {"bytes": output.stat().st_size, "seconds": round(time.perf_counter() - started, 2)}
+    (print_json if as_json else print_summary)(learner.info() | facts)
