@@ -9,13 +9,19 @@ from typing import Annotated, NoReturn
 import typer
 
 from tallygram import __version__
-from tallygram.cli import info, train
+from tallygram.cli import audit, compare, cv, evaluate, explain, info, serve, train
 from tallygram.runtime.errors import InputError, MissingExtraError
 from tallygram.runtime.notes import logger, printable
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(cv.cv)
+app.command()(compare.compare)
+app.command()(explain.explain)
+app.command()(audit.audit)
 app.command()(info.info)
+app.command()(serve.serve)
 
 
 def _show_version(wanted: bool) -> None:

@@ -15,7 +15,7 @@ from tallygram.classify.predict.predictor import Predictor
 from tallygram.classify.predict.scorer import Scorer
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.labels import labelled
-from tallygram.classify.train.out_of_fold import _hushed as hushed
+from tallygram.classify.train.out_of_fold import hushed
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note

@@ -1,0 +1,151 @@
+"""Several models on the same rows: which is best, whether that is luck, and what each costs."""
+
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+
+from tallygram.classify.analyse.cross_validate import checked_split, evaluate_folds, training_rows
+from tallygram.classify.analyse.evaluate import aligned_rows, evaluate
+from tallygram.classify.analyse.evaluation import Evaluation
+from tallygram.classify.analyse.options import QUICK_FOLDS
+from tallygram.classify.catalogue import make_learner
+from tallygram.classify.metrics.measures import paired_p_value
+from tallygram.classify.predict.predictor import Predictor
+from tallygram.classify.train.dataset import Dataset, Source
+from tallygram.classify.train.learner import Learner
+from tallygram.classify.train.reading import Paths, read
+from tallygram.io.frames import to_batch
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform
+
+_TIMED_ROWS = 20_000
+_TIMED_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One model's line in a comparison."""
+
+    name: str
+    accuracy: float
+    accuracy_interval: tuple[float, float]
+    macro_f1: float
+    p_value: float | None  # Of McNemar's test against the best, which has none.
+    train_seconds: float | None  # For all the rows. Models that came fitted have none.
+    rows_per_second: float
+    size_bytes: int
+    evaluation: Evaluation = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "evaluation"}
+
+
+def compare(
+    models: Iterable[str | Predictor] | Mapping[str, Predictor],
+    X: Any = None,
+    y: Any = None,
+    *,
+    files: Paths | None = None,
+    folds: int = QUICK_FOLDS,
+    groups: Any = None,
+    dev: Any = None,
+    **reading: Any,
+) -> list[Standing]:
+    """Rank models by accuracy, the best first.
+
+    Unfitted learners, or names such as `"maxent"`, are cross-validated on the same folds. Fitted
+    models are evaluated as they are. In place of `X` and `y`, give `files` and any options of
+    `read`: each fitted model then reads them by its own columns.
+    """
+    named = _named(models)
+    fitted = [hasattr(model, "scorer_") for model in named.values()]
+    if any(fitted) and not all(fitted):
+        raise InputError(
+            "Compare either saved models on a test file, or kinds of model on folds; not both."
+        )
+    if (X is None) == (files is None) or (reading and files is None):
+        raise InputError("Give either rows and labels, or `files` and the options of `read`.")
+    if not isinstance(X, Dataset | None):  # An iterator could be read only once.
+        X, y = to_batch(X), list(y) if hasattr(y, "__next__") else y
+    if all(fitted):
+        found = [
+            _test(name, model, X if files is None else read(files, like=model, **reading), y)
+            for name, model in named.items()
+        ]
+    else:
+        X = X if files is None else read(files, **reading)
+        rows = {name: training_rows(learner, X, y, groups) for name, learner in named.items()}
+        first = next(iter(named))
+        numbers = checked_split(rows[first], folds, named[first].seed)
+        found = [_train(name, named[name], data, numbers, dev) for name, data in rows.items()]
+    best, *others = sorted(found, key=lambda standing: -standing.accuracy)
+    if any(other.evaluation.rows != best.evaluation.rows for other in others):
+        raise InputError(
+            "The models read different rows of the file. Name the labels with --label."
+        )
+    right = best.evaluation.correct
+    return [
+        best,
+        *(replace(s, p_value=paired_p_value(right, s.evaluation.correct)) for s in others),
+    ]
+
+
+def _named(models: Iterable[str | Predictor] | Mapping[str, Predictor]) -> dict[str, Any]:
+    if isinstance(models, Mapping):
+        named = dict(models)
+    else:
+        named = {}
+        for given in [models] if isinstance(models, str | Predictor) else models:
+            model = make_learner(given) if isinstance(given, str) else given
+            name = getattr(model, "name", "model")
+            named[f"{name} {len(named) + 1}" if name in named else name] = model
+    if len(named) < 2:
+        raise InputError("A comparison needs two models or more.")
+    for name, model in named.items():
+        if not isinstance(model, Predictor):
+            raise InputError(f"{name} is not a Tallygram classifier: {type(model).__name__}.")
+    return named
+
+
+def _test(name: str, model: Predictor, X: Any, y: Any) -> Standing:
+    inform(f"Testing {name}.")
+    data = aligned_rows(model.classes_, model.scorer_.roles, X, y)
+    return _standing(name, evaluate(model, data), None, model, data)
+
+
+def _train(name: str, learner: Learner, data: Dataset, folds: Any, dev: Any) -> Standing:
+    inform(f"Cross-validating {name}.")
+    result = evaluate_folds(learner, data, folds, dev)
+    # Timed after the folds, which compiled the kernels, and without the tokens that they shared.
+    fresh = replace(data, source=Source(data.source.batch, data.source.groups))
+    start = time.perf_counter()
+    model = clone(learner).fit(fresh, dev=dev)
+    return _standing(name, result, time.perf_counter() - start, model, data)
+
+
+def _standing(
+    name: str, result: Evaluation, seconds: float | None, model: Predictor, data: Dataset
+) -> Standing:
+    figures = result.accuracy, result.accuracy_interval, result.macro_f1
+    return Standing(name, *figures, None, seconds, _speed(model, data), _size(model), result)
+
+
+def _size(model: Predictor) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.tgm"))
+        return path.stat().st_size
+
+
+def _speed(model: Predictor, data: Dataset) -> float:
+    """Rows a second, in the best of a few runs."""
+    rows, times = data.batch.slice(0, _TIMED_ROWS), list[float]()
+    while len(times) < 5 and sum(times) < _TIMED_SECONDS:
+        start = time.perf_counter()
+        model.decide(rows, top_k=1)
+        times.append(time.perf_counter() - start)
+    return len(rows) / min(times)

@@ -1,0 +1,126 @@
+"""`tallygram evaluate`, and how an evaluation is printed."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import tallygram as tg
+from tallygram.classify.analyse.options import MISTAKES
+from tallygram.cli.flags import Json, Threads
+from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.reading import with_test_flags
+from tallygram.cli.train import Data
+from tallygram.io.atomic import check_output
+from tallygram.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from tallygram.classify.analyse.evaluation import Evaluation
+
+ClassifierPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved classifier.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
+]
+Mistakes = Annotated[
+    int, typer.Option(min=0, metavar="N", help="Mistakes that the report quotes; 0 for none.")
+]
+
+_MATRIX_CLASSES = 12  # More would not fit a terminal.
+_CONFUSIONS = 10
+
+
+@with_test_flags
+def evaluate(
+    model: ClassifierPath,
+    data: Data,
+    reading: dict[str, Any],
+    report: Report = None,
+    mistakes: Mistakes = MISTAKES,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Measure a classifier on labelled rows."""
+    if report is not None:
+        check_output(report, [model, *data])
+    classifier = load_classifier(model, threads)
+    rows = tg.read(data, like=classifier, threads=threads, **reading)
+    print_evaluation(tg.evaluate(classifier, rows, report=report, mistakes=mistakes), json)
+
+
+def load_classifier(path: Path, threads: int | None) -> "tg.Predictor":
+    model = tg.load(path, threads)
+    if not isinstance(model, tg.Predictor):
+        raise InputError(f"{path} is a language model. Its commands are under `tallygram lm`.")
+    return model
+
+
+def interval_text(interval: tuple[float, float]) -> str:
+    return "{:.1%} to {:.1%}".format(*interval)
+
+
+def print_evaluation(result: "Evaluation", json: bool) -> None:
+    if json:
+        print_json(result.to_json())
+        return
+    print_table(
+        ["Label", "Rows", "Precision", "Recall", "F1"],
+        (
+            [
+                label,
+                f"{row['support']:,}",
+                *(f"{row[m]:.1%}" for m in ("precision", "recall", "f1")),
+            ]
+            for label, row in result.per_class.items()
+        ),
+    )
+    # The headline figures come last, where a long table has not pushed them off the screen.
+    for section in (_print_confusion, _print_automation, _print_summary):
+        print()
+        section(result)
+
+
+def _print_confusion(result: "Evaluation") -> None:
+    shown = result.counts.present.nonzero()[0]
+    if len(shown) > _MATRIX_CLASSES or result.multilabel:
+        pairs = [(true, given, f"{n:,}") for true, given, n in result.confusions(_CONFUSIONS)]
+        print_table(["Commonest confusions", "Predicted as", "Rows"], pairs, left=2)
+        return
+    names = columns = [str(result.classes[at]) for at in shown]
+    if sum(map(len, names)) > 60:
+        columns = [str(number) for number in range(1, len(names) + 1)]
+        names = [f"{number:>2} {name}" for number, name in zip(columns, names, strict=True)]
+    counts = result.confusion[shown][:, shown].toarray().tolist()
+    rows = ([name, *(n or "." for n in row)] for name, row in zip(names, counts, strict=True))
+    print_table(["True \\ predicted", *columns], rows)
+
+
+def _print_automation(result: "Evaluation") -> None:
+    from tallygram.classify.analyse.evaluation import TARGET_PRECISIONS, threshold_text
+
+    rows = []
+    for target in TARGET_PRECISIONS:
+        point = result.automation(target)
+        cells = ["not reached", "-", "-"]
+        if (threshold := point["threshold"]) is not None:
+            cells = [
+                f"{point['coverage']:.1%}",
+                threshold_text(threshold),
+                f"{point['precision']:.1%}",
+            ]
+        rows.append([f"{target:.0%}", *cells])
+    print_table(["Precision wanted", "Rows automated", "Threshold", "Precision here"], rows)
+
+
+def _print_summary(result: "Evaluation") -> None:
+    spread = f"95% interval: {interval_text(result.accuracy_interval)}"
+    if len(by_fold := result.fold_accuracies) > 1:
+        spread += f"; {len(by_fold)} folds: {interval_text((min(by_fold), max(by_fold)))}"
+    rows = [
+        ["Exact match" if result.multilabel else "Accuracy", f"{result.accuracy:.1%}", spread],
+        ["Precision at 1", f"{result.precision_at_1:.1%}", ""] if result.multilabel else [],
+        ["Micro-F1", f"{result.micro_f1:.1%}", ""] if result.multilabel else [],
+        ["Macro-F1", f"{result.macro_f1:.1%}", ""],
+        ["Log loss", f"{result.log_loss:.3f}", ""],
+        ["Calibration error", f"{result.ece:.3f}", ""],
+    ]
+    print_table(["Rows", f"{result.rows:,}", ""], rows, left=3)

@@ -1,0 +1,104 @@
+"""What each endpoint says about a list of texts or rows."""
+
+from typing import Any
+
+from tallygram.classify.analyse.highlight import highlight, texts_of
+from tallygram.classify.predict.predictor import Predictor
+from tallygram.io.batch import Utf8
+from tallygram.lm.model import NgramModel
+from tallygram.runtime.errors import InputError
+from tallygram.serve.schema import MAX_TOP_K, ClassifyQuery, ExplainQuery, ModelInfo, ScoreQuery
+
+# An answer with an entry per word is some fifty times the size of its text.
+MAX_DETAILED_CHARACTERS = 200_000
+
+Answers = list[dict[str, Any]]
+
+
+class TooLargeError(InputError):
+    """A request is past a limit."""
+
+
+def describe(name: str, model: Predictor | NgramModel) -> ModelInfo:
+    """Only what a client needs: nothing here comes from the training text."""
+    if isinstance(model, NgramModel):
+        about: ModelInfo = {"name": name, "kind": "language model", "endpoints": ["score"]}
+        return about | {"order": model.order, "ngrams": model.counts}
+    roles = model.scorer_.roles
+    return {
+        "name": name,
+        "kind": model.scorer_.kind,
+        "endpoints": ["classify", "explain"],
+        "classes": model.classes_.tolist(),
+        "multilabel": model.decision_.multilabel,
+        "columns": {**dict.fromkeys(roles.text, "text"), **roles.features},
+    }
+
+
+def classify(model: Predictor, items: list[Any], query: ClassifyQuery) -> Answers:
+    multilabel, top_k = model.decision_.multilabel, query.top_k
+    ranks = MAX_TOP_K if multilabel else top_k
+    decided = model.decide(_table(model, items), ranks, query.threshold, query.precision)
+    names = model.classes_[decided.indices].tolist()
+    answers = []
+    for labels, probabilities, accepted in zip(
+        names, decided.probabilities.tolist(), decided.accepted.tolist(), strict=True
+    ):
+        answer = {
+            "label": labels[0],
+            "probability": probabilities[0],
+            "needs_review": not accepted[0],
+        }
+        if multilabel:
+            answer["labels"] = labels[: sum(accepted)]
+        if top_k:
+            ranked = zip(labels[:top_k], probabilities, strict=False)
+            answer["top"] = [{"label": label, "probability": p} for label, p in ranked]
+        answers.append(answer)
+    return answers
+
+
+def explain(model: Predictor, items: list[Any], query: ExplainQuery) -> Answers:
+    _check_detail(items)
+    answers = []
+    for item in items:
+        found = model.explain(_table(model, [item]), query.label)
+        marked = highlight(found, texts_of(model, item))
+        highlights = {name: [p._asdict() for p in pieces] for name, pieces in marked.items()}
+        shares = [share._asdict() for share in found.shares]
+        answers.append(vars(found) | {"shares": shares, "highlights": highlights})
+    return answers
+
+
+def score(model: NgramModel, items: list[str], query: ScoreQuery) -> Answers:
+    texts = Utf8.of_texts(items)
+    scores = model.measure(texts)
+    names = ("log_prob", "perplexity", "tokens", "oov")
+    columns = [getattr(scores, name).tolist() for name in names]
+    answers = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    if query.per_token:
+        _check_detail(items)
+        for answer, tokens in zip(answers, model.measure_tokens(texts), strict=True):
+            answer["per_token"] = [token._asdict() for token in tokens]
+    return answers
+
+
+def _table(model: Predictor, items: list[Any]) -> Any:
+    roles = model.scorer_.roles
+    if isinstance(items[0], str):
+        if not roles.only_text:
+            raise InputError(f"This model reads the columns {roles.names}: send `row` or `rows`.")
+        return items
+    for row in items:
+        if missing := [name for name in roles.names if name not in row]:
+            raise InputError(f"A row lacks the column {missing[0]!r}. Send null for an empty cell.")
+        if wrong := [name for name in roles.text if not isinstance(row[name], str | None)]:
+            raise InputError(f"The column {wrong[0]!r} must hold text.")
+    return {name: [row[name] for row in items] for name in roles.names}
+
+
+def _check_detail(items: list[Any]) -> None:
+    if sum(len(str(item)) for item in items) > MAX_DETAILED_CHARACTERS:
+        raise TooLargeError(
+            f"Word-by-word answers take at most {MAX_DETAILED_CHARACTERS:,} characters a request."
+        )

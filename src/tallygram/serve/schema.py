@@ -1,0 +1,133 @@
+"""The JSON of requests and answers. FastAPI builds the OpenAPI schema from it."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
+
+MAX_TOP_K = 100
+
+Label = str | int | float | bool
+Row = dict[str, str | bool | int | float | list[str] | None]
+
+
+class Query(BaseModel):
+    """Give exactly one of `text`, `texts`, `row` and `rows`."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    model: str | None = Field(
+        default=None, description="Needed if several served models could answer."
+    )
+    text: str | None = None
+    texts: Annotated[list[str], Field(fail_fast=True)] | None = None
+
+
+class RowQuery(Query):
+    row: Row | None = Field(
+        default=None, description="Cells by column, for a model of several columns."
+    )
+    rows: Annotated[list[Row], Field(fail_fast=True)] | None = None
+
+
+class ClassifyQuery(RowQuery):
+    top_k: int | None = Field(
+        default=None, ge=1, le=MAX_TOP_K, description="Also list this many labels."
+    )
+    threshold: float | None = Field(
+        default=None, ge=0, le=1, description="Less than this needs review."
+    )
+    precision: float | None = Field(
+        default=None, gt=0, le=1, description="Sets the threshold to reach it."
+    )
+
+
+class ExplainQuery(RowQuery):
+    label: Any = Field(default=None, description="The label to explain; by default the likeliest.")
+
+
+class ScoreQuery(Query):
+    """Give exactly one of `text` and `texts`."""
+
+    per_token: bool = False
+
+
+class Ranked(TypedDict):
+    label: Label
+    probability: float
+
+
+class Classified(Ranked):
+    """The likeliest label. `labels` holds all that a multi-label model gives."""
+
+    needs_review: bool
+    labels: NotRequired[list[Label]]
+    top: NotRequired[list[Ranked]]
+
+
+class Piece(TypedDict):
+    text: str
+    share: float
+    strength: float
+
+
+class Share(TypedDict):
+    name: str
+    share: float
+    column: str
+    start: int | None
+    end: int | None
+
+
+class Explained(Ranked):
+    """`start` and `end` count code points. A column's `highlights`, joined, are its text."""
+
+    score: float
+    bias: float
+    shares: list[Share]
+    highlights: dict[str, list[Piece]]
+
+
+class Token(TypedDict):
+    token: str
+    log_prob: float | None
+    order: int
+    backoffs: list[float | None]
+    oov: bool
+
+
+class Scored(TypedDict):
+    """Probabilities are log10. Null stands for a probability of zero, or infinite perplexity."""
+
+    log_prob: float | None
+    perplexity: float | None
+    tokens: int
+    oov: int
+    per_token: NotRequired[list[Token]]
+
+
+class ClassifiedBatch(TypedDict):
+    results: list[Classified]
+
+
+class ExplainedBatch(TypedDict):
+    results: list[Explained]
+
+
+class ScoredBatch(TypedDict):
+    results: list[Scored]
+
+
+class ModelInfo(TypedDict):
+    name: str
+    kind: str
+    endpoints: list[str]
+    classes: NotRequired[list[Label]]
+    multilabel: NotRequired[bool]
+    columns: NotRequired[dict[str, str]]
+    order: NotRequired[int]
+    ngrams: NotRequired[list[int]]
+
+
+class Problem(TypedDict):
+    detail: str

@@ -1,0 +1,102 @@
+"""The real command, on a free port of the loopback address."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+import tallygram as tg
+from tests.browser import chromium
+from tests.classify.tickets import read_tickets
+
+MARKUP = "<img src=x onerror=window.hacked=1>"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, (texts, labels) = tmp_path_factory.mktemp("served"), read_tickets()
+    labels = [MARKUP if label == "account" else label for label in labels]
+    tg.MaxEnt().fit(texts, labels).save(folder / "queues.tgm")
+    tg.LanguageModel(order=2).fit(texts).save(folder / "words.tgm")
+    return folder / "queues.tgm", folder / "words.tgm"
+
+
+@contextmanager
+def running(*arguments):
+    command = [sys.executable, "-m", "tallygram", "serve", *map(str, arguments), "--port", "0"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as p:
+        try:
+            started = next(line for line in p.stdout if line.startswith("Serving"))
+            yield p, int(re.search(r"http://127\.0\.0\.1:(\d+)/", started)[1])
+        finally:
+            p.kill()
+
+
+@pytest.fixture(scope="module")
+def url(files):
+    with running(*files, "--allow-host", "models.test") as (_, port):
+        yield f"http://127.0.0.1:{port}/"
+
+
+@pytest.mark.parametrize(
+    "host, status", [("localhost:1", 200), ("[::1]:1", 200), ("Models.test", 200), ("x.test", 400)]
+)
+def test_only_known_host_names_are_answered(url, host, status):
+    assert httpx.get(url + "models", headers={"Host": host}, trust_env=False).status_code == status
+
+
+def test_mistakes_at_start_get_a_message(cli, files, url):
+    taken = httpx.URL(url).port
+    assert "--port" in cli("serve", files[0], "--port", taken, status=2).err
+    assert "Two models" in cli("serve", files[0], files[0], status=2).err
+    assert "not a size" in cli("serve", files[0], "--port", 0, "--max-body", "big", status=2).err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+def test_shutdown_finishes_an_open_request_and_nothing_is_logged(files):
+    body = b'{"text": "my secret parcel"}'
+    head = "POST /classify?secret HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+    with running(files[0]) as (process, port):
+        with socket.create_connection(("127.0.0.1", port), 60) as client:
+            client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
+            assert b"100 Continue" in client.recv(1000)
+            process.send_signal(signal.SIGTERM)
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.5)
+            client.sendall(body)
+            answer = client.makefile("rb").read()
+        assert json.loads(answer.partition(b"\r\n\r\n")[2])["label"] == "shipping"
+        assert process.wait(60) == 0 and process.stdout.read() == ""
+
+
+def test_the_page_in_a_browser(url):
+    text = f"😀 Where is my parcel? {MARKUP}"
+    with chromium() as page:
+        page.open(url)
+        page.until("document.activeElement.tagName == 'TEXTAREA'")
+        page.call("Input.insertText", text=text)
+        page.until("document.querySelector('#words mark') != null")
+        assert page.texts("#labels button")[0].startswith("shipping")
+        assert sum(float(p[:-1]) for p in page.texts("#labels .value")) == pytest.approx(
+            100, abs=0.3
+        )
+        assert page.texts("#words p") == [text]
+        assert "parcel" in page.texts("#words mark:not(.against)")
+
+        page.value("[...$('labels').children].find(b => b.textContent.startsWith('bill')).click()")
+        page.until("$('legend').textContent.includes('billing')")
+        assert "parcel" in page.texts("#words mark.against")
+
+        page.value("$('model').value = 'words'; $('model').dispatchEvent(new Event('change'))")
+        page.until("$('status').textContent.startsWith('Perplexity')")
+        assert page.texts("#words p")[0].split() == [*text.split(), "</s>"]
+        assert page.value("[window.hacked, document.images.length]") == [None, 0]
+        assert not page.errors and all(request.startswith(url) for request in page.requests)
