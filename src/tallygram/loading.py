@@ -34,8 +34,15 @@ _FOREIGN = {
 }
 
 
-def load(path: PathLike, threads: int | None = None) -> Any:
-    """Open a classifier (a `Predictor`) or a language model (an `NgramModel`)."""
+def load(path: PathLike, threads: int | None = None, sentencepiece: PathLike | None = None) -> Any:
+    """Open a classifier (a `Predictor`) or a language model (an `NgramModel`).
+
+    `sentencepiece` names the SentencePiece model that split a language model's training text.
+    """
+    if sentencepiece is not None:
+        from tallygram.lm.pieces import reading_pieces
+
+        return reading_pieces(load(path, threads), sentencepiece)
     with open(path, "rb") as file:
         start = file.read(64)
     if not start:

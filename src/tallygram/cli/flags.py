@@ -17,6 +17,10 @@ Threads = Annotated[
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed of every random choice.")]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="Encoding of text files.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+SentencePiece = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Split text with this SentencePiece model before scoring."),
+]
 
 Command = Callable[..., None]
 

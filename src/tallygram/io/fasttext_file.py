@@ -1,14 +1,12 @@
 """fastText's `.bin` and `.ftz` files, as settings and named arrays."""
 
-import math
-import mmap
-import struct
 from typing import Any
 
 import numpy as np
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.container import Stored, require
+from tallygram.io.cursor import Cursor
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.kernel import kernel
 
@@ -19,25 +17,9 @@ _SUPERVISED = 3
 _TRAILER = 10  # After each word: a NUL, its count, and whether it is a label.
 
 
-class _Cursor:
-    def __init__(self, data: np.ndarray) -> None:
-        self.data, self.at = data, 0
-
-    def array(self, dtype: Any, *shape: int) -> np.ndarray:
-        require(min(shape) >= 0, "it gives a negative size")
-        start, self.at = self.at, self.at + math.prod(shape) * np.dtype(dtype).itemsize
-        require(self.at <= len(self.data), "it is cut short")
-        return self.data[start : self.at].view(dtype).reshape(shape)
-
-    def fields(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack("<" + layout, self.array(np.uint8, struct.calcsize("<" + layout)).data)
-
-
 def read_fasttext(path: PathLike) -> Stored:
     """Map a supervised model. Its arrays lie within the file; the scorer checks what they hold."""
-    with open(path, "rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    cursor = _Cursor(np.frombuffer(mapped, np.uint8))
+    cursor = Cursor(path)
     _, version = cursor.fields("2i")
     if version not in (11, 12):
         raise InputError(f"{path} has fastText format version {version}; only 11 and 12 are known.")
@@ -70,7 +52,7 @@ def read_fasttext(path: PathLike) -> Stored:
     return Stored("fasttext", settings, arrays)
 
 
-def _dictionary(cursor: _Cursor, entries: int, words: int) -> dict[str, np.ndarray]:
+def _dictionary(cursor: Cursor, entries: int, words: int) -> dict[str, np.ndarray]:
     """The words, then the labels: their bytes, where each starts, and their counts."""
     rest = cursor.data[cursor.at :]
     require(entries * _TRAILER <= len(rest), "it is cut short")
@@ -101,7 +83,7 @@ def _find_ends(data: np.ndarray, ends: np.ndarray) -> bool:
 
 
 def _quantised_matrix(
-    cursor: _Cursor, name: str, settings: dict[str, Any], arrays: dict[str, np.ndarray]
+    cursor: Cursor, name: str, settings: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> None:
     has_norms, rows, _, size = cursor.fields("?2qi")
     codes = cursor.array(np.uint8, size)

@@ -15,6 +15,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _NGRAM_PRIME = np.uint64(116049371)
 _SPACES = np.uint64(sum(1 << byte for byte in b" \t\n\v\f\r\0"))
 _END = np.frombuffer(b"</s>", np.uint8)
+_END_HASH = np.uint64(3617362777)  # What `_fnv_step` makes of it.
 _LABEL = np.frombuffer(b"__label__", np.uint8)
 _NONE = np.int64(0)  # A plain 0 would have a type of its own, and callees compiled twice.
 _QUEUE = 256  # Rows wait here while their memory is fetched.
@@ -206,9 +207,7 @@ def sum_text(
         if start == end:
             if not closed:
                 break
-            key = end_key
-            for byte in _END:
-                state = _fnv_step(state, byte)
+            key, state = end_key, _END_HASH
         found = model.slots[_find_slot(model.slots, key) + np.uint64(1)]
         entry, features = np.int64(found >> np.uint64(32)), np.int64(np.uint32(found))
         if entry >= model.words if features else _has_label_prefix(data, start, at):

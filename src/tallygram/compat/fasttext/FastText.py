@@ -156,7 +156,7 @@ class _FastText:
         prefix = self._prefix
         if not all(label.startswith(prefix) for label in known):
             # fastText does not store the prefix, and finds these labels by their spelling alone.
-            prefix = os.path.commonprefix(self.labels)
+            prefix = os.path.commonprefix(self.labels)  # noqa: RUF071
         for texts, labels in labelled_lines(path, prefix):
             if self._foreign and prefix != LABEL_PREFIX:
                 unknown = ([label for label in row if label not in known] for row in labels)
@@ -227,7 +227,7 @@ class _FastText:
         return self._foreign.inputs if whole else input_layer(self._foreign.model)
 
     def get_sentence_vector(self, text: str) -> np.ndarray:
-        """The mean of a line's input rows; from a model of Tallygram's, its score for each label."""
+        """The mean of a line's input rows; from Tallygram's models, each label's score."""
         if "\n" in text:
             raise InputError(_ONE_LINE)
         if not self._foreign:

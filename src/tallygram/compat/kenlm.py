@@ -1,0 +1,181 @@
+"""KenLM's Python interface: `from tallygram.compat import kenlm`."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial, total_ordering
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallygram.compat.kenlm_kernels import id_of, score_last, score_sentence
+from tallygram.io.batch import Utf8
+from tallygram.lm.backoff import NO_BOUNDARY, Matches, back_off
+from tallygram.lm.kenlm_probing import ProbingTables
+from tallygram.lm.kenlm_trie import TrieTables
+from tallygram.lm.kenlm_vocabulary import HashedVocabulary
+from tallygram.lm.model import NgramModel
+from tallygram.lm.splitter import Splitter
+from tallygram.lm.tables import HashTables
+from tallygram.lm.vocabulary import BOS, EOS, UNK
+from tallygram.loading import load
+from tallygram.runtime.direct import direct
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.kernel import Function
+
+_ID_BYTES = 4
+
+
+class LoadMethod:
+    LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
+
+
+class ARPALoadComplain:
+    ALL, EXPENSIVE, NONE = range(3)
+
+
+@dataclass
+class Config:
+    """Accepted and ignored: a binary is always mapped, and read through once to check it."""
+
+    load_method: int = LoadMethod.POPULATE_OR_READ
+    show_progress: bool = True
+    arpa_complain: int = ARPALoadComplain.ALL
+
+
+class FullScoreReturn(NamedTuple):
+    log_prob: float
+    ngram_length: int
+    oov: bool
+
+
+@total_ordering
+class State:
+    """The last words that matter to a model. Equal states give equal scores from then on."""
+
+    _ids = b""  # Oldest first.
+    _fits = (0, 0)  # The words and order of the model that gave the ids. Another may lack them.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and self._ids == other._ids
+
+    def __lt__(self, other: "State") -> bool:
+        return (len(self._ids), self._ids) < (len(other._ids), other._ids)
+
+    def __hash__(self) -> int:
+        return hash(self._ids)
+
+
+class Model:
+    """An ARPA file, a KenLM binary or a Tallygram model. `model` is the same, as `tg.load` gives."""
+
+    def __init__(self, path: str | bytes | os.PathLike[str], config: Config | None = None) -> None:
+        self.path = os.path.abspath(os.fsencode(path))
+        try:
+            model = load(os.fsdecode(path))
+        except (InputError, OSError) as error:
+            raise OSError(f"Cannot read model '{os.fsdecode(path)}' ({error})") from error
+        if not isinstance(model, NgramModel):
+            raise OSError(f"Cannot read model '{os.fsdecode(path)}' (it is a classifier)")
+        self.model, self.order = model, model.order
+        self._spelled = not isinstance(model.lexicon, HashedVocabulary)
+        self._shape = len(model.lexicon), model.order
+
+    def __repr__(self) -> str:
+        return f"<Model from {os.path.basename(self.path)!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path,)
+
+    def _bound(self, kernel: Function, fixed: tuple[Any, ...], *examples: Any) -> Function:
+        tables: Any = self.model.tables
+        kinds = HashTables, ProbingTables, TrieTables
+        first = *(tables.arrays if isinstance(tables, kind) else None for kind in kinds), self.order
+        return partial(direct(kernel, *first, *fixed, *examples), *first, *fixed)
+
+    @cached_property
+    def _score(self) -> Function:
+        if self._spelled and self.model.splitter == Splitter():
+            return self._bound(score_sentence, (self.model.lexicon.arrays,), b"", True, True)
+        return lambda *asked: float(self._match(*asked)[1].log_prob.sum(dtype=np.float64))
+
+    @cached_property
+    def _score_last(self) -> Function:
+        return self._bound(score_last, (), b"")
+
+    @cached_property
+    def _id_of(self) -> Function:
+        words = self.model.lexicon
+        if self._spelled:
+            return partial(direct(id_of, words.arrays, b""), words.arrays)
+        return lambda word: int(words.ids(word)[0]) if word.split() == [word] != [b"\0"] else UNK
+
+    def _match(self, sentence: bytes, bos: bool, eos: bool) -> tuple[np.ndarray, Matches]:
+        """The ids that are predicted, and their matches."""
+        model = self.model
+        if model.splitter == Splitter():
+            words = model.lexicon.ids(sentence)
+        else:
+            line = Utf8.of_text(sentence.decode(errors="replace").replace("\n", " "))
+            words = model.splitter.encode(line, model.lexicon)[0][1:-1]
+        first = int(bool(bos))
+        tokens = np.empty(first + len(words) + bool(eos), np.uint32)
+        tokens[:first], tokens[first:], tokens[first : first + len(words)] = BOS, EOS, words
+        length, log_prob, backoff = model.tables.find(tokens, self.order, NO_BOUNDARY)
+        back_off(length, log_prob, backoff)
+        return tokens[first:], Matches(length[first:], log_prob[first:], backoff[:, first:])
+
+    def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
+        """The log10 probability of a sentence: after `<s>` if `bos`, and with `</s>` if `eos`."""
+        return self._score(
+            sentence.encode() if type(sentence) is str else _bytes(sentence), bos, eos
+        )
+
+    def perplexity(self, sentence: str | bytes) -> float:
+        """Per word, counting `</s>` and unknown words."""
+        if self.model.splitter != Splitter():
+            return self.model.perplexity([_bytes(sentence).decode(errors="replace")])
+        return 10.0 ** (-self.score(sentence) / (len(_bytes(sentence).split()) + 1))
+
+    def full_scores(
+        self, sentence: str | bytes, bos: bool = True, eos: bool = True
+    ) -> Iterator[tuple[float, int, bool]]:
+        """For each word: its log10 probability, the n-gram length matched, and if it is unknown."""
+        tokens, (length, log_prob, _) = self._match(_bytes(sentence), bos, eos)
+        yield from zip(log_prob.tolist(), length.tolist(), (tokens == UNK).tolist(), strict=True)
+
+    def BeginSentenceWrite(self, state: State) -> None:
+        state._ids, state._fits = BOS.to_bytes(_ID_BYTES, "little") * (self.order > 1), self._shape
+
+    def NullContextWrite(self, state: State) -> None:
+        state._ids = b""
+
+    def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
+        """The log10 probability of a word after `in_state`. The state after it goes in `out_state`."""
+        return self._advance(in_state, self._id_of(_bytes(word)), out_state)[0]
+
+    def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
+        number = self._id_of(_bytes(word))
+        return FullScoreReturn(*self._advance(in_state, number, out_state), number == UNK)
+
+    def _advance(self, before: State, word: int, after: State) -> tuple[float, int]:
+        if before._fits != self._shape and before._ids:
+            raise InputError("This State belongs to another model.")
+        ids = before._ids + word.to_bytes(_ID_BYTES, "little")
+        log_prob, matched, kept = self._score_last(ids)
+        after._ids, after._fits = ids[len(ids) - _ID_BYTES * kept :], self._shape
+        return log_prob, matched
+
+    def __contains__(self, word: str | bytes) -> bool:
+        return self._id_of(_bytes(word)) != UNK
+
+
+LanguageModel = Model
+
+
+def _bytes(text: str | bytes) -> bytes:
+    if isinstance(text, str):
+        return text.encode()
+    if isinstance(text, bytes):
+        return text
+    raise TypeError(f"Cannot convert {type(text)} to string")

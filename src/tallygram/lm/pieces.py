@@ -1,0 +1,35 @@
+"""Text split into SentencePiece pieces, for language models that were built on them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Utf8
+from tallygram.lm.model import NgramModel
+from tallygram.runtime.errors import InputError, require_extra
+
+
+class Pieces:
+    """Turns lines into their pieces, with spaces between. Threads may share it, and it pickles."""
+
+    def __init__(self, path: PathLike) -> None:
+        require_extra("sentencepiece", "sentencepiece")
+        from sentencepiece import SentencePieceProcessor
+
+        self._processor = SentencePieceProcessor()
+        try:
+            self._processor.LoadFromSerializedProto(Path(path).read_bytes())
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"{path} is not a SentencePiece model, or it is damaged.") from error
+
+    def __call__(self, lines: Utf8) -> Utf8:
+        pieces = self._processor.encode(lines.column().to_pylist(), out_type=str, num_threads=1)
+        return Utf8.of_texts([" ".join(line) for line in pieces])
+
+
+def reading_pieces(model: object, path: PathLike) -> NgramModel:
+    """The same language model, splitting its input with the SentencePiece model at `path`."""
+    if not isinstance(model, NgramModel):
+        raise InputError("A SentencePiece model goes with a language model, not a classifier.")
+    splitter = replace(model.splitter, prepare=Pieces(path))
+    return NgramModel(splitter, model.lexicon, model.tables, model.threads)
