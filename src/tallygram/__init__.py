@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from tallygram.bulk.filtering import filter_files as filter_files
+    from tallygram.bulk.predicting import predict_files as predict_files
+    from tallygram.bulk.scoring import score_files as score_files
     from tallygram.classify.analyse.audit import audit as audit
     from tallygram.classify.analyse.compare import compare as compare
     from tallygram.classify.analyse.cross_validate import cross_validate as cross_validate
@@ -19,6 +22,11 @@ if TYPE_CHECKING:
     from tallygram.classify.train.neural.learners import MLP as MLP
     from tallygram.classify.train.neural.learners import Encoder as Encoder
     from tallygram.classify.train.reading import read as read
+    from tallygram.io.corpus import Corpus as Corpus
+    from tallygram.lm.comparing import compare_smoothers as compare_smoothers
+    from tallygram.lm.language_model import LanguageModel as LanguageModel
+    from tallygram.lm.mixing import mix as mix
+    from tallygram.lm.model import NgramModel as NgramModel
     from tallygram.loading import load as load
     from tallygram.runtime.errors import InputError as InputError
     from tallygram.text.features import Features as Features
@@ -39,7 +47,15 @@ _HOMES = {
     "compare": "classify.analyse.compare",
     "cross_validate": "classify.analyse.cross_validate",
     "evaluate": "classify.analyse.evaluate",
+    "filter_files": "bulk.filtering",
+    "Corpus": "io.corpus",
+    "LanguageModel": "lm.language_model",
+    "NgramModel": "lm.model",
+    "compare_smoothers": "lm.comparing",
+    "mix": "lm.mixing",
     "load": "loading",
+    "predict_files": "bulk.predicting",
+    "score_files": "bulk.scoring",
     "read": "classify.train.reading",
 }
 __all__ = list(_HOMES)

@@ -9,19 +9,23 @@ from typing import Annotated, NoReturn
 import typer
 
 from tallygram import __version__
-from tallygram.cli import audit, compare, cv, evaluate, explain, info, serve, train
+from tallygram.cli import audit, compare, cv, evaluate, explain, info, lm, predict, serve, train
+from tallygram.cli.filter import filter_command
 from tallygram.runtime.errors import InputError, MissingExtraError
 from tallygram.runtime.notes import logger, printable
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 app.command()(train.train)
+app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(cv.cv)
 app.command()(compare.compare)
 app.command()(explain.explain)
 app.command()(audit.audit)
+app.command("filter")(filter_command)
 app.command()(info.info)
 app.command()(serve.serve)
+app.add_typer(lm.app, name="lm")
 
 
 def _show_version(wanted: bool) -> None:

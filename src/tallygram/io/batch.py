@@ -52,10 +52,19 @@ class Utf8(NamedTuple):
         return pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers)
 
 
-def number_column(values: np.ndarray) -> pa.Array:
+def number_column(values: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
     """A NumPy vector of integers or floats as an Arrow column, without importing pandas."""
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+    validity = None if present is None or present.all() else _bits(present)
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def flag_column(flags: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, _bits(flags)])
+
+
+def _bits(flags: np.ndarray | list[bool]) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def numbers_of(column: pa.Array) -> np.ndarray:
@@ -65,9 +74,7 @@ def numbers_of(column: pa.Array) -> np.ndarray:
 
 
 def _validity(cells: Sequence[object]) -> pa.Buffer | None:
-    if None not in cells:
-        return None
-    return pa.py_buffer(np.packbits([cell is not None for cell in cells], bitorder="little"))
+    return _bits([cell is not None for cell in cells]) if None in cells else None
 
 
 def string_column(cells: Sequence[str | None]) -> pa.Array:

@@ -1,7 +1,7 @@
 """What every kind of table gives its readers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -65,7 +65,10 @@ class Table(ABC):
     unit = "line"  # What `Batch.rows` counts.
     has_header = True
     live = False  # Whether the next row may be a long time coming.
+    is_ready: Callable[[], bool]  # Whether, though live, more rows are here already.
+    is_empty = False  # Whether the file holds nothing, not even a header.
     preamble = b""  # The header, as a text file spells it.
+    spelling: tuple[Any, ...] = ()  # Equal for tables whose records may follow one another.
 
     def __init__(self, path: PathLike, options: FileOptions, chunks: Iterator[Any]) -> None:
         self.path, self.name, self.options = path, source_name(path), options
@@ -111,6 +114,10 @@ class Table(ABC):
     def originals(self, chunk: Any) -> list[Cells]:
         """Every column of a chunk, with the types that it has in the file."""
         return list(self._parse(chunk, self.names).batch.columns.values())
+
+    def types(self) -> list[pa.DataType] | None:
+        """The type of each of the `originals`, unless all are strings. Call it before `chunks`."""
+        return None
 
     def note_once(self, kind: str, line: int, message: str) -> None:
         if kind not in self._noted and not self.options.quiet:

@@ -29,10 +29,9 @@ class ParquetTable(Table):
         super().__init__(path, options, iter(()))
         try:
             self._file = ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
-            self.schema = self._file.schema_arrow
+            self.names = self._file.schema_arrow.names
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise self._damaged(error) from None
-        self.names = self.schema.names
 
     def chunks(self, columns: Sequence[str], most: int = 16_384) -> Iterator[Batch]:
         facts, start = self._file.metadata, 1
@@ -54,6 +53,9 @@ class ParquetTable(Table):
     def sample(self) -> dict[str, list[Any]]:
         first = next(self.chunks(self.names, SAMPLE_ROWS), None)
         return {name: first.columns[name].to_pylist() if first else [] for name in self.names}
+
+    def types(self) -> list[pa.DataType]:
+        return self._file.schema_arrow.types
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(f"{self.name} is not a whole, valid Parquet file ({error}).")

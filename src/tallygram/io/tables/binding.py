@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import pyarrow as pa
+
 from tallygram.io.batch import Batch
 from tallygram.io.conforming import BadCell, conform, strings
 from tallygram.io.guessing import guess_text
-from tallygram.io.lines import is_rereadable
+from tallygram.io.lines import Fault, is_rereadable
 from tallygram.io.names import find_name, is_position_name, listed, match_name
 from tallygram.io.roles import Roles
 from tallygram.io.tables.base import Table
@@ -23,12 +25,20 @@ class Binding:
     roles: Roles
     columns: dict[str, str]  # The table's name for each of the model's columns.
 
-    def conform(self, batch: Batch) -> Batch:
+    def conform(self, batch: Batch, faults: list[Fault] | None = None) -> Batch:
+        """In a tolerant reading, a row with a bad cell is emptied and added to `faults`."""
         renamed = {name: batch.columns[source] for name, source in self.columns.items()}
         try:
             return conform(Batch(renamed, batch.rows), self.roles)
         except BadCell as bad:
-            raise bad.fault.error(self.table.path, self.table.unit) from None
+            if faults is None or not self.table.options.tolerant:
+                raise bad.fault.error(self.table.path, self.table.unit) from None
+            if len(batch) == 1:
+                faults.append(bad.fault)
+                empty = {name: pa.nulls(1, pa.large_string()) for name in renamed}
+                return conform(Batch(empty, batch.rows), self.roles)
+        halves = batch.slice(0, len(batch) // 2), batch.slice(len(batch) // 2, len(batch))
+        return Batch.join([self.conform(half, faults) for half in halves])
 
 
 def bind(

@@ -70,6 +70,7 @@ class DelimitedTable(Table):
         self._headings = headings or [""] * dialect.width
         self.names = unique_names(self._headings)
         self.dialect = replace(dialect, width=len(self.names))
+        self.spelling = (dialect.delimiter, dialect.quote == "'", self.names)
         # Rows may end in a separator that the header lacks.
         self._physical_width = max(len(self.names), dialect.width)
         self._least_width = _least_width(body, len(self.names))

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
-from tallygram.io.lines import BLOCK_BYTES, MAX_LINE_BYTES, Block, Fault, read_blocks
+from tallygram.io.lines import BLOCK_BYTES, MAX_LINE_BYTES, Block, Fault, is_rereadable, read_blocks
 from tallygram.io.tables.base import (
     SAMPLE_ROWS,
     Cells,
@@ -65,6 +65,12 @@ class JsonTable(Table):
         if arrays is None:
             objects, faults = _objects(chunk, _SPELLED)
             arrays = [_column([row.get(name) for row in objects]) for name in columns]
+            faults += [
+                Fault(line, f"its {name!r} is an object. It should be a string or a number.")
+                for line, row in enumerate(objects, chunk.first_line)
+                for name in columns
+                if type(row.get(name)) is dict
+            ]
         batch = Batch(dict(zip(columns, arrays, strict=True)), chunk.line_numbers())
         return Parsed(batch, faults, chunk.lines())
 
@@ -97,8 +103,10 @@ class JsonTable(Table):
                 raise Fault(line, reason).error(self.path, self.unit)
         return [[row.get(name) for row in objects] for name in self.names]
 
-    def survey(self) -> list[pa.DataType]:
+    def types(self) -> list[pa.DataType] | None:
         """Read the file once beforehand, for every key and the type that holds all its values."""
+        if not is_rereadable(self.path):
+            return None
         blocks: Iterator[Block] = read_blocks(self.path, self.options.encoding, tolerant=True)
         kinds: dict[str, pa.DataType | None] = dict.fromkeys(self.names, pa.null())
         for block in _one_a_line(self.path, blocks) if self._spread else blocks:

@@ -4,11 +4,13 @@ import io
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from select import select
 from typing import BinaryIO
 
 from tallygram.io.atomic import PathLike
@@ -35,6 +37,7 @@ DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 JSON = (".jsonl", ".ndjson", ".json")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TABLES = (*DELIMITED, *JSON, *WORKBOOKS, ".parquet")
+_FULL_PIPE_BYTES = 1 << 15
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -120,9 +123,29 @@ def open_table(
             live = scoring and is_stream(path)
             blocks = read_blocks(path, options.encoding, live=live, tolerant=options.tolerant)
             stack.enter_context(closing(blocks))
-            table = _open_text(path, options, blocks, expected, scoring, live)
-            table.live = live
+            pipe = _Pipe(path, blocks)
+            table = _open_text(path, options, iter(pipe), expected, scoring, live)
+            table.live, table.is_ready = live, pipe.is_ready
             yield table
+
+
+class _Pipe:
+    """Tells a writer that is running ahead from one that may be waiting for an answer."""
+
+    def __init__(self, path: PathLike, blocks: Iterator[Block]) -> None:
+        self._path, self._blocks, self._was_full = path, blocks, False
+
+    def __iter__(self) -> Iterator[Block]:
+        for block in self._blocks:
+            self._was_full = len(block.data) >= _FULL_PIPE_BYTES
+            yield block
+
+    def is_ready(self) -> bool:
+        with suppress(OSError):  # Windows cannot tell.
+            return (
+                self._was_full and self._path == STDIN and any(select([sys.stdin], [], [], 0.002))
+            )
+        return False
 
 
 def _open_binary(
@@ -155,7 +178,11 @@ def _open_text(
 ) -> Table:
     taken = list(islice(blocks, 1 if live else 2))
     final = not live and len(taken) < 2
-    if not taken or options.delimiter == "none":
+    if not taken:
+        table = LinesTable(path, options, blocks)
+        table.is_empty = True
+        return table
+    if options.delimiter == "none":
         return LinesTable(path, options, chain(taken, blocks))
     head, rest = taken[0], chain(taken[1:], blocks)
     if head.line_count < 40 and not (

@@ -55,6 +55,9 @@ class FolderTable(Table):
         super().__init__(path, options, _runs(files))
         self._files = files
 
+    def file_names(self, chunk: range) -> list[str]:
+        return [self._files[index].relative_to(self.path).as_posix() for index in chunk]
+
     def _parse(self, chunk: range, columns: Sequence[str]) -> Parsed:
         texts, faults = [], []
         for index in chunk:
@@ -67,12 +70,8 @@ class FolderTable(Table):
                 text = ""
                 faults.append(Fault(index + 1, str(error)))
             texts.append(text.replace("\r\n", "\n").removesuffix("\n"))
-        paths = [self._files[index].relative_to(self.path) for index in chunk]
-        cells = {
-            "file": [path.as_posix() for path in paths],
-            "label": [path.parts[0] for path in paths],
-            "text": texts,
-        }
+        files = self.file_names(chunk)
+        cells = {"file": files, "label": [name.split("/")[0] for name in files], "text": texts}
         arrays = {name: string_column(cells[name]) for name in columns}
         return Parsed(Batch(arrays, np.array(chunk) + 1), faults)
 

@@ -1,0 +1,145 @@
+"""What the read-score-write loop runs, and what it reports."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from tallygram.classify.predict.predictor import Predictor
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch
+from tallygram.io.roles import PLAIN_TEXT, Roles
+from tallygram.io.tables.base import Cells
+from tallygram.loading import load
+from tallygram.runtime.errors import InputError
+
+# Results are lines with no header, flat columns, or columns that may hold lists.
+Style = Literal["bare", "flat", "nested"]
+
+MOST_LISTED_FAULTS = 1000
+
+_loading = threading.Lock()
+
+
+class Model:
+    """A model or its path. It travels to a worker as its path, and each worker loads it once."""
+
+    def __init__(self, model: Any, sentencepiece: PathLike | None = None) -> None:
+        """`sentencepiece` applies if this is a language model."""
+        self.path = os.path.abspath(model) if isinstance(model, str | os.PathLike) else None
+        self.name = os.fspath(model) if self.path else "The model"
+        self.pieces = sentencepiece and os.path.abspath(sentencepiece)
+        self.use(_with_pieces(load(model) if self.path else model, self.pieces))
+
+    def use(self, model: Any, threads: int = 1) -> None:
+        """The loop brings the threads, unless the model has its own."""
+        if isinstance(model, Predictor):
+            parts = model.scorer_, model.classes_, model.decision_, model.summary_
+            model = Predictor.of(*parts, threads)
+        self.loaded = model
+
+    @property
+    def is_classifier(self) -> bool:
+        return isinstance(self.loaded, Predictor)
+
+    @property
+    def roles(self) -> Roles:
+        return self.loaded.scorer_.roles if self.is_classifier else PLAIN_TEXT
+
+    @cached_property
+    def digest(self) -> str:
+        if self.path is None:
+            raise InputError(
+                "To write a folder or use a cluster, save the model and give its path."
+            )
+        return _digest(self.path, self.pieces)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"digest": self.digest, "path": self.path, "name": self.name, "pieces": self.pieces}
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "loaded":
+            raise AttributeError(name)
+        with _loading:  # On a worker, at first use: its scheduler unpickles tasks too.
+            self.use(_load_once(self.path, self.pieces, self.digest))
+        return self.loaded
+
+
+def _with_pieces(model: Any, pieces: PathLike | None) -> Any:
+    if not pieces or isinstance(model, Predictor):
+        return model
+    from tallygram.lm.pieces import reading_pieces
+
+    return reading_pieces(model, pieces)
+
+
+def _digest(*paths: PathLike | None) -> str:
+    import xxhash
+
+    digest = xxhash.xxh3_128()
+    for path in filter(None, paths):
+        with open(path, "rb") as file:
+            while part := file.read(1 << 20):
+                digest.update(part)
+    return digest.hexdigest()
+
+
+@lru_cache(maxsize=16)
+def _load_once(path: str, pieces: str | None, digest: str) -> Any:
+    if _digest(path, pieces) != digest:
+        raise InputError(f"{path} on a worker is not the file that the run started with.")
+    return _with_pieces(load(path, 1), pieces)
+
+
+class Result(NamedTuple):
+    added: list[Cells]  # For the kept rows.
+    kept: np.ndarray | None = None  # Their positions, where not all are kept.
+    counts: Counter[str] = Counter()  # noqa: RUF012
+
+
+class Job(ABC):
+    """Picklable, and shared by threads."""
+
+    models: Sequence[Model]
+    copies_rows = False  # Whether its output is the input's rows, rather than results.
+
+    @abstractmethod
+    def names(self, style: Style) -> list[str]:
+        """The columns that it adds."""
+
+    @abstractmethod
+    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> Result:
+        """`batches` has the same rows, conformed for each model. Bad records are not `readable`."""
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """All that decides the output besides the models, as JSON."""
+
+
+@dataclass
+class Report:
+    """What a run did. A resumed run includes the files that were finished before it."""
+
+    files: int = 0
+    files_resumed: int = 0
+    rows: int = 0
+    rows_written: int = 0
+    counts: Counter[str] = field(default_factory=Counter)  # Rows dropped, by condition, and such.
+    formulas_guarded: int = 0
+    bad_records: int = 0
+    faults: list[str] = field(default_factory=list)  # The first of the bad records.
+
+    def add(self, other: "Report") -> None:
+        for name, value in vars(other).items():
+            if name == "counts":
+                self.counts.update(value)
+            elif name == "faults":
+                self.faults += value[: MOST_LISTED_FAULTS - len(self.faults)]
+            else:
+                setattr(self, name, getattr(self, name) + value)

@@ -1,0 +1,252 @@
+"""The read-score-write loop: tables in, one output out, in order and in constant memory."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from tallygram.bulk.job import Job, Report, Style
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, number_column, string_column
+from tallygram.io.lines import Fault
+from tallygram.io.names import listed
+from tallygram.io.tables import writing
+from tallygram.io.tables.base import Cells, FileOptions, Parsed, Table
+from tallygram.io.tables.binding import Binding, bind
+from tallygram.io.tables.opening import format_suffix, open_table
+from tallygram.io.tables.writing import Header, Piece, Rows, Writer
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
+from tallygram.runtime.parallel import ordered_map
+
+OUTPUT_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+_STYLES: dict[str, Style] = {"fields": "bare", "csv": "flat", "tsv": "flat", "xlsx": "flat"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A job, and how to read and write for it."""
+
+    job: Job
+    options: FileOptions = field(default_factory=FileOptions)
+    text: tuple[str | int, ...] = ()
+    keep_columns: bool = False
+    json: bool = False
+    exact_cells: bool = False
+
+    def open(self, path: PathLike) -> Any:
+        names = [name for model in self.job.models for name in model.roles.names]
+        given = [name for name in map(str, self.text) if not name.isdigit()]
+        return open_table(path, self.options, given or names, scoring=True)
+
+    def reader(self, table: Table) -> "Reader":
+        return Reader(table, [bind(table, model.roles, self.text) for model in self.job.models])
+
+
+@dataclass(frozen=True)
+class Reader:
+    table: Table
+    bindings: list[Binding]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(n for binding in self.bindings for n in binding.columns.values()))
+
+    def read(self, chunk: Any) -> tuple[Parsed, list[Batch], np.ndarray]:
+        """The chunk, its rows for each model, and which of them could be read."""
+        parsed = self.table.parse(chunk, self.columns)
+        faults: list[Fault] = list(parsed.faults)
+        batches = [binding.conform(parsed.batch, faults) for binding in self.bindings]
+        by_line = {fault.line: fault for fault in reversed(faults)}
+        readable = np.ones(len(parsed.batch), bool)
+        readable[np.searchsorted(parsed.batch.rows, np.array(list(by_line), np.int64))] = False
+        return parsed._replace(faults=sorted(by_line.values())), batches, readable
+
+
+class Stopped(Exception):
+    """Another file's failure, or Ctrl-C, ended the run."""
+
+
+def run(
+    plan: Plan,
+    inputs: Sequence[PathLike],
+    output: PathLike | None,
+    threads: int,
+    advance: Callable[[float], None] = lambda rows: None,
+    stop: threading.Event | None = None,
+) -> Report:
+    report = Report()
+    with ExitStack() as stack:
+        out: _Output | None = None
+        for path in inputs:
+            with plan.open(path) as table:
+                report.files += 1
+                if table.is_empty and path is not inputs[-1]:
+                    continue
+                reader = None if table.is_empty else plan.reader(table)
+                if out is None:
+                    out = _Output(
+                        plan, table, output, stack.enter_context(writing.open_output(output))
+                    )
+                    stack.enter_context(closing(out.writer))
+                elif reader:
+                    out.check_fit(table)
+                for piece, part in _results(out, reader, threads) if reader else ():
+                    if stop is not None and stop.is_set():
+                        raise Stopped
+                    out.writer.write(piece)
+                    if table.live:
+                        out.writer.file.flush()
+                    for fault in part.faults:
+                        note(f"Skipped {fault}")
+                    report.add(part)
+                    advance(part.rows)
+        if out is not None:
+            out.writer.finish()
+    return report
+
+
+def _results(out: "_Output", reader: Reader, threads: int) -> Iterator[tuple[Piece, Report]]:
+    table, work = reader.table, partial(out.process, reader)
+    chunks = table.chunks(table.names if out.own_columns else reader.columns)
+    if not table.live:
+        yield from ordered_map(work, chunks, threads)
+        return
+    for first in chunks:  # Reading ahead must never hold back an answer.
+        yield from ordered_map(work, chain([first], _while_ready(table, chunks)), threads)
+
+
+def _while_ready(table: Table, chunks: Iterator[Any]) -> Iterator[Any]:
+    """The chunks that a fast writer has already sent."""
+    while table.is_ready() and (chunk := next(chunks, None)) is not None:
+        yield chunk
+
+
+class _Output:
+    """The format that a plan writes, as settled by the output's name and the first table."""
+
+    def __init__(self, plan: Plan, table: Table, path: PathLike | None, file: BinaryIO) -> None:
+        self.plan, self.format = plan, output_format(plan, table, path)
+        self.style = _STYLES.get(self.format, "nested")
+        keep = plan.keep_columns or plan.job.copies_rows or self.format == "xlsx"
+        is_json = table.format == "jsonl" and self.format in ("jsonl", "json")
+        self.verbatim = self.format == "records" or (keep and is_json)
+        self.own_columns = keep and not self.verbatim
+        types = table.types() if self.own_columns else None
+        # Results for a folder of documents mean nothing without the files' names.
+        self.own = table.names if keep else ["file"] * (table.format == "folder")
+        self._first = table
+        added = writing.free_names(plan.job.names(self.style), self.own)
+        headings = table.headings if keep else self.own
+        self.writer = self._writer(file, Header(self.own, headings, types, added, table.preamble))
+
+    def _writer(self, file: BinaryIO, header: Header) -> Writer:
+        if self.format in ("csv", "tsv"):
+            delimiter = "," if self.format == "csv" else "\t"
+            return writing.DelimitedWriter(file, header, delimiter, not self.plan.exact_cells)
+        if self.format == "xlsx":
+            from tallygram.io.tables.workbook_writing import WorkbookWriter, number_columns
+
+            table = self._first
+            numbers = number_columns(table.sample) if table.format == "delimited" else set()
+            return WorkbookWriter(file, header, getattr(table, "sheet", None), numbers)
+        writers: dict[str, type[Writer]] = {
+            "fields": writing.FieldsWriter,
+            "records": writing.RecordsWriter,
+            "jsonl": writing.JsonLinesWriter,
+            "json": writing.JsonArrayWriter,
+            "parquet": writing.ParquetWriter,
+        }
+        return writers[self.format](file, header)
+
+    def check_fit(self, table: Table) -> None:
+        """Rows of another file may follow only under the same columns."""
+        first = self._first
+        if self.verbatim:
+            fits = table.format == first.format and table.spelling == first.spelling
+        elif self.own_columns:
+            types = table.types()
+            fits = sorted(table.names) == sorted(first.names) and (
+                self.format != "parquet"
+                or (types == self.writer.header.types and table.names == first.names)
+            )
+        else:
+            fits = (table.format == "folder") == bool(self.own)
+        if not fits:
+            raise InputError(
+                f"{table.name} ({listed(table.names, 8)}) differs from {first.name} in its columns "
+                "or format, so they cannot share an output. Give -o a folder, for an output each."
+            )
+
+    def process(self, reader: Reader, chunk: Any) -> tuple[Piece, Report]:
+        table = reader.table
+        parsed, batches, readable = reader.read(chunk)
+        added, kept, counts = self.plan.job.apply(batches, readable, self.style)
+        own: list[Cells] = []
+        records = None
+        if self.verbatim and parsed.records is not None:
+            records = parsed.records.column()
+            if kept is None and not readable.all():
+                lines = zip(records.to_pylist(), readable, strict=True)
+                records = string_column([record if good else "" for record, good in lines])
+            records = _take(records, kept)
+        elif self.own_columns:
+            columns = dict(zip(table.names, table.originals(chunk), strict=True))
+            own = [_take(columns[name], kept) for name in self.own]
+        elif self.own:
+            own = [table.file_names(chunk)]  # type: ignore[attr-defined]
+        piece = self.writer.render(Rows(own, added, records))
+        return piece, Report(
+            rows=len(readable),
+            rows_written=len(readable if kept is None else kept),
+            counts=counts,
+            formulas_guarded=piece.guarded,
+            bad_records=len(parsed.faults),
+            faults=[str(fault.error(table.path, table.unit)) for fault in parsed.faults],
+        )
+
+
+def _take(cells: Cells, kept: np.ndarray | None) -> Any:
+    if kept is None:
+        return cells
+    if isinstance(cells, pa.Array):
+        return cells.take(number_column(kept))
+    return [cells[row] for row in kept.tolist()]
+
+
+def output_format(plan: Plan, table: Table, path: PathLike | None) -> str:
+    named = None if path is None else OUTPUT_FORMATS.get(format_suffix(path))
+    if plan.json and named not in (None, "jsonl", "json"):
+        raise InputError(f"--json asks for JSON lines, but {path} is named for another format.")
+    wanted = named or ("jsonl" if plan.json else None)
+    if plan.job.copies_rows:
+        same = OUTPUT_FORMATS.get(format_suffix(table.path))
+        if table.format == "jsonl":
+            same = "json" if table.unit == "record" and path is not None else "jsonl"
+            if (
+                format_suffix(table.path) == ".json" == format_suffix(path or "")
+                and same == "jsonl"
+            ):
+                wanted = "jsonl"
+            wanted = wanted or same
+        elif table.format == "delimited" and same is None:
+            same = "tsv" if table.spelling[0] == "\t" else "csv"
+        is_text = table.format in ("jsonl", "delimited", "lines", "fasttext")
+        if is_text and wanted in (None, same) and wanted != "json" and not plan.job.names("flat"):
+            return "records"
+        return wanted or "tsv"
+    return wanted or ("tsv" if plan.keep_columns else "fields")

@@ -1,0 +1,151 @@
+"""A classifier's labels for the rows of files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallygram.bulk.job import Job, Model, Report, Result, Style
+from tallygram.bulk.running import Paths, run_job
+from tallygram.classify.predict.decision import Decisions
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, flag_column, number_column, string_column
+from tallygram.io.tables.base import Cells
+from tallygram.io.tables.cells import as_text, join_items
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform
+
+REVIEW = "needs_review"
+_SCORES_AT_ONCE = 1 << 20
+
+
+def predict_files(
+    model: Any,
+    data: Paths | None = None,
+    output: PathLike | None = None,
+    *,
+    top_k: int | None = None,
+    threshold: float | None = None,
+    precision: float | None = None,
+    **options: Any,
+) -> Report:
+    """Write exactly one result for each row of `data`, in order.
+
+    `model` is a classifier or its path. With no `data` this reads standard input, and with no
+    `output` it prints. An `output` folder gets a file for each input, and a run into it resumes.
+    Other options: `text`, `keep_columns`, `json`, `exact_cells`, `on_error`, `threads`, `cluster`,
+    and those of `FileOptions`.
+    """
+    handle = Model(model)
+    if not handle.is_classifier:
+        raise InputError(f"{handle.name} is a language model. Use `tallygram lm score`.")
+    if top_k is not None and top_k < 1:
+        raise InputError(f"--top-k must be at least 1; got {top_k}.")
+    if threshold is not None and (precision is not None or not 0 <= threshold <= 1):
+        raise InputError("Give either a --threshold from 0 to 1, or a --precision.")
+    if precision is not None:
+        threshold = handle.loaded.decision_.threshold_for(precision)
+    report = run_job(_Predict([handle], top_k, threshold), data, output, **options)
+    if threshold is not None and report.rows:
+        left = report.counts[REVIEW]
+        inform(f"{left:,} of {report.rows:,} rows need review at the threshold {threshold:.4g}.")
+    return report
+
+
+@dataclass(frozen=True)
+class _Predict(Job):
+    models: Sequence[Model]
+    top_k: int | None
+    threshold: float | None
+
+    def settings(self) -> dict[str, Any]:
+        return {"command": "predict", "top_k": self.top_k, "threshold": self.threshold}
+
+    @property
+    def _multilabel(self) -> bool:
+        return self.models[0].loaded.decision_.multilabel
+
+    @property
+    def _ranks(self) -> int:
+        width = len(self.models[0].loaded.classes_)
+        return min(width, self.top_k or (width if self._multilabel else 1))
+
+    def names(self, style: Style) -> list[str]:
+        lists = ["labels", "probabilities"]
+        if style == "nested":
+            names = ["label", "probability", *lists * (self._multilabel or self._ranks > 1)]
+        elif self._multilabel:
+            names = lists
+        else:
+            later = range(2, self._ranks + 1)
+            names = [
+                "label",
+                "probability",
+                *(f"{n}_{r}" for r in later for n in ("label", "probability")),
+            ]
+        if style == "bare":
+            return names
+        return [*names, REVIEW, *["best_guess"] * (self.threshold is not None)]
+
+    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> Result:
+        step = max(1, _SCORES_AT_ONCE // len(self.models[0].loaded.classes_))
+        parts = [
+            self._columns(batches[0].slice(at, at + step), readable[at : at + step], style)
+            for at in range(0, len(readable), step)
+        ]
+        columns = {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}
+        added: list[Cells] = [columns[name] for name in self.names(style)]
+        return Result(added, counts=Counter({REVIEW: columns[REVIEW].true_count}))
+
+    def _columns(self, batch: Batch, readable: np.ndarray, style: Style) -> dict[str, pa.Array]:
+        model = self.models[0].loaded
+        decided: Decisions = model.decide(batch, self._ranks, self.threshold)
+        indices, probabilities, accepted = decided
+        accepted = accepted & readable[:, None]
+        # Unless some threshold applies, every row gets its best labels.
+        chooses = self.threshold is not None or (self._multilabel and self.top_k is None)
+        shown = accepted if chooses else np.broadcast_to(readable[:, None], accepted.shape)
+        classes = _class_column(model.classes_)
+
+        def labels(numbers: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
+            return pa.DictionaryArray.from_arrays(number_column(numbers, present), classes)
+
+        columns = {
+            "label": labels(indices[:, 0], shown[:, 0]),
+            "probability": number_column(probabilities[:, 0], readable),
+            REVIEW: flag_column(~accepted.any(axis=1)),
+        }
+        if self.threshold is not None:
+            columns["best_guess"] = labels(indices[:, 0], readable)
+        if self._multilabel or (style == "nested" and self._ranks > 1):
+            offsets = number_column(np.append(0, np.cumsum(shown.sum(axis=1))))
+            lists = {
+                "labels": labels(indices[shown]),
+                "probabilities": number_column(probabilities[shown]),
+            }
+            for name, items in lists.items():
+                column = pa.LargeListArray.from_arrays(offsets, items)
+                columns[name] = column if style == "nested" else join_items(column, _short, ",")
+        else:
+            for rank in range(1, self._ranks):
+                columns[f"label_{rank + 1}"] = labels(indices[:, rank], shown[:, rank])
+                columns[f"probability_{rank + 1}"] = number_column(
+                    probabilities[:, rank], shown[:, rank]
+                )
+        return columns
+
+
+def _short(items: Any) -> pa.Array:
+    return as_text(pc.round(items, 6) if items.type == pa.float64() else items)
+
+
+def _class_column(classes: np.ndarray) -> pa.Array:
+    if classes.dtype == bool:
+        return flag_column(classes)
+    if classes.dtype.kind in "if":
+        return number_column(classes)
+    return string_column(list(map(str, classes)))

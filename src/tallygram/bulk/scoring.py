@@ -1,0 +1,56 @@
+"""A language model's scores for the rows of files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tallygram.bulk.job import Job, Model, Report, Result, Style
+from tallygram.bulk.running import Paths, run_job
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Batch, number_column
+from tallygram.io.tables.base import Cells
+from tallygram.runtime.errors import InputError
+
+_MEASURES = ("log_prob", "perplexity", "tokens", "oov")
+
+
+def score_files(
+    model: Any,
+    data: Paths | None = None,
+    output: PathLike | None = None,
+    *,
+    per_token: bool = False,
+    sentencepiece: PathLike | None = None,
+    **options: Any,
+) -> Report:
+    """Write each row's log10 probability, perplexity, tokens and unknown tokens, in order.
+
+    `per_token` adds each token's score. The other arguments are those of `predict_files`.
+    """
+    handle = Model(model, sentencepiece)
+    if handle.is_classifier:
+        raise InputError(f"{handle.name} is a classifier. Use `tallygram predict`.")
+    return run_job(_Score([handle], per_token), data, output, **options)
+
+
+@dataclass(frozen=True)
+class _Score(Job):
+    models: Sequence[Model]
+    per_token: bool
+
+    def settings(self) -> dict[str, Any]:
+        return {"command": "lm score", "per_token": self.per_token}
+
+    def names(self, style: Style) -> list[str]:
+        return [*_MEASURES, *["per_token"] * self.per_token]
+
+    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> Result:
+        model, texts = self.models[0].loaded, batches[0].text("text")
+        scores = model.measure(texts)
+        added: list[Cells] = [number_column(getattr(scores, name), readable) for name in _MEASURES]
+        if self.per_token:
+            rows = zip(model.measure_tokens(texts), readable, strict=True)
+            added.append([[token._asdict() for token in row] if good else [] for row, good in rows])
+        return Result(added)

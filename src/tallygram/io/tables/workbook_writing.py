@@ -1,0 +1,115 @@
+"""Writing a workbook, in which text is always a string cell."""
+
+import datetime
+import io
+import math
+import re
+import tempfile
+from decimal import Decimal
+from typing import Any, BinaryIO
+
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
+
+from tallygram.io.tables.cells import text_of, values
+from tallygram.io.tables.writing import Header, Piece, Rows, Writer
+from tallygram.runtime.errors import InputError
+
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
+_PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,10})\.\d{0,3}[1-9]", re.ASCII)
+_TIME_FORMATS = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
+
+
+def number_columns(sample: dict[str, list[Any]]) -> set[str]:
+    """The columns of a CSV file whose cells would be spelled the same as numbers."""
+    return {
+        name
+        for name, cells in sample.items()
+        if all(map(_PLAIN_NUMBER.fullmatch, filter(None, cells)))
+    }
+
+
+def _fits_number_cell(cell: Any) -> bool:
+    """A spreadsheet keeps 15 digits, so a longer id stays text."""
+    if isinstance(cell, float):
+        return math.isfinite(cell)
+    return isinstance(cell, int | Decimal) and len(str(cell).lstrip("-")) <= 15
+
+
+class WorkbookWriter(Writer):
+    def __init__(
+        self, file: BinaryIO, header: Header, sheet: str | None, numbers: set[str]
+    ) -> None:
+        super().__init__(file, header)
+        self._numbers = [name in numbers for name in header.own]
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._zipped = io.BytesIO()
+        options = {"constant_memory": True, "remove_timezone": True, "tmpdir": self._folder.name}
+        self._book = xlsxwriter.Workbook(self._zipped, options)
+        self._sheet = self._book.add_worksheet(sheet and re.sub(r"[\[\]:*?/\\']", " ", sheet)[:31])
+        self._formats = {
+            k: self._book.add_format({"num_format": f}) for k, f in _TIME_FORMATS.items()
+        }
+        self._row = 0
+        names = [*header.headings, *header.added]
+        if len(names) > _MOST_COLUMNS:
+            raise InputError(f"A sheet holds at most {_MOST_COLUMNS:,} columns. Write CSV instead.")
+        self._sheet.set_column(0, len(names) - 1, 20)  # Narrower columns show dates as ####.
+        self._sheet.set_row(0, None, self._book.add_format({"bold": True}))
+        self._sheet.freeze_panes(1, 0)
+        self.write(Piece([names]))
+
+    def render(self, rows: Rows) -> Piece:
+        own = [
+            [float(c) if _PLAIN_NUMBER.fullmatch(c) else c for c in values(cells)]
+            if is_number
+            else values(cells)
+            for cells, is_number in zip(rows.own, self._numbers, strict=True)
+        ]
+        return Piece(list(zip(*own, *map(values, rows.added), strict=True)))
+
+    def write(self, piece: Piece) -> None:
+        if self._row + len(piece.content) > _MOST_ROWS:
+            raise InputError(f"A sheet holds at most {_MOST_ROWS:,} rows. Write CSV or Parquet.")
+        for cells in piece.content:
+            for column, cell in enumerate(cells):
+                if cell is not None:
+                    self._put(column, cell)
+            self._row += 1
+
+    def _put(self, column: int, cell: Any) -> None:
+        sheet, row = self._sheet, self._row
+        if isinstance(cell, bool):
+            sheet.write_boolean(row, column, cell)
+        elif _fits_number_cell(cell):
+            sheet.write_number(row, column, cell)
+        elif isinstance(cell, tuple(_TIME_FORMATS)) and getattr(cell, "year", 1900) >= 1900:
+            kind = next(kind for kind in _TIME_FORMATS if isinstance(cell, kind))
+            sheet.write_datetime(row, column, cell, self._formats[kind])
+        elif text := text_of(cell):
+            if len(text) > _MOST_CHARACTERS:
+                raise InputError(
+                    f"Row {row + 1:,} of the output has a text of {len(text):,} characters, and a "
+                    f"workbook's cell holds at most {_MOST_CHARACTERS:,}. Write CSV or Parquet."
+                )
+            text = text.encode(errors="replace").decode()
+            if text.startswith("<r>"):  # XlsxWriter would take it for its own XML.
+                sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+            else:
+                sheet.write_string(row, column, text)
+
+    def finish(self) -> None:
+        try:
+            self._book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        self.file.write(self._zipped.getbuffer())
+
+    def close(self) -> None:
+        self._sheet.row_data_fh.close()
+        self._folder.cleanup()
