@@ -58,10 +58,16 @@ def load(path: PathLike, threads: int | None = None, sentencepiece: PathLike | N
     except _MALFORMED as error:
         cause = error if isinstance(error, DamageError) else "its contents are malformed"
         raise InputError(f"{path} is damaged: {cause}. Copy or train it again.") from error
+    from tallygram.lm.arpa_reading import load_arpa
+
+    if model := load_arpa(path, threads):
+        return model
     raise InputError(f"{path} is not a model that Tallygram can open, or its start is damaged.")
 
 
 def _restore(stored: Stored, threads: int | None) -> Any:
+    if stored.kind == "ngram":
+        return import_module("tallygram.lm.model").restore(stored, threads)
     if stored.kind not in _SCORERS:
         raise DamageError(f"it holds an unknown kind of model, {stored.kind!r}")
     from tallygram.classify.predict.predictor import Predictor

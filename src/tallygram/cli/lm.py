@@ -1,0 +1,170 @@
+"""`tallygram lm`: the commands that make language models."""
+
+import time
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from tallygram.cli import lm_use
+from tallygram.cli.flags import Json, Seed, Threads, with_options
+from tallygram.cli.info import print_summary
+from tallygram.cli.lm_use import ModelPath, load_model, with_finite_numbers
+from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.reading import with_text_flags
+from tallygram.io.atomic import check_output
+from tallygram.lm.options import SMOOTHERS, CountingOptions, LanguageModelOptions
+from tallygram.runtime.errors import InputError
+
+app = typer.Typer(
+    rich_markup_mode=None, no_args_is_help=True, help="Train and use n-gram language models."
+)
+
+Corpus = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="CORPUS...", help="Text files, tables, folders, or - for standard input."
+    ),
+]
+Output = Annotated[
+    str, typer.Option("--output", "-o", metavar="MODEL", help="A .tgm, .arpa or .arpa.gz to write.")
+]
+Dev = Annotated[str | None, typer.Option(metavar="FILE", help="Held-out text to tune on.")]
+
+
+def _corpus(paths: Any, reading: dict[str, Any]) -> Any:
+    import tallygram as tg
+
+    return None if paths is None else tg.Corpus(paths, **reading)
+
+
+def _save(model: Any, output: str, as_json: bool, **more: Any) -> None:
+    model.save(output)
+    (print_json if as_json else print_summary)({"ngrams": model.counts, **more})
+
+
+@app.command()
+@with_options({"lm": LanguageModelOptions})
+@with_text_flags
+def train(
+    corpus: Corpus,
+    output: Output,
+    dev: Dev = None,
+    threads: Threads = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    *,
+    reading: dict[str, Any],
+    options: dict[str, Any],
+) -> None:
+    """Estimate a model from a sentence on each line."""
+    import tallygram as tg
+
+    start, model = time.perf_counter(), tg.LanguageModel(**options, threads=threads, seed=seed)
+    summary = model.fit_to_file(_corpus(corpus, reading), output, _corpus(dev, reading))
+    summary["seconds"] = round(time.perf_counter() - start, 2)
+    if not as_json and options.get("smoothing", SMOOTHERS[0]) in (SMOOTHERS[0], "katz"):
+        summary.pop("discounts", None)
+    (print_json if as_json else print_summary)(summary)
+
+
+for command in (lm_use.perplexity, lm_use.score, lm_use.complete, lm_use.sample):
+    app.command()(command)
+
+
+@app.command()
+@with_options({"lm": CountingOptions})
+@with_text_flags
+def compare(
+    corpus: Corpus,
+    test: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Held-out text. [default: every tenth text of the corpus]"
+        ),
+    ] = None,
+    dev: Dev = None,
+    smoothing: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A smoother to include. [default: all]")
+    ] = None,
+    threads: Threads = None,
+    as_json: Json = False,
+    *,
+    reading: dict[str, Any],
+    options: dict[str, Any],
+) -> None:
+    """Held-out perplexity of each smoother and order, and Church and Gale's table."""
+    import tallygram as tg
+
+    texts = (_corpus(paths, reading) for paths in (corpus, test, dev))
+    result = tg.compare_smoothers(*texts, smoothing or SMOOTHERS, threads=threads, **options)
+    if as_json:
+        rows = [row._asdict() for row in result.church_gale]
+        print_json(with_finite_numbers(asdict(result) | {"church_gale": rows}))
+        return
+    print(f"Perplexity on {result.tokens:,} held-out tokens, {result.oov:,} of them unknown")
+    rows = [[name, *(f"{p:.1f}" for p in row)] for name, row in result.perplexity.items()]
+    print_table(["order", *map(str, range(1, len(rows[0])))], rows)
+    print("\nBigrams by their count in one half of the corpus")
+    print_table(
+        ["count", "bigrams", "mean count in the other half"],
+        [
+            [c, f"{n:,}", "-" if mean is None else f"{mean:.3g}"]
+            for c, n, mean in result.church_gale
+        ],
+        left=0,
+    )
+
+
+@app.command()
+def prune(
+    model: ModelPath,
+    output: Output,
+    size: Annotated[
+        str | None, typer.Option(metavar="20MB", help="The most bytes, as a .tgm file.")
+    ] = None,
+    ngrams: Annotated[int | None, typer.Option(metavar="N", help="The most n-grams.")] = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Drop the n-grams that matter least. To prune by count, use `lm train --prune`."""
+    check_output(output, [model])
+    _save(load_model(model, threads).pruned(size=size, ngrams=ngrams), output, as_json)
+
+
+@app.command()
+@with_text_flags
+def mix(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Two or more models.")],
+    output: Output,
+    weights: Annotated[
+        str | None, typer.Option(metavar="W,W", help="A weight for each model. [default: equal]")
+    ] = None,
+    dev: Dev = None,
+    threads: Threads = None,
+    as_json: Json = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Merge models of any orders and vocabularies into one."""
+    import tallygram as tg
+
+    check_output(output, [*models, *filter(None, [dev])])
+    try:
+        shares = None if weights is None else [float(part) for part in weights.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--weights takes numbers with commas between them; got {weights!r}"
+        ) from None
+    text = _corpus(dev, reading)
+    mixed = tg.mix([load_model(model, threads) for model in models], shares, text, threads)
+    _save(mixed, output, as_json, weights=mixed.weights_)
+
+
+@app.command()
+def convert(
+    model: ModelPath, output: Output, threads: Threads = None, as_json: Json = False
+) -> None:
+    """Write a model in the format that the output's name asks for."""
+    check_output(output, [model])
+    _save(load_model(model, threads), output, as_json)

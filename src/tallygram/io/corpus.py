@@ -1,0 +1,139 @@
+"""Text for language models, from files or from Python, as blocks of about the same size."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Utf8
+from tallygram.io.frames import to_batch
+from tallygram.io.lines import BLOCK_BYTES, COMPRESSIONS, STDIN, is_stream, read_blocks
+from tallygram.io.roles import PLAIN_TEXT
+from tallygram.runtime.errors import InputError
+
+_PLAIN = tuple(".txt" + suffix for suffix in ("", *COMPRESSIONS))
+
+
+class Corpus:
+    """Plain or compressed files, folders of them, or standard input as `-`.
+
+    Each line is a text, or in a table each cell of the column `text`, which can usually be guessed.
+    """
+
+    def __init__(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        text: str | int | Sequence[str | int] | None = None,
+        encoding: str = "utf-8",
+        **table_options: Any,
+    ) -> None:
+        """`table_options` are `sheet`, `delimiter` and `header`."""
+        self.text = [text] if isinstance(text, str | int) else list(text or ())
+        self.encoding, self.table_options, self.paths = encoding, table_options, list[PathLike]()
+        for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+            if path != STDIN and os.path.isdir(path):
+                from tallygram.io.tables.opening import data_files
+
+                self.paths += data_files(path)
+            else:
+                self.paths.append(path)
+                if path != STDIN:
+                    os.stat(path)  # A missing file is reported before any is read.
+
+    def by_file(self) -> list["Corpus"]:
+        """A corpus for each file, which another process can read."""
+        if any(path == STDIN or is_stream(path) for path in self.paths):
+            raise InputError("A cluster reads files on a shared file system, not a pipe.")
+        paths = map(os.path.abspath, self.paths)
+        return [Corpus(path, self.text, self.encoding, **self.table_options) for path in paths]
+
+    def _blocks(self, block_bytes: int) -> Iterator[Utf8]:
+        for path in self.paths:
+            name = os.path.basename(path).lower()
+            if name.endswith(_PLAIN) and not (self.text or self.table_options):
+                yield from (b.lines() for b in read_blocks(path, self.encoding, block_bytes))
+            else:
+                yield from self._column(path)
+
+    def _column(self, path: PathLike) -> Iterator[Utf8]:
+        from tallygram.io.tables.base import FileOptions
+        from tallygram.io.tables.binding import bind
+        from tallygram.io.tables.opening import open_table
+
+        options = FileOptions(self.encoding, **self.table_options)
+        with open_table(
+            path, options, list(map(str, self.text)) or ["text"], scoring=True
+        ) as table:
+            binding = bind(table, PLAIN_TEXT, self.text)
+            for batch in table.batches(list(binding.columns.values())):
+                yield binding.conform(batch).text("text")
+
+
+class Blocks(NamedTuple):
+    """Texts that are encoded already."""
+
+    blocks: Iterable[Utf8]
+
+
+def text_blocks(texts: Any, block_bytes: int = BLOCK_BYTES) -> Iterator[Utf8]:
+    """The texts of a Corpus, a path object, a column or an iterable of strings, in order."""
+    waiting: list[Utf8] = []
+    size = 0
+    for block in _unsized_blocks(texts, block_bytes):
+        for part in _cut(block, block_bytes):
+            waiting.append(part)
+            size += len(part.data) + len(part.offsets)
+            if 2 * size >= block_bytes:
+                yield _joined(waiting)
+                waiting, size = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _unsized_blocks(texts: Any, block_bytes: int) -> Iterator[Utf8]:
+    if isinstance(texts, os.PathLike):
+        texts = Corpus(texts)
+    if isinstance(texts, Corpus):
+        yield from texts._blocks(block_bytes)
+    elif isinstance(texts, Blocks):
+        yield from texts.blocks
+    elif isinstance(texts, Utf8):
+        yield texts
+    elif isinstance(texts, str | bytes):
+        raise InputError("Expected many texts; got one. For a file, pass tallygram.Corpus(path).")
+    elif isinstance(texts, Iterator | list | tuple):
+        texts, count = iter(texts), 64
+        while some := list(islice(texts, count)):
+            yield (block := _only_column(some))
+            count = max(1, min(16 * count, block_bytes * count // (len(block.data) + count)))
+    else:
+        yield _only_column(texts)
+
+
+def _only_column(texts: Any) -> Utf8:
+    batch = to_batch(texts)
+    if len(batch.columns) > 1 and "text" not in batch.columns:
+        raise InputError(f"Pass one column of the table: {', '.join(batch.columns)}.")
+    return batch.text("text" if "text" in batch.columns else next(iter(batch.columns)))
+
+
+def _cut(texts: Utf8, block_bytes: int) -> Iterator[Utf8]:
+    """Runs of whole texts, each with only its own bytes."""
+    first, offsets = 0, texts.offsets
+    while first < len(offsets) - 1:
+        last = len(offsets) - 1
+        if offsets[last] - offsets[first] > 2 * block_bytes:
+            last = int(np.searchsorted(offsets, offsets[first] + block_bytes))
+        own = offsets[first : last + 1]
+        yield Utf8.of(texts.data[own[0] : own[-1]].data, own - own[0])
+        first = last
+
+
+def _joined(blocks: list[Utf8]) -> Utf8:
+    if len(blocks) == 1:
+        return blocks[0]
+    lengths = np.concatenate([[0], *(np.diff(block.offsets) for block in blocks)])
+    return Utf8.of(b"".join(block.data.data for block in blocks), lengths.cumsum())

@@ -1,0 +1,225 @@
+"""A language model that is ready to use."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Utf8
+from tallygram.io.container import Stored, write_model
+from tallygram.io.corpus import text_blocks
+from tallygram.lm.backoff import Entries, Matches, Tables, back_off, last_word_log_probs
+from tallygram.lm.generate import next_log_probs, sample_sentence
+from tallygram.lm.scores import Perplexity, Scores, TokenScore, note_many_unknown
+from tallygram.lm.splitter import Splitter
+from tallygram.lm.storing import is_arpa_name, stored_vocabulary, to_stored
+from tallygram.lm.tables import HashTables
+from tallygram.lm.vocabulary import BOS, MARKERS, SPACE, UNK, Vocabulary
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.parallel import ordered_map
+
+_BLOCK_BYTES = 1 << 18
+
+
+class NgramModel:
+    """An n-gram language model with back-off. Probabilities are log10, except those of `prob`.
+
+    Texts are any iterable of strings, a pandas, Polars or Arrow column, or a `Corpus` of files.
+    Each line of a text is a sentence.
+    """
+
+    def __init__(
+        self, splitter: Splitter, vocabulary: Vocabulary, tables: Tables, threads: int | None = None
+    ) -> None:
+        self.splitter, self.lexicon, self.tables = splitter, vocabulary, tables
+        self.order, self.threads = tables.order, threads
+
+    def __repr__(self) -> str:
+        return f"<NgramModel of {self.splitter.unit}, with n-grams {self.counts}>"
+
+    @property
+    def vocabulary(self) -> list[str]:
+        """Every word, starting with `<unk>`, `<s>` and `</s>`."""
+        return list(self.lexicon.words)
+
+    @property
+    def counts(self) -> list[int]:
+        """The number of n-grams of each order."""
+        return list(self.tables.counts)
+
+    def info(self) -> dict[str, Any]:
+        """What `tallygram info` prints."""
+        about = {"kind": "language model", "order": self.tables.order, "ngrams": self.counts}
+        return about | self.splitter.to_json()
+
+    def match(self, tokens: np.ndarray) -> Matches:
+        """What the tables hold for sentences of ids, with the back-offs added to `log_prob`."""
+        matches = self.tables.find(tokens, self.tables.order, BOS)
+        back_off(*matches)
+        return matches
+
+    def measure(self, texts: Utf8) -> Scores:
+        """Score one block of texts on this thread."""
+        tokens, starts = self.splitter.encode(texts, self.lexicon)
+        return Scores.of(tokens, self.match(tokens).log_prob, starts)
+
+    def _measure_all(self, texts: Any) -> Iterator[Scores]:
+        if isinstance(texts, str):
+            return iter([self.measure(Utf8.of_text(texts))])
+        return ordered_map(self.measure, text_blocks(texts, _BLOCK_BYTES), self.threads)
+
+    def score(self, texts: Any) -> Any:
+        """The log10 probability of each text, as an array; of a lone string, as a number."""
+        log_probs = np.concatenate([[], *(part.log_prob for part in self._measure_all(texts))])
+        return float(log_probs[0]) if isinstance(texts, str) else log_probs
+
+    def evaluate(self, texts: Any) -> Perplexity:
+        """The perplexity of all the texts together, with and without their unknown words."""
+        total = Scores.join([part.total() for part in self._measure_all(texts)]).total()
+        tokens, oov = int(total.tokens[0]), int(total.oov[0])
+        if not tokens:
+            raise InputError("There is no text to measure perplexity on.")
+        note_many_unknown(oov, tokens)
+        with_oov, without = total.perplexity[0], total.perplexity_without_oov[0]
+        return Perplexity(float(with_oov), float(without), tokens, oov)
+
+    def perplexity(self, texts: Any) -> float:
+        """The perplexity of all the texts together, unknown words included."""
+        return self.evaluate(texts).perplexity
+
+    def score_tokens(self, text: str) -> list[TokenScore]:
+        """Each token of a text with its probability, the order matched and the back-offs paid."""
+        return self.measure_tokens(Utf8.of_text(text))[0]
+
+    def measure_tokens(self, texts: Utf8) -> list[list[TokenScore]]:
+        """`score_tokens` for one block of texts."""
+        seen = Vocabulary()  # Keeps the spelling of unknown words.
+        written, starts = self.splitter.encode(texts, seen, grow=True)
+        tokens = self.lexicon.ids(seen.spelling)[written]
+        matches, words = self.match(tokens), seen.words
+        lengths, log_probs = matches.length.tolist(), matches.log_prob.tolist()
+        backoffs, unknown = matches.backoff[:-1].T.tolist(), (tokens == UNK).tolist()
+
+        def at(i: int, word: int) -> TokenScore:
+            paid = tuple(backoffs[i - 1][lengths[i] - 1 : lengths[i - 1]][::-1])
+            return TokenScore(words[word], log_probs[i], lengths[i], paid, unknown[i])
+
+        return [
+            [
+                at(i, word)
+                for i, word in enumerate(written[start:stop].tolist(), start)
+                if word != BOS
+            ]
+            for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True)
+        ]
+
+    def _ids(self, text: str | Sequence[str]) -> np.ndarray:
+        """BOS, then the last line of a text split as the model splits; or a list's tokens."""
+        if not isinstance(text, str):
+            tokens = [SPACE if token == " " else token for token in text]
+            ids = self.lexicon.ids(" ".join(tokens).encode(errors="replace"))
+            if len(ids) != len(tokens):
+                raise InputError(f"Each must be one token, without whitespace; got {text!r:.80}")
+            return np.append(np.uint32(BOS), ids)
+        line = text.rpartition("\n")[2]
+        ids = self.splitter.encode(Utf8.of_text(line), self.lexicon)[0][:-1]
+        if self.splitter.unit == "characters" and len(ids) > 1 and line[-1] in " \t":
+            return np.append(ids, self.lexicon.ids(SPACE.encode()))
+        return ids
+
+    def prob(self, word: str, context: str | Sequence[str] = ()) -> float:
+        """The probability of a token after a context: some text, or a list of tokens.
+
+        To say that the context opens a sentence, begin it with `<s>`.
+        """
+        opens = isinstance(context, str) and context.split()[:1] == [MARKERS[BOS]]
+        target = self._ids([word])[1:]
+        if self.splitter.tokenise and target[0] == UNK and len(split := self._ids(word)) == 2:
+            target = split[1:]
+        if target[0] == BOS:
+            return 0.0
+        row = np.append(self._ids(context)[0 if opens else 1 :], target)
+        return 10.0 ** float(last_word_log_probs(self.tables, row[None])[0])
+
+    def complete(self, text: str | Sequence[str] = "", top_k: int = 10) -> list[tuple[str, float]]:
+        """The likeliest tokens to follow the start of a sentence, with their probabilities."""
+        _check(top_k, "top_k", Integral, 1)
+        log_probs = next_log_probs(self.tables, self._ids(text))
+        log_probs[UNK] = -np.inf
+        least = np.partition(log_probs, -min(top_k, len(log_probs)))[-min(top_k, len(log_probs))]
+        best = np.flatnonzero((log_probs >= least) & np.isfinite(log_probs))
+        best = best[np.argsort(-log_probs[best], kind="stable")[:top_k]]
+        return [(self.lexicon.words[i], float(10.0 ** log_probs[i])) for i in best]
+
+    def sample(
+        self,
+        count: int = 1,
+        start: str = "",
+        *,
+        temperature: float = 1.0,
+        max_tokens: int = 100,
+        seed: int = 0,
+    ) -> list[str]:
+        """Sentences drawn at random, each from `start`. Temperature 0 takes the likeliest word."""
+        for value, name in ((count, "count"), (max_tokens, "max_tokens"), (seed, "seed")):
+            _check(value, name, Integral, 0)
+        _check(temperature, "temperature", Real, 0)
+        random, history, words = np.random.default_rng(seed), self._ids(start), self.lexicon.words
+        draw = partial(sample_sentence, self.tables, history, max_tokens, temperature, random)
+        drawn = [[words[i] for i in draw()] for _ in range(count)]
+        if self.splitter.unit == "characters":
+            return [start + "".join(" " if c == SPACE else c for c in line) for line in drawn]
+        return [" ".join([*start.split(), *line]) for line in drawn]
+
+    def entries(self, order: int) -> Iterable[Entries]:
+        """The n-grams of one order, in pieces."""
+        if not hasattr(self.tables, "entries"):
+            raise InputError(
+                "This model holds only hashes of its n-grams, so they cannot be listed. "
+                "Use the ARPA file that it was built from."
+            )
+        return self.tables.entries(order)
+
+    def hash_tables(self) -> HashTables:
+        """The n-grams in Tallygram's own tables, whatever holds them now."""
+        if isinstance(self.tables, HashTables):
+            return self.tables
+        from tallygram.lm.building import build_tables
+
+        sections = [self.entries(order) for order in range(1, self.tables.order + 1)]
+        return build_tables(sections, sum(self.counts), self.threads)
+
+    def stored(self) -> Stored:
+        t = self.hash_tables()
+        layout = t.unigrams, t.routes, t.entries_in, t.starts, t.cells
+        return to_stored(self.splitter, self.lexicon, *layout)
+
+    def save(self, path: PathLike) -> None:
+        """Write ARPA if the name ends in `.arpa`, perhaps with `.gz` or the like; else `.tgm`."""
+        if is_arpa_name(path):
+            from tallygram.lm.arpa_writing import write_arpa
+
+            write_arpa(path, self.splitter, self.lexicon, self.counts, self.entries, self.threads)
+        else:
+            write_model(path, self.stored())
+
+    def pruned(self, *, size: str | int | None = None, ngrams: int | None = None) -> "NgramModel":
+        """A model of at most `size` bytes as `.tgm`, or `ngrams` n-grams, by relative entropy."""
+        from tallygram.lm.pruning import prune
+
+        return prune(self, size, ngrams)
+
+
+def _check(value: Any, name: str, kind: type, least: int) -> None:
+    if not (isinstance(value, kind) and least <= value < np.inf):  # type: ignore[operator]
+        whole = "whole " * (kind is Integral)
+        raise InputError(f"{name} must be a {whole}number, at least {least}; got {value!r}")
+
+
+def restore(stored: Stored, threads: int | None) -> NgramModel:
+    vocabulary = stored_vocabulary(stored)
+    tables = HashTables.restore(stored, len(vocabulary))
+    return NgramModel(Splitter.from_json(stored.settings), vocabulary, tables, threads)

@@ -1,0 +1,53 @@
+"""The options of language models. Standard library only, so that `--help` stays quick."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from tallygram.runtime.options import option
+
+MAX_ORDER = 64
+SMOOTHERS = (
+    "modified-kneser-ney",
+    "kneser-ney",
+    "absolute",
+    "interpolated",
+    "katz",
+    "witten-bell",
+    "add-k",
+    "mle",
+)
+
+
+@dataclass(eq=False)
+class CountingOptions:
+    """What is counted: the options that `LanguageModel` and `compare_smoothers` share."""
+
+    order: int = option(5, "The longest n-gram.", low=1, high=MAX_ORDER)
+    _: KW_ONLY
+    unit: str = option("words", "What a token is.", choices=("words", "characters"))
+    tokenise: bool = option(False, "Apply the classifiers' tokeniser, for raw text.")
+    min_count: int = option(1, "Words seen less often become <unk>.", low=1)
+    max_words: int | None = option(None, "Keep only this many of the commonest words.", low=1)
+    word_list: str | list[str] | None = option(None, "A file of the only words to keep.")
+    threads: int | None = option(None, "Threads.", low=1, flag=False)
+
+
+@dataclass(eq=False, kw_only=True)
+class LanguageModelOptions(CountingOptions):
+    smoothing: str = option(SMOOTHERS[0], "How to treat unseen n-grams.", choices=SMOOTHERS)
+    k: float | None = option(None, "What add-k adds to every count: 1 unless tuned.", low=1e-12)
+    weights: tuple[float, ...] | None = option(
+        None,
+        "For interpolated: each order's weight against those below it, from unigrams up.",
+        low=0,
+        high=1,
+    )
+    discounts: tuple[float, ...] | None = option(
+        None, "For kneser-ney and absolute: each order's discount, from unigrams up.", low=0, high=1
+    )
+    prune: tuple[int, ...] | None = option(
+        None, "Drop n-grams seen at most this often, for each order: 0,0,1.", low=0
+    )
+    memory: str | int | None = option(None, "A limit such as 500M. Beyond it, work goes to disk.")
+    temp_dir: str | None = option(None, "The folder for temporary files.")
+    cluster: str | None = option(None, "The address of a Dask scheduler to work on.")
+    seed: int = option(0, "Has no effect: estimation makes no random choice.", low=0, flag=False)

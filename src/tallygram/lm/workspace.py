@@ -1,0 +1,70 @@
+"""What an estimation runs on: threads or a cluster, and how its memory is divided."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tallygram.io.atomic import PathLike
+from tallygram.lm.parking import Parking
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.memory import resident_memory, usable_memory
+from tallygram.runtime.options import parse_size
+from tallygram.runtime.parallel import ordered_map, thread_count
+
+CACHED_SHARD = 1 << 18  # Tokens whose n-grams about fit the processor's cache.
+_SHARDS = 128  # Each writes to every other, so beyond this many they grow while memory allows.
+_LARGEST_SHARD = 1 << 30  # A shard numbers and counts in 32 bits.
+_SMALLEST_SHARD = 1 << 15
+_LEAST_LIMIT = 400_000_000
+_LIBRARIES = 230_000_000  # Python, NumPy, Arrow and Numba, with the kernels loaded.
+_PARKED, _WORKING = 0.25, 0.55  # Shares of the rest. What remains is for the vocabulary and trunk.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    parking: Parking
+    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+    threads: int
+    remote: bool  # Whether tasks run in other processes.
+    most_tokens: int  # In one shard.
+
+    @property
+    def block_bytes(self) -> int:
+        return min(4 << 20, 8 * self.most_tokens)
+
+    def shard_tokens(self, tokens: int) -> int:
+        return min(max(CACHED_SHARD, tokens // _SHARDS), self.most_tokens)
+
+
+@contextmanager
+def workspace(
+    order: int,
+    threads: int | None,
+    memory: str | int | None = None,
+    temp_dir: PathLike | None = None,
+    cluster: str | None = None,
+) -> Iterator[Workspace]:
+    limit = int(0.9 * usable_memory()) if memory is None else parse_size(memory)
+    if memory is not None and limit < _LEAST_LIMIT:
+        raise InputError(f"memory must be at least {_LEAST_LIMIT // 10**6}M; got {memory!r}")
+    folder = Path(temp_dir or tempfile.gettempdir())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot keep temporary files in {folder}: it is not a writable folder.")
+    spare = max(limit - max(resident_memory(), _LIBRARIES), _LEAST_LIMIT - _LIBRARIES)
+    tokens = int(spare * _WORKING) // (100 + 50 * order)  # In all the shards being worked on.
+    threads = max(1, min(thread_count(threads), tokens // _SMALLEST_SHARD))
+    with ExitStack() as stack:
+        parking = stack.enter_context(Parking(folder, 0 if cluster else int(spare * _PARKED)))
+        map: Any = partial(ordered_map, threads=threads)
+        if cluster:
+            from tallygram.runtime.cluster import connect
+
+            map = stack.enter_context(connect(cluster)).map
+        yield Workspace(
+            parking, map, threads, bool(cluster), min(tokens // threads, _LARGEST_SHARD)
+        )
