@@ -1,0 +1,1 @@
+"""Training the neural classifiers. Only `learners` can be imported without PyTorch."""

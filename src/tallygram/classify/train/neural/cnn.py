@@ -1,0 +1,106 @@
+"""Setting up a CNN: its vocabulary, word vectors and first weights."""
+
+import math
+
+import numpy as np
+import torch
+
+from tallygram.classify.neural_options import CNNOptions
+from tallygram.classify.predict.neural.cnn import UNKNOWN, CNNScorer, ConvolutionalNetwork
+from tallygram.classify.predict.neural.texts import joined
+from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.learner import Trained
+from tallygram.classify.train.neural.loop import (
+    Examples,
+    built,
+    descend,
+    draw_weights,
+    split_off_dev,
+    start_bias,
+)
+from tallygram.io.atomic import PathLike
+from tallygram.io.batch import Utf8
+from tallygram.io.vectors import read_vectors
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform, note
+from tallygram.text.tokeniser import tokens
+from tallygram.text.vocabulary import Vocabulary
+
+RATES = {
+    "sgd": 0.2,
+    "momentum": 0.02,
+    "adagrad": 0.02,
+    "adadelta": 1.0,
+    "rmsprop": 1e-3,
+    "adam": 1e-3,
+}
+
+_RANDOM_SPREAD = 0.25
+_FILTER_SPREAD = 0.01
+# Vectors are scaled to this root mean square, so that one learning rate suits every file.
+_VECTOR_SIZE = 0.4
+
+
+def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> Trained:
+    data, dev = split_off_dev(data, dev, options)
+    random, vocabulary = np.random.default_rng(options.seed), Vocabulary()
+    vocabulary.add(tokens(joined(data.batch, data.roles)).hashes)
+    ids, read = np.arange(0), np.zeros((0, options.dimensions), np.float32)
+    if options.vectors is not None:
+        ids, read = _pretrained(options.vectors, vocabulary, options.frequent_words)
+    network = built(
+        ConvolutionalNetwork,
+        len(vocabulary) + 1,
+        read.shape[1],
+        options.variant or ("rand" if options.vectors is None else "non-static"),
+        options.widths,
+        options.filters,
+        options.layers,
+        len(data.classes),
+    )
+    first, *others = (channel.detach() for channel in network.channels)
+    draw_weights(first, _RANDOM_SPREAD, random)
+    first[UNKNOWN] = 0
+    first[ids] = torch.from_numpy(read)
+    for channel in others:
+        channel.copy_(first)
+    draw_weights(network.filters, _FILTER_SPREAD, random)
+    for weight in (layer.get_parameter("weight") for layer in network.stacked):
+        draw_weights(weight, math.sqrt(6 / weight.shape[1]), random)
+    start_bias(network.output.bias, data)
+
+    scorer = CNNScorer(network, vocabulary, data.roles)
+    train = Examples.of(scorer.encode(data.batch), data)
+    held = None if dev is None else Examples.of(scorer.encode(dev.batch), dev)
+    return descend(scorer, train, held, options, RATES[options.optimiser])
+
+
+def _pretrained(path: PathLike, vocabulary: Vocabulary, frequent: int) -> tuple[np.ndarray, ...]:
+    """The ids and vectors of the vocabulary's words, and of frequent words, which are added to it.
+
+    Files list words by falling frequency, so of spellings that fold alike the first is taken.
+    """
+    taken, trained = Vocabulary(), len(vocabulary)
+
+    def choose(spellings: list[str]) -> np.ndarray:
+        hashes, offsets = tokens(Utf8.of_texts(spellings))
+        lone = np.flatnonzero(np.diff(offsets) == 1)
+        keys, firsts = np.unique(hashes[offsets[lone]], return_index=True)
+        order = np.argsort(firsts)
+        keys, places = keys[order], lone[firsts[order]]
+        new = taken.find(keys) < 0
+        early = len(taken) + np.cumsum(new) <= frequent
+        wanted = new & (early | (vocabulary.find(keys) >= 0))
+        taken.add(keys[wanted])
+        return places[wanted]
+
+    vectors = read_vectors(path, choose)
+    ids = vocabulary.add(taken.keys).astype(np.int64) + 1
+    found = int((ids <= trained).sum())
+    size = math.sqrt(np.einsum("ij,ij->", vectors, vectors, dtype=np.float64) / (vectors.size or 1))
+    if not (found and size):
+        raise InputError(f"{path} has a vector for none of the words in the training texts.")
+    say = note if found < trained / 4 else inform
+    say(f"{path} has vectors for {found:,} of the {trained:,} words in the training texts.")
+    vectors /= size / _VECTOR_SIZE
+    return ids, vectors

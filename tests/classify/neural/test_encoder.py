@@ -1,0 +1,135 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+
+import tallygram as tg
+from tallygram.classify.predict.neural.encoder import TextEncoder
+from tallygram.classify.train.neural.encoder import Frozen, open_encoder
+from tallygram.classify.train.neural.head import Regression
+from tallygram.io.batch import Utf8
+from tests.classify.neural.samples import accuracy, topics
+
+
+def embed(encoder, texts):
+    with torch.no_grad():
+        return encoder(encoder.subwords.encode(Utf8.of_texts(texts)))
+
+
+def test_embeddings_are_the_transformers_mean_states(tiny_encoder):
+    from transformers import AutoModel, AutoTokenizer
+
+    texts = ["", *topics(60)[0]]
+    inputs = AutoTokenizer.from_pretrained(tiny_encoder, pad_token="[PAD]")(
+        texts, padding=True, return_tensors="pt"
+    )
+    states = AutoModel.from_pretrained(tiny_encoder)(**inputs, output_hidden_states=True)
+    mask = inputs["attention_mask"][:, :, None]
+    expected = (torch.cat(states.hidden_states[1:], 2) * mask).sum(1) / mask.sum(1)
+    assert_allclose(embed(open_encoder(tiny_encoder), texts), expected.detach(), atol=1e-5)
+
+
+def test_a_long_text_is_the_mean_of_its_windows(tiny_encoder):
+    first, last = "the " * 10, "my " * 9 + "swan"
+    whole, *windows = embed(open_encoder(tiny_encoder), [first + last, first, last])
+    assert_allclose(whole, sum(windows) / 2, atol=1e-5)
+
+
+def test_a_marker_in_a_text_is_ordinary_text(tiny_encoder):
+    assert_allclose(*embed(open_encoder(tiny_encoder), ["[SEP]", "[ sep ]"]), atol=1e-6)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_head_is_logistic_regression(multilabel):
+    random = np.random.default_rng(0)
+    points = (random.normal(size=(200, 8)) @ random.normal(size=(8, 8)) + 5).astype(np.float32)
+    noisy, weights = points[:, :3] + random.normal(size=(200, 3)), random.random(200) + 0.5
+    labels = (noisy > 5).astype(int) if multilabel else noisy.argmax(1)
+    head = Regression(points, tg.MLP().dataset([""] * 200, labels, weights=weights)).fit(0.5)
+    standard, target = (points - head.centre) * head.scale, labels[:, 0] if multilabel else labels
+    peer = LogisticRegression(C=2, tol=1e-8).fit(standard, target, sample_weight=weights)
+    expected = peer.decision_function(standard)
+    assert_allclose(head.scores(points)[:, 0 if multilabel else slice(3)], expected, atol=0.05)
+
+
+def test_folds_share_one_pass_of_the_encoder(tiny_encoder, monkeypatch):
+    learner, rows, forward = tg.Encoder(pretrained=tiny_encoder), [], TextEncoder.forward
+    data = learner.dataset(*topics(90))
+    Frozen.of(tiny_encoder, data, 1)
+    monkeypatch.setattr(TextEncoder, "forward", lambda e, r: rows.append(len(r)) or forward(e, r))
+    for fold in range(3):
+        learner.fit(data.select(np.arange(90) % 3 != fold))
+    assert sum(rows) == 90
+
+
+def test_fine_tuning_learns_word_order_and_spares_the_shared_encoder(tiny_encoder):
+    learner = tg.Encoder(pretrained=tiny_encoder, fine_tune=True, learning_rate=1e-3, epochs=3)
+    texts, labels = ["crow saw swan", "swan saw crow"] * 20, [0, 1] * 20
+    data = learner.dataset(texts, labels)
+    shared = Frozen.of(tiny_encoder, data, 1).encoder
+    before = embed(shared, texts[:2])
+    assert accuracy(learner.fit(data), texts, labels) == 1
+    assert torch.equal(embed(shared, texts[:2]), before)
+    assert not torch.allclose(embed(learner.scorer_.module.encoder, texts[:2]), before, atol=1e-3)
+
+
+def test_a_saved_model_needs_nothing_else(tiny_encoder, tmp_path):
+    folder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    tg.Encoder(pretrained=folder).fit(*topics()).save(tmp_path / "model.tgm")
+    shutil.rmtree(folder)
+    assert accuracy(tg.load(tmp_path / "model.tgm"), *topics(seed=1)) > 0.95
+
+
+@pytest.mark.parametrize("model_type", ["bert", "homemade"])
+def test_a_models_own_code_never_runs(tiny_encoder, tmp_path, model_type):
+    folder, mark = shutil.copytree(tiny_encoder, tmp_path / "encoder"), tmp_path / "ran"
+    (folder / "own.py").write_text(f"open({str(mark)!r}, 'w')")
+    config = json.loads((folder / "config.json").read_text())
+    config["auto_map"] = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
+    config |= {"model_type": model_type, "attn_implementation": "homemade"}
+    (folder / "config.json").write_text(json.dumps(config))
+    if model_type == "bert":
+        model = tg.Encoder(pretrained=folder).fit(*topics(30))
+        assert "own.Model" not in json.dumps(model.stored().settings)
+    else:
+        with pytest.raises(tg.InputError, match="cannot be used"):
+            tg.Encoder(pretrained=folder).fit(*topics(30))
+    assert not mark.exists()
+
+
+def test_a_folder_without_a_model_is_refused(tmp_path):
+    with pytest.raises(tg.InputError, match="cannot be used"):
+        tg.Encoder(pretrained=tmp_path).fit(*topics(30))
+
+
+@pytest.mark.parametrize("lost", ["tokeniser", "weights"])
+def test_an_incomplete_folder_is_refused_not_filled_in(tiny_encoder, tmp_path, lost):
+    folder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
+    if lost == "tokeniser":
+        for path in folder.glob("tokenizer*"):
+            path.unlink()
+    else:
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 3}))
+    with pytest.raises(tg.InputError, match="cannot be used"):
+        tg.Encoder(pretrained=folder).fit(*topics(30))
+
+
+def test_a_real_encoder_knows_words_that_training_lacks():
+    from huggingface_hub import hf_hub_download
+
+    name = "intfloat/e5-small-v2"
+    try:
+        hf_hub_download(name, "config.json")
+    except Exception as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+    model = tg.Encoder(pretrained=name).fit(*topics(60))
+    assert model.predict(["a ripe peach", "my screwdriver", "the sparrow"]).tolist() == [
+        "fruit",
+        "tool",
+        "bird",
+    ]
