@@ -4,6 +4,7 @@ import math
 import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from tallygram.bulk.job import Model
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Batch, Utf8
+from tallygram.io.batch import Batch
 from tallygram.io.labels import label_key
 from tallygram.io.names import listed
 from tallygram.io.tables.plain import LABEL_PREFIX
@@ -59,36 +60,43 @@ class Probability(Measure):
         return np.concatenate(parts)
 
 
+class _Pricer:
+    """A language model's costs, with each unknown word costing at least what the rarest does.
+
+    A model that was trained with `<unk>` in its corpus would find unknown words likely.
+    """
+
+    def __init__(self, handle: Model) -> None:
+        self._handle, model = handle, handle.loaded
+        everything = np.arange(len(model.lexicon), dtype=np.uint32)
+        unigrams = model.tables.find(everything, 1, -1).log_prob
+        words = np.delete(unigrams, BOS)
+        self._rarest = words[words > _NEVER].min(initial=0)
+        self._surcharge = max(unigrams[UNK] - self._rarest, 0)
+
+    def encode(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        model = self._handle.loaded
+        return model.splitter.encode(batch.text("text"), model.lexicon)
+
+    def costs(self, tokens: np.ndarray) -> np.ndarray:
+        log_probs, at = self._handle.loaded.match(tokens).log_prob, np.flatnonzero(tokens == UNK)
+        log_probs[at] = np.minimum(log_probs[at] - self._surcharge, self._rarest)
+        return -log_probs
+
+
 @dataclass
 class Perplexity(Measure):
     model: Model
     name: str
 
     @cached_property
-    def _unigrams(self) -> tuple[float, float]:
-        """The log probabilities of the rarest word and of `<unk>`."""
-        model = self.model.loaded
-        log_probs = model.tables.find(
-            np.arange(len(model.lexicon), dtype=np.uint32), 1, -1
-        ).log_prob
-        words = np.delete(log_probs, BOS)
-        return float(words[words > _NEVER].min(initial=0)), float(log_probs[UNK])
-
-    def tokens(self, texts: Utf8) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Token ids, their log probabilities, and where each text starts.
-
-        A model trained with `<unk>` in its corpus finds unknown words likely, so here each costs
-        at least what the rarest word would.
-        """
-        model, (rarest, unknown) = self.model.loaded, self._unigrams
-        tokens, starts = model.splitter.encode(texts, model.lexicon)
-        log_probs, at = model.match(tokens).log_prob, np.flatnonzero(tokens == UNK)
-        log_probs[at] = np.minimum(log_probs[at] - max(unknown - rarest, 0), rarest)
-        return tokens, log_probs, starts
+    def _pricer(self) -> _Pricer:
+        return _Pricer(self.model)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        tokens, log_probs, starts = self.tokens(batch.text("text"))
-        return 10 ** _mean_cost(tokens, -log_probs, starts)
+        pricer = self._pricer
+        tokens, starts = pricer.encode(batch)
+        return 10 ** _mean_cost(lambda kept: pricer.costs(tokens[kept]), tokens, starts)
 
 
 @dataclass
@@ -97,29 +105,40 @@ class Difference(Measure):
 
     model: Model
     name: str
-    inside: Perplexity
-    other: Perplexity
+    other: Model
 
     @property
     def models(self) -> list[Model]:
-        return [self.model, self.other.model]
+        return [self.model, self.other]
+
+    @cached_property
+    def _pricers(self) -> tuple[_Pricer, _Pricer]:
+        return _Pricer(self.model), _Pricer(self.other)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        tokens, inside, starts = self.inside.tokens(batch.text("text"))
-        others, outside, _ = self.other.tokens(batch.text("text"))
-        return _mean_cost(np.where(others == UNK, others, tokens), outside - inside, starts)
+        inside, outside = self._pricers
+        (tokens, starts), (others, _) = inside.encode(batch), outside.encode(batch)
+
+        def costs(kept: Any) -> np.ndarray:
+            return inside.costs(tokens[kept]) - outside.costs(others[kept])
+
+        return _mean_cost(costs, np.where(others == UNK, others, tokens), starts)
 
 
-def _mean_cost(tokens: np.ndarray, costs: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The mean over all of a text's tokens or over its known ones, whichever is worse."""
+def _mean_cost(
+    costs: Callable[[Any], np.ndarray], tokens: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """That of each text, or of the text with its unknown words struck out, whichever is worse."""
     from tallygram.lm.scores import Scores
 
-    sums = Scores.of(tokens, costs, starts)
+    whole = Scores.of(tokens, costs(slice(None)), starts)
+    mean, known = whole.log_prob / np.maximum(whole.tokens, 1), whole.tokens - whole.oov
+    if whole.oov.any():
+        kept, shift = tokens != UNK, np.append(0, np.cumsum(whole.oov))
+        struck = Scores.of(tokens[kept], costs(kept), starts - shift)
+        mean = np.maximum(mean, struck.log_prob / np.maximum(known, 1))
     ends = np.diff(np.searchsorted(np.flatnonzero(tokens == EOS), starts))
-    known = sums.tokens - sums.oov
-    with np.errstate(all="ignore"):
-        worse = np.maximum(sums.log_prob / sums.tokens, sums.known_log_prob / known)
-    return np.where(known > ends, worse, np.nan)
+    return np.where(known > ends, mean, np.nan)
 
 
 @dataclass
@@ -145,7 +164,7 @@ def parse_conditions(spellings: list[str], sentencepiece: PathLike | None) -> li
     return [_parse(spelling, model_at) for spelling in spellings]
 
 
-def _parse(spelling: str, model_at: Any) -> Condition:
+def _parse(spelling: str, model_at: Callable[[str], Model]) -> Condition:
     # Paths and labels may hold colons too.
     colons = [match.start() for match in re.finditer(":", spelling)]
     cut = next(
@@ -172,10 +191,11 @@ def _parse(spelling: str, model_at: Any) -> Condition:
     return Condition(spelling, measured, comparison, limit)
 
 
-def _language_measure(model: Model, stem: str, subject: str, model_at: Any) -> Measure:
-    perplexity = Perplexity(model, f"{stem}_perplexity")
+def _language_measure(
+    model: Model, stem: str, subject: str, model_at: Callable[[str], Model]
+) -> Measure:
     if subject == "perplexity":
-        return perplexity
+        return Perplexity(model, f"{stem}_perplexity")
     if not (match := re.fullmatch(r"difference\((.+)\)", subject)):
         raise InputError(
             f"{model.name} is a language model, so it has perplexity or difference(OTHER), "
@@ -184,7 +204,7 @@ def _language_measure(model: Model, stem: str, subject: str, model_at: Any) -> M
     other = model_at(match[1])
     if other.is_classifier or other.loaded.splitter.to_json() != model.loaded.splitter.to_json():
         raise InputError(f"{other.name} is not a language model that splits as {model.name} does.")
-    return Difference(model, f"{stem}_difference", perplexity, Perplexity(other, ""))
+    return Difference(model, f"{stem}_difference", other)
 
 
 def _label_number(model: Model, label: str) -> int:

@@ -117,6 +117,7 @@ def run(
                     advance(part.rows)
         if out is not None:
             out.writer.finish()
+            report.formulas_guarded += out.writer.guarded_headings
     return report
 
 

@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -215,10 +216,14 @@ def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield chunk
     else:
         return
-    returns = b"\r" in chunk and not chunk.endswith(b"\n") and b"\r\n" not in chunk
-    if returns and chunk.count(b"\r") > max(1, 4 * chunk.count(b"\n")):
-        yield chunk.replace(b"\r", b"\n")
-        yield from (chunk.replace(b"\r", b"\n") for chunk in chunks)
+    # A last one may be the first half of a pair.
+    if (
+        b"\r\n" not in chunk
+        and not chunk.endswith(b"\n")
+        and (chunk.count(b"\r", 0, -1) > 4 * chunk.count(b"\n"))
+    ):
+        for part in chain([chunk], chunks):
+            yield part.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     else:
         yield chunk
         yield from chunks

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -68,7 +68,7 @@ class WorkbookTable(Table):
     def __init__(
         self, path: PathLike, options: FileOptions, file: BinaryIO, expected: Sequence[str]
     ) -> None:
-        self.sheet, self._grid, (top, _) = _read_sheet(file, source_name(path), options.sheet)
+        self.sheet, self._grid, top = _read_sheet(file, source_name(path), options.sheet)
         super().__init__(path, options, iter(()))
         rows = [[cell_text(cell) for cell in row] for row in self._grid[:SAMPLE_ROWS]]
         titles, headings = find_layout(rows, options.header, expected, self.name)
@@ -108,14 +108,18 @@ class WorkbookTable(Table):
 
 def _read_sheet(
     file: BinaryIO, name: str, wanted: str | int | None
-) -> tuple[str, list[list[Any]], tuple[int, int]]:
+) -> tuple[str, list[list[Any]], int]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(file)
+        merges = not file.seek(0) and b"opendocument" not in file.read(
+            100
+        )  # It lacks them for ODS.
+        open_sheet = partial(book.get_sheet_by_name, load_merged_cells=merges)
         if wanted is None:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = [book.get_sheet_by_name(sheet) for sheet in shown]
+            sheets = list(map(open_sheet, shown))
             sheets = [sheet for sheet in sheets if sheet.height > 1] or sheets[:1]
             if len(sheets) != 1:
                 raise InputError(
@@ -124,8 +128,14 @@ def _read_sheet(
                 )
             sheet = sheets[0]
         else:
-            sheet = book.get_sheet_by_name(find_name(book.sheet_names, wanted, name, "sheet"))
-        return sheet.name, sheet.to_python(), sheet.start or (0, 0)
+            sheet = open_sheet(find_name(book.sheet_names, wanted, name, "sheet"))
+        grid, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+        for (first, column), (last, _) in (merges and sheet.merged_cell_ranges) or ():
+            rows = grid[first - top : last - top + 1]
+            if first >= top and rows and 0 <= column - left < len(rows[0]):
+                for row in rows:  # A cell that is merged down is shown beside each of its rows.
+                    row[column - left] = rows[0][column - left]
+        return sheet.name, grid, top
     except CalamineError as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). If it is a zip archive, unpack it."

@@ -160,7 +160,7 @@ class DelimitedTable(Table):
             return None
         arrays = {key: _whole(table[key]) for key in table.column_names}
         if len(table) != len(chunk.starts) - 1 or any(
-            arrays[key].total_values_length for key in extra
+            np.ptp(Utf8.of_column(arrays[key]).offsets) for key in extra
         ):
             return None
         return [arrays[key] for key in wanted]

@@ -60,7 +60,8 @@ def _quoted_record(
         nonlocal ran_out
         for index in range(start, len(lines)):
             line = lines[index]  # The csv module would end a row at a lone carriage return.
-            yield line[:-2].replace("\r", _HIDDEN_RETURN) + line[-2:] if "\r" in line else line
+            body = line.rstrip("\r\n")
+            yield body.replace("\r", _HIDDEN_RETURN) + line[len(body) :] if "\r" in body else line
         ran_out = True
 
     reader = csv.reader(
@@ -91,6 +92,8 @@ def _are_whole(lines: Sequence[str], dialect: Dialect) -> bool:
 
 def _rescue(line: str, dialect: Dialect) -> list[str] | None:
     """The cells of one line whose quotes break the rules, if a reading has the right number."""
+    if line.count(f"{dialect.delimiter}{dialect.quote}") > dialect.width + 100:
+        return None  # Each would start a search to the end of the line.
     for pattern, escaped in _loose_cells(dialect.delimiter, dialect.quote or '"'):
         cells = [
             bare or quoted.replace(escaped, dialect.quote or "")
@@ -107,10 +110,11 @@ def _loose_cells(delimiter: str, quote: str) -> list[tuple[re.Pattern[str], str]
     insides = {
         rf"(?:[^{q}\\]|\\.)*+": "\\" + quote,
         rf"(?:[^{q}]|{q}{q})*+": 2 * quote,
-        r".{0,100000}?": 2 * quote,  # Inner quotes that nobody escaped.
+        ".*?": 2 * quote,  # Inner quotes that nobody escaped.
+        ".*": 2 * quote,
     }
     return [
-        (re.compile(rf"(?: *+{q}({inside}){q} *|([^{d}]*+)){d}"), escaped)
+        (re.compile(rf"(?: ?{q}({inside}){q} *+|([^{d}]*+)){d}"), escaped)
         for inside, escaped in insides.items()
     ]
 

@@ -62,7 +62,9 @@ def find_layout(
             )
     width = len(rows[first])
     titles = [index for index in range(first) if counts[index] and len(rows[index]) < width]
-    return Layout(titles[-1] + 1 if titles else 0, None)
+    if not titles:
+        return Layout(0, None)
+    return Layout(next(index for index in range(titles[-1] + 1, len(rows)) if counts[index]), None)
 
 
 def _is_header(row: Row, below: Sequence[Row], expected: Sequence[str]) -> bool | None:

@@ -260,8 +260,8 @@ def _is_table(
     if scoring and suffix not in DELIMITED:
         if not dialect.spaced and any(match_name(top, name) for name in expected):
             return True
-        if len(rows) < 2:
-            return not dialect.spaced and sum(map(is_known_name, top)) > 1
+        if len(rows) < 2 or dialect.spaced:
+            return len(rows) > dialect.spaced and guess.fit >= 0.95 and all(map(is_known_name, top))
         if guess.fit < 0.95 or guess.named:
             return guess.fit >= 0.95
         words = [max(len(cell.split()) for cell in cells) for cells in zip(*rows, strict=False)]

@@ -55,6 +55,8 @@ class Piece(NamedTuple):
 class Writer(ABC):
     """`render` may run on any thread. `write` takes its pieces in order."""
 
+    guarded_headings = 0
+
     def __init__(self, file: BinaryIO, header: Header) -> None:
         self.file, self.header = file, header
 
@@ -102,7 +104,9 @@ class DelimitedWriter(Writer):
     def __init__(self, file: BinaryIO, header: Header, delimiter: str, guard: bool) -> None:
         super().__init__(file, header)
         self._delimiter, self._guard = delimiter, guard
-        self.write(self.render(Rows([[name] for name in [*header.headings, *header.added]], [])))
+        first = self.render(Rows([[name] for name in [*header.headings, *header.added]], []))
+        self.guarded_headings = first.guarded
+        self.write(first)
 
     def render(self, rows: Rows) -> Piece:
         columns = [*rows.own, *map(_rounded, rows.added)]
