@@ -2,19 +2,18 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from tallygram.io.atomic import PathLike
 from tallygram.lm.parking import Parking
+from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.memory import resident_memory, usable_memory
 from tallygram.runtime.options import parse_size
-from tallygram.runtime.parallel import ordered_map, thread_count
+from tallygram.runtime.parallel import thread_count
 
 CACHED_SHARD = 1 << 18  # Tokens whose n-grams about fit the processor's cache.
 _SHARDS = 128  # Each writes to every other, so beyond this many they grow while memory allows.
@@ -28,7 +27,7 @@ _PARKED, _WORKING = 0.25, 0.55  # Shares of the rest. What remains is for the vo
 @dataclass(frozen=True)
 class Workspace:
     parking: Parking
-    map: Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+    map: Mapper
     threads: int
     remote: bool  # Whether tasks run in other processes.
     most_tokens: int  # In one shard.
@@ -60,11 +59,7 @@ def workspace(
     threads = max(1, min(thread_count(threads), tokens // _SMALLEST_SHARD))
     with ExitStack() as stack:
         parking = stack.enter_context(Parking(folder, 0 if cluster else int(spare * _PARKED)))
-        map: Any = partial(ordered_map, threads=threads)
-        if cluster:
-            from tallygram.runtime.cluster import connect
-
-            map = stack.enter_context(connect(cluster)).map
+        map = stack.enter_context(task_map(cluster, threads))
         yield Workspace(
             parking, map, threads, bool(cluster), min(tokens // threads, _LARGEST_SHARD)
         )
