@@ -67,7 +67,7 @@ class State:
 
 
 class Model:
-    """An ARPA file, a KenLM binary or a Tallygram model. `model` is the same, as `tg.load` gives."""
+    """An ARPA file, a KenLM binary or a Tallygram model. `model` is what `tg.load` gives."""
 
     def __init__(self, path: str | bytes | os.PathLike[str], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
@@ -151,7 +151,7 @@ class Model:
         state._ids = b""
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
-        """The log10 probability of a word after `in_state`. The state after it goes in `out_state`."""
+        """The log10 probability of a word after `in_state`. The next state goes in `out_state`."""
         return self._advance(in_state, self._id_of(_bytes(word)), out_state)[0]
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:

@@ -92,7 +92,7 @@ def find_probing(
     log_prob: np.ndarray,
     backoff: np.ndarray,
 ) -> None:
-    """Fill in Matches, one order at a time over a block, so that many reads are under way at once."""
+    """Fill in Matches, one order at a time over a block, so that their reads overlap."""
     data, words, levels = tables
     keys, places = on_stack(BLOCK, np.uint64), on_stack(BLOCK, np.int64)
     homes = on_stack(BLOCK, np.int64)

@@ -261,7 +261,7 @@ def _list(
     log_prob: np.ndarray,
     backoff: np.ndarray,
 ) -> None:
-    """The next records of an order. `path` is that of the first, or lies before it, in each order."""
+    """The next records of an order. `path` leads to the first, or lags behind in lower orders."""
     last = len(path) - 1
     for row in range(len(rows)):
         log_prob[row], backoff[row] = _weights(trie, _level(trie, last - 1), path[last])

@@ -58,10 +58,9 @@ def read_words(hashes: np.ndarray, spelling: bytes | None) -> tuple[Vocabulary, 
 
 
 class HashedVocabulary(Vocabulary):
-    """What `build_binary -v` leaves: it can look words up, but not list them."""
+    """What `build_binary -v` leaves: it looks words up, but has no spelling or `arrays`."""
 
     def __init__(self, hashes: np.ndarray) -> None:
-        super().__init__()
         markers = hash_words(" ".join([*MARKERS, ""]).encode(), b" ")
         others = np.flatnonzero(~np.isin(hashes, markers))
         others = others[np.argsort(hashes[others])]

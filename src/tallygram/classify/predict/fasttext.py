@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -18,6 +19,8 @@ from tallygram.io.batch import Batch, Utf8
 from tallygram.io.container import Stored
 from tallygram.io.fasttext_file import read_fasttext
 from tallygram.io.roles import PLAIN_TEXT
+from tallygram.runtime.direct import direct
+from tallygram.runtime.kernel import Function
 
 LABEL_PREFIX = "__label__"  # A model does not store the one that it was trained with.
 WORD = re.compile("[^ \t\n\v\f\r\0]+")
@@ -44,15 +47,20 @@ class FastTextScorer(Scorer):
         return [data[a:b].tobytes() for a, b in pairwise(offsets[start : stop + 1].tolist())]
 
     def scores(self, batch: Batch, threads: int) -> Scores:
-        return self._scores(batch.text("text"))
+        data, offsets = batch.text("text")
+        sums, counts, known = sum_spans(self.inputs, data, offsets[:-1], offsets[1:], closed=True)
+        return Scores(self._link(self._logits(sums, counts)), known)
 
     def text_scores(self, text: str) -> Scores:
-        return self._scores(Utf8.of_text(text))
+        total = np.empty(self.inputs.rows.shape[1], np.float32)
+        logits = np.empty((1, self.width), np.float32)
+        known = self._text_logits(text.encode("utf-8", "replace"), total, logits)
+        return Scores(self._link(logits), np.array([known]))
 
-    def _scores(self, texts: Utf8) -> Scores:
-        starts, ends = texts.offsets[:-1], texts.offsets[1:]
-        sums, counts, known = sum_spans(self.inputs, texts.data, starts, ends, closed=True)
-        return Scores(self._link(self._logits(sums, counts)), known)
+    @cached_property
+    def _text_logits(self) -> Function:
+        both, logits = (self.inputs, self.outputs), np.empty((1, 1), np.float32)
+        return partial(direct(kernels.text_logits, *both, b"", logits[0], logits), *both)
 
     def _logits(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         logits = np.empty((len(sums), self.width), np.float32)
@@ -93,7 +101,7 @@ class FastTextScorer(Scorer):
             parts = self._sum_paths(parts * (slope - 1), parts * slope)
         values = parts[:-1, label].tolist()
         shares = [Share(w[0], v, "text", *w.span()) for w, v in zip(words, values, strict=True)]
-        score = float(self.text_scores(text).values[0, label])
+        score = float(self.scores(row, 1).values[0, label])
         return Contributions(score - math.fsum(values), shares)
 
     def _word_logits(self, words: list[bytes]) -> np.ndarray:

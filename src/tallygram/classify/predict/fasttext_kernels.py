@@ -280,6 +280,16 @@ def multiply(model: Outputs, sums: np.ndarray, counts: np.ndarray, logits: np.nd
 
 
 @kernel
+def text_logits(
+    inputs: Inputs, outputs: Outputs, data: bytes, total: np.ndarray, logits: np.ndarray
+) -> bool:
+    """`sum_texts` and `multiply` for one text. Returns whether a word of it is known."""
+    count, known = sum_text(inputs, data, _NONE, len(data), True, False, total)
+    multiply_row(outputs, total, count, logits[0])
+    return known
+
+
+@kernel
 def sum_paths(children: np.ndarray, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Give each of the tree's nodes the sum of the turns on the way to it from the root."""
     labels = len(children) + 1

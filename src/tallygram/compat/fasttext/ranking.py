@@ -85,7 +85,8 @@ def _search_tree(
         if node < leaves:
             held = _offer(values, labels, held, value, node)
             continue
-        right = 1 / (1 + math.exp(-_dot(total, model.weights[node - leaves]) / count))
+        logit = _dot(total, model.weights[node - leaves]) / np.float32(count)
+        right = np.float32(1) / (np.float32(1) + math.exp(-logit))
         side = np.int64(right > 0.5)
         nodes[top] = model.children[node - leaves, 1 - side]
         nodes[top + 2] = model.children[node - leaves, side]
