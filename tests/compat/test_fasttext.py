@@ -225,3 +225,13 @@ def test_several_labels_and_the_settings_that_count(tmp_path, caplog):
 def test_tokenize_matches_fasttext():
     text = "a\tb\0c\xa0d \n\ne"
     assert fasttext.tokenize(text) == pytest.importorskip("fasttext").tokenize(text)
+
+
+def test_quantize_leaves_what_it_cannot_shrink(tmp_path, caplog):
+    (tmp_path / "train.txt").write_text("__label__a love it\n__label__b hate it")
+    tiny = fasttext.train_supervised(tmp_path / "train.txt")
+    tiny.quantize()
+    assert "stays as it is" in caplog.text
+    assert tiny.predict("love")[0] == ("__label__a",)
+    with pytest.raises(ValueError, match="quantise this one with fastText"):
+        fasttext.load_model(MODELS["words"].write(tmp_path / "m.bin")).quantize()

@@ -46,7 +46,7 @@ def _match(
 @kernel
 def score_sentence(
     own: Any, probing: Any, trie: Any, order: int, words: Any, data: bytes, bos: bool, eos: bool
-) -> float:
+) -> np.float32:
     """Summed in single precision, as KenLM sums it."""
     tokens, length = on_stack(_TOKENS, np.uint32), on_stack(_TOKENS, np.int32)
     log_prob = on_stack(_TOKENS, np.float32)
@@ -68,7 +68,7 @@ def score_sentence(
             total += log_prob[np.uint64(i)]
         if at >= len(data):
             return total
-        context = order - 1
+        context = np.int64(order - 1)
         for i in range(context):
             tokens[i] = tokens[count - context + i]
 
@@ -84,7 +84,7 @@ def score_last(own: Any, probing: Any, trie: Any, order: int, ids: bytes) -> tup
         at = 4 * i
         tokens[i] = ids[at] | ids[at + 1] << 8 | ids[at + 2] << 16 | ids[at + 3] << 24
     _match(own, probing, trie, tokens[:count], length[:count], log_prob, backoff)
-    matched = np.int64(length[count - 1])
+    matched = length[count - 1]
     kept = min(matched, order - 1)
     while own is None and kept and not is_context(backoff[kept - 1, count - 1]):
         kept -= 1

@@ -18,8 +18,7 @@ def direct(kernel: Any, *examples: Any) -> Function:
     return kernel.compile(tuple(map(typeof, examples)))
 
 
-@intrinsic(prefer_literal=True)
-def on_stack(_: Any, length: Any, dtype: Any) -> Any:
+def _on_stack(_: Any, length: Any, dtype: Any) -> Any:
     """An uninitialised vector of constant length, which lasts until the kernel returns."""
     if not isinstance(length, types.IntegerLiteral):
         return None
@@ -40,3 +39,6 @@ def on_stack(_: Any, length: Any, dtype: Any) -> Any:
         return array._getvalue()
 
     return vector(length, dtype), lower
+
+
+on_stack: Function = intrinsic(prefer_literal=True)(_on_stack)

@@ -21,6 +21,7 @@ from tallygram.io.container import stored_size
 from tallygram.io.frames import blocks
 from tallygram.runtime.direct import direct
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
 
 EOS = "</s>"
@@ -252,14 +253,19 @@ class _FastText:
         dsub: int = 2,
         qnorm: bool = False,
     ) -> None:
-        """Shrink a model that Tallygram trained, in place. Only `cutoff` has a meaning here."""
+        """Shrink a model that Tallygram trained, in place. The arguments have no meaning."""
+        if self.is_quantized():
+            return
         if self._foreign:
             raise InputError(
                 "Only a model that Tallygram trained can be quantised. Train it again with "
                 "train_supervised, or quantise this one with fastText."
             )
         size = stored_size(self.predictor.stored())
-        self._adopt(tallygram.shrink(self.predictor, size // 3))
+        try:
+            self._adopt(tallygram.shrink(self.predictor, size // 3))
+        except InputError as error:  # A tiny model is mostly header.
+            note(f"The model stays as it is, at {size:,} bytes. {error}")
 
     def is_quantized(self) -> bool:
         return bool(self.predictor.info().get("quantised"))

@@ -52,7 +52,7 @@ def _offer(values: np.ndarray, labels: np.ndarray, held: int, value: float, labe
 
 
 @inline
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     p = q = r = s = np.float32(0)
     for block in range(len(a) >> 2):
         at = 4 * block
@@ -72,7 +72,7 @@ def _search_tree(
     stack: np.ndarray,
     values: np.ndarray,
     labels: np.ndarray,
-) -> int:
+) -> np.int64:
     """Depth first, likelier branch first, leaving out those that cannot make the list."""
     leaves, nodes = len(model.weights), stack.view(np.int32)  # A node, then its probability.
     nodes[0], stack[1], top, held = 2 * leaves - 2, 1, 2, np.int64(0)
@@ -99,7 +99,7 @@ def _search_tree(
 @inline
 def _search_list(
     link: int, logits: np.ndarray, threshold: float, values: np.ndarray, labels: np.ndarray
-) -> int:
+) -> np.int64:
     held, scale = np.int64(0), np.float32(1)
     if link == SOFTMAX:
         highest, total = logits[0], 0.0
