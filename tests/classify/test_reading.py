@@ -69,6 +69,7 @@ def test_columns_need_no_flags(write, header, row):
         ("", "{text},{label},x{label}", "--label"),
         ("text,category,sentiment", "{text},{label},good", "--label"),
         ("id,text", "{n},{text}", "--label"),
+        ("text,label,body", ",{label},{text}", "--text"),
         ("", "{label} {text}", "--delimiter"),
     ],
 )

@@ -183,6 +183,7 @@ def test_rows_that_do_not_fit_are_refused(parse, content, message):
         "text,label\none,a\r\ntwo,b\n",
         "text,label\none,a,\ntwo,b,,\n",
         'text, label\n"one", a\ntwo, b\n',
+        'text, label\none,"a"\ntwo, b\n',
         "Exported by,Finance\nDate,2024-01-31\ntext,label\none,a\ntwo,b\n",
         "# a comment, with a comma\ntext;label\none;a\ntwo;b\n",
         "'text','label'\n'one','a'\n'two','b'\n",
@@ -281,6 +282,19 @@ def test_sheets(tmp_path):
         read(tmp_path / "t.xlsx")
     for sheet in ("february", 3):
         assert read(tmp_path / "t.xlsx", sheet=sheet)[1] == [["February", "1"], ["x", "-"]]
+
+
+def test_notes_beside_the_data_need_no_flag(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        book.add_worksheet("Read me").write_column(
+            0, 0, ["Exported in May", "Do not edit", "Thanks"]
+        )
+        sheet = book.add_worksheet("Data")
+        sheet.write_row(0, 0, ["text", "label"])
+        sheet.write_row(1, 0, ["one", "a"])
+    assert read(tmp_path / "t.xlsx")[1] == [["one", "a"]]
 
 
 def test_a_label_merged_down_belongs_to_each_row(tmp_path):

@@ -34,7 +34,7 @@ class Model:
         """`sentencepiece` applies if this is a language model."""
         self.path = os.path.abspath(model) if isinstance(model, str | os.PathLike) else None
         self.name = os.fspath(model) if self.path else "The model"
-        self.pieces = sentencepiece and os.path.abspath(sentencepiece)
+        self.pieces = os.path.abspath(sentencepiece) if sentencepiece else None
         self.use(_with_pieces(load(model) if self.path else model, self.pieces))
 
     def use(self, model: Any, threads: int = 1) -> None:

@@ -136,7 +136,7 @@ def _shards(plan: Plan, given: Sequence[PathLike], folder: Path) -> list[Shard]:
     if folder not in (path.resolve() for path in paths):  # Earlier outputs are not inputs.
         named = set(paths)
         sources = [s for s in sources if s in named or folder not in s.resolve().parents]
-    taken = {Path(p).resolve(strict=True): Path(p) for p in [*sources, *_model_paths(plan.job)]}
+    taken = {path.resolve(strict=True) for path in [*sources, *map(Path, _model_paths(plan.job))]}
     shards: dict[Path, Shard] = {}
     for source in dict.fromkeys(sources):
         shard = Shard(source, folder, _output_name(plan, source.relative_to(root)))
@@ -194,6 +194,7 @@ def _run_each(
         # The largest go first, so that no worker is left with one at the end.
         left.sort(key=lambda shard: -shard.stamp()[0])
         stop = threading.Event()
+        reports: Iterable[Report]
         if cluster is not None:
             reports = map(_with_faults_listed, map_tasks(partial(_run_shard, plan, 1, None), left))
         elif len(left) >= 4 * threads:

@@ -33,12 +33,12 @@ def conform(batch: Batch, roles: Roles) -> Batch:
     if (name := roles.only_text) and len(batch.columns) == 1:
         only, column = next(iter(batch.columns.items()))
         if only in (name, "text") or is_string(column.type):
-            return Batch({name: _text(column, name, batch.rows)}, batch.rows)
+            return Batch({name: text_column(column, name)}, batch.rows)
     columns = {}
     for name in roles.names:
         column = column_named(batch, name)
         if name in roles.text:
-            columns[name] = _text(column, name, batch.rows)
+            columns[name] = text_column(column, name)
         else:
             kind, spelling = roles.features[name], roles.spellings.get(name)
             columns[name] = convert(column, kind, spelling, name, batch.rows)
@@ -70,13 +70,16 @@ def strings(column: pa.Array) -> pa.Array:
     return column.cast(_STRING)
 
 
-def _text(column: pa.Array, name: str, rows: np.ndarray) -> pa.Array:
+def text_column(column: pa.Array, name: str) -> pa.Array:
     if column.type == _STRING:
         return column
     if is_list(column.type) and is_string(column.type.value_type):  # Paragraphs, or words.
         cells = column.to_pylist()
         return string_column([" ".join(filter(None, cell or ())) for cell in cells])
-    return convert(column, "category", None, name, rows, trim=False)
+    try:
+        return strings(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise InputError(f"The column {name!r} holds {column.type}, not UTF-8 text.") from None
 
 
 def convert(
@@ -85,14 +88,13 @@ def convert(
     spelling: str | None,
     name: str,
     rows: np.ndarray,
-    trim: bool = True,
 ) -> pa.Array:
     """One column as `kind`. A cell that is not of that kind raises `BadCell`."""
     try:
         if kind == "vector":
             return column
         if kind == "category":
-            return _trimmed(strings(column)) if trim else strings(column)
+            return _trimmed(strings(column))
         if kind == "tokens":
             if is_list(column.type):
                 return column.cast(_TYPES[kind])
@@ -102,8 +104,7 @@ def convert(
         row = int(rows[strings(column).to_pylist().index(bad.value)])
         raise BadCell(Fault(row, f"{bad.value[:60]!r} in column {name!r} {bad.reason}")) from None
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        wanted = kind if trim else "text"
-        raise InputError(f"The column {name!r} holds {column.type}, not {wanted}.") from None
+        raise InputError(f"The column {name!r} holds {column.type}, not a {kind}.") from None
 
 
 def _trimmed(column: pa.Array) -> pa.Array:

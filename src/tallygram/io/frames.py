@@ -1,16 +1,23 @@
 """Batches from what Python users hold: strings, columns, data frames and matrices."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tallygram.io.batch import Batch, Utf8, number_column
-from tallygram.io.conforming import column_named
+from tallygram.io.batch import Batch, Utf8, list_column, number_column, string_column
+from tallygram.io.conforming import column_named, is_list, is_string, text_column
 from tallygram.io.conforming import conform as conform
+from tallygram.io.guessing import Column
+from tallygram.io.labels import label_key
+from tallygram.io.names import LABEL_NAMES, TEXT_NAMES, listed
 from tallygram.io.roles import Kind, Roles
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
+
+_SEVERAL = (list, tuple, set, np.ndarray)
+_SAMPLE_ROWS = 1000
 
 
 def to_batch(rows: Any) -> Batch:
@@ -19,18 +26,33 @@ def to_batch(rows: Any) -> Batch:
         return rows
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable | pa.Table):
         raise InputError(f"Expected a list of texts, or a table; got one {type(rows).__name__}.")
-    if isinstance(rows, pa.Table | pa.RecordBatch):
-        columns = {name: _column(rows[name]) for name in rows.column_names}
-    elif isinstance(rows, Mapping) or hasattr(rows, "columns"):
-        names = rows if isinstance(rows, Mapping) else rows.columns
-        columns = {str(name): _column(rows[name]) for name in names}
-    elif getattr(rows, "ndim", 1) == 2:
-        columns = {"matrix": _vectors(rows)}
-    elif isinstance(rows, pa.Array | pa.ChunkedArray) or hasattr(rows, "__arrow_c_stream__"):
-        columns = {"text": _column(rows).cast(pa.large_string())}
-    else:
-        columns = {"text": _texts(rows if isinstance(rows, list) else list(rows))}
-    return Batch(columns, np.arange(len(next(iter(columns.values())))))
+    columns = _columns(rows)
+    if len(lengths := set(map(len, columns.values()))) != 1:
+        raise InputError(f"Expected equally long columns; got lengths {sorted(lengths)}.")
+    return Batch(columns, np.arange(lengths.pop()))
+
+
+def _columns(rows: Any) -> dict[str, pa.Array]:
+    dimensions = getattr(rows, "ndim", None)
+    if isinstance(rows, Mapping):
+        return {str(name): _column(cells) for name, cells in rows.items()}
+    if dimensions != 1 and (hasattr(rows, "column_names") or hasattr(rows, "columns")):
+        names = list(rows.column_names if hasattr(type(rows), "column_names") else rows.columns)
+        if len(set(map(str, names))) < len(names):
+            raise InputError(f"Two columns have the same name among {listed(names)}.")
+        return {str(name): _column(rows[name]) for name in names}
+    if dimensions == 2:
+        lone = isinstance(rows, np.ndarray) and rows.shape[1] == 1 and rows.dtype.kind in "OUT"
+        if lone and any(isinstance(cell, str) for cell in rows.flat):
+            return {"text": _texts(rows[:, 0].tolist())}
+        return {"matrix": _vectors(rows)}
+    if isinstance(rows, pa.Array | pa.ChunkedArray) or hasattr(rows, "__arrow_c_stream__"):
+        return {"text": text_column(_column(rows), "text")}
+    rows = rows if isinstance(rows, list) else list(rows)
+    if rows and isinstance(rows[0], Mapping) and all(isinstance(row, Mapping) for row in rows):
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return {str(key): _column([row.get(key) for row in rows]) for key in keys}
+    return {"text": _texts(rows)}
 
 
 def _texts(texts: list[Any]) -> pa.Array:
@@ -43,17 +65,37 @@ def _texts(texts: list[Any]) -> pa.Array:
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell
-    if cell is None or (isinstance(cell, float) and cell != cell):
+    if _is_missing(cell):
         return ""
     raise InputError(f"Expected a text; got the {type(cell).__name__} {cell!r:.60}.")
 
 
+def _is_missing(cell: Any) -> bool:
+    if isinstance(cell, float | np.floating):
+        return bool(np.isnan(cell))
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
 def _column(cells: Any) -> pa.Array:
+    if isinstance(cells, str | bytes) or not isinstance(cells, Iterable):
+        raise InputError(f"Expected a column of cells; got {cells!r:.60}.")
     if hasattr(cells, "to_arrow"):
         cells = cells.to_arrow()
-    if not isinstance(cells, pa.Array | pa.ChunkedArray):
-        cells = pa.array(cells, from_pandas=True)
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if isinstance(cells, pa.ChunkedArray):  # Short offsets would overflow at 2 GB.
+        return (cells.cast(pa.large_string()) if is_string(cells.type) else cells).combine_chunks()
+    if isinstance(cells, pa.Array):
+        return cells
+    cells = cells if hasattr(cells, "dtype") else list(cells)
+    if isinstance(cells, list) and all(cell is None or type(cell) is str for cell in cells):
+        return string_column(cells)
+    try:
+        return _column(pa.array(cells, from_pandas=True))
+    except (pa.ArrowException, UnicodeError, OverflowError):  # Mixed types, or broken Unicode.
+        present = [None if _is_missing(cell) else cell for cell in cells]
+        if not any(isinstance(cell, _SEVERAL) for cell in present):
+            return string_column([None if cell is None else str(cell) for cell in present])
+        lists = (c if isinstance(c, _SEVERAL) else [] if c is None else [c] for c in present)
+        return list_column([list(map(str, items)) for items in lists])
 
 
 def _vectors(matrix: Any) -> pa.Array:
@@ -83,11 +125,13 @@ def vector_width(column: pa.Array) -> int:
 
 def kind_of(column: pa.Array) -> Kind:
     kind = column.type
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return "vector" if pa.types.is_struct(kind.value_type) else "tokens"
+    if is_list(kind):
+        is_matrix = pa.types.is_struct(kind.value_type) and kind.value_field.name.isdecimal()
+        return "vector" if is_matrix else "tokens"
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return "date"
-    return "number" if pa.types.is_integer(kind) or pa.types.is_floating(kind) else "category"
+    numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return "number" if numeric else "category"
 
 
 def roles_of(
@@ -95,24 +139,67 @@ def roles_of(
     text: str | Sequence[str] | Mapping[str, float] | None = None,
     features: Sequence[str] | None = None,
     cross: Sequence[tuple[str, str]] = (),
+    labels: Any = None,
 ) -> Roles:
-    """The roles asked for. With none, every column is used, and free-form strings are text."""
+    """The roles asked for. With none, free-form strings are text and other columns are features.
+
+    An id, or a copy of the `labels`, is never taken unasked.
+    """
+    features = [features] if isinstance(features, str) else features
     if text is None:
         unnamed = [name for name in batch.columns if name not in (features or ())]
-        text = [name for name in unnamed if _is_text(batch.columns[name], len(unnamed))]
-        features = [n for n in batch.columns if n not in text] if features is None else features
-    names = [text] if isinstance(text, str) else text
-    weights = dict(text) if isinstance(text, Mapping) else dict.fromkeys(names, 1.0)
-    others = [*(features or ()), *(name for pair in cross for name in pair)]
+        if len(unnamed) > 1:
+            rows = np.arange(0, len(batch), len(batch) // _SAMPLE_ROWS + 1)
+            columns = _learnable(batch.take(rows), unnamed, _sampled(labels, rows, len(batch)))
+            unnamed = [column.name for column in columns]
+        text = [
+            name
+            for index, name in enumerate(unnamed)
+            if kind_of(batch.columns[name]) == "category"
+            and (len(unnamed) == 1 or _is_text(columns[index]))
+        ]
+        features = [name for name in unnamed if name not in text] if features is None else features
+    names = [text] if isinstance(text, str | int) else text
+    weights = text if isinstance(text, Mapping) else dict.fromkeys(names, 1.0)
+    weights = {str(name): weight for name, weight in weights.items()}
+    others = map(str, [*(features or ()), *(name for pair in cross for name in pair)])
     kinds = {name: kind_of(column_named(batch, name)) for name in others if name not in weights}
     return Roles(weights, kinds, tuple((a, b) for a, b in cross))
 
 
-def _is_text(column: pa.Array, columns: int) -> bool:
-    if kind_of(column) != "category" or pa.types.is_dictionary(column.type):
-        return False
-    sample = [str(cell or "") for cell in column[:1000].to_pylist()]
-    return columns == 1 or sum(map(len, sample)) > 20 * len(sample)
+def _sampled(labels: Any, rows: np.ndarray, count: int) -> list[str]:
+    if (
+        not isinstance(labels, Collection)
+        or getattr(labels, "ndim", 1) != 1
+        or len(labels) != count
+    ):
+        return []
+    cells = list(labels)
+    return [label_key(cells[row]) for row in rows]
+
+
+def _learnable(sample: Batch, names: Sequence[str], labels: list[str]) -> list[Column]:
+    columns, left_out = list[Column](), list[Column]()
+    for name in names:
+        cells = sample.columns[name].to_pylist()
+        column, keys = Column(name, cells), list(map(label_key, cells))
+        is_copy = keys == labels or (
+            bool(labels)
+            and column.rank(LABEL_NAMES) < 2
+            and len(set(zip(keys, labels, strict=True))) == len(set(keys)) == len(set(labels))
+        )
+        is_id = column.is_id and column.rank(TEXT_NAMES) == len(TEXT_NAMES)
+        (left_out if is_copy or is_id else columns).append(column)
+    if left_out and columns:
+        shown = listed([column.name for column in left_out])
+        note(f"Left out {shown}, as an id or a copy of the label. Name it in features= to use it.")
+    return columns or left_out
+
+
+def _is_text(column: Column) -> bool:
+    long = sum(map(len, column.values)) > 20 * len(column.values)
+    named = column.rank(TEXT_NAMES) < len(TEXT_NAMES)
+    return column.rank(TEXT_NAMES) == 0 or column.is_prose or (column.is_wordy and (long or named))
 
 
 def blocks(rows: Any, block_bytes: int, block_rows: int) -> Iterator[Any]:

@@ -148,7 +148,7 @@ def read_values(cells: Sequence[str], kind: Quantity, spelling: str | None) -> l
     readings = list(map(_READERS[kind], cells))
     mixed = len({r.first is None for r in readings if (r.first is None) != (r.second is None)}) > 1
     spelling = None if mixed else _shown_spelling(readings, kind) or spelling
-    values = []
+    values: list[float | None] = []
     for cell, (first, second) in zip(cells, readings, strict=True):
         if first is None and second is None:
             if not is_missing(cell):

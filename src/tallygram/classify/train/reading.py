@@ -16,6 +16,7 @@ from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, BatchBuilder, numbers_of
 from tallygram.io.labels import fold_labels, label_key, refuse_joined_labels
 from tallygram.io.lines import is_rereadable, source_name
+from tallygram.io.names import listed
 from tallygram.io.roles import Roles
 from tallygram.io.tables.assigning import Columns
 from tallygram.io.tables.base import FileOptions
@@ -103,7 +104,7 @@ class LabelledFiles:
 
     def _survey(self) -> Iterator[LabelledBlock]:
         counts: Counter[str] = Counter()
-        self.row_count, unlabelled, first = 0, 0, ""
+        self.row_count, unlabelled, first, has_text = 0, 0, "", False
         with progress("Reading"):
             for block in self._tables.blocks():
                 counts.update(block.labels.counts())
@@ -114,6 +115,8 @@ class LabelledFiles:
                         "with --label."
                     )
                 self.row_count += len(block.batch)
+                roles = self._tables.roles
+                has_text |= any(np.ptp(block.batch.text(name).offsets) for name in roles.text)
                 self._multilabel |= block.labels.are_several
                 if len(block.unlabelled):
                     unlabelled += len(block.unlabelled)
@@ -121,6 +124,8 @@ class LabelledFiles:
                 yield block
         if not counts:
             raise InputError(f"No row has a label in the column {self._tables.label!r}.")
+        if not (has_text or roles.features):
+            raise InputError(f"No row has any text in {listed(roles.names)}. Name it with --text.")
         if unlabelled:
             rows = f"{unlabelled:,} row{'s' * (unlabelled > 1)}"
             note(f"Skipped {rows} with no label ({'the first: ' * (unlabelled > 1)}{first}).")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from tallygram.runtime.parallel import ordered_map
 SAMPLE_ROWS = 1000
 
 # A column for a writer: typed as a whole, or cell by cell as in a workbook.
-Cells = pa.Array | list[Any]
+Cells: TypeAlias = pa.Array | list[Any]
 
 
 @dataclass(frozen=True)

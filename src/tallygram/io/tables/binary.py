@@ -13,8 +13,9 @@ from tallygram.io.batch import Batch, string_column
 from tallygram.io.lines import BLOCK_BYTES, source_name
 from tallygram.io.names import find_name, listed, unique_names
 from tallygram.io.tables.base import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
-from tallygram.io.tables.layout import filled, find_layout
+from tallygram.io.tables.layout import filled, find_layout, known_names
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
 
 _SHEET_CHUNK_ROWS = 4096
 
@@ -68,7 +69,7 @@ class WorkbookTable(Table):
     def __init__(
         self, path: PathLike, options: FileOptions, file: BinaryIO, expected: Sequence[str]
     ) -> None:
-        self.sheet, self._grid, top = _read_sheet(file, source_name(path), options.sheet)
+        self.sheet, self._grid, top = _read_sheet(file, source_name(path), options.sheet, expected)
         super().__init__(path, options, iter(()))
         rows = [[cell_text(cell) for cell in row] for row in self._grid[:SAMPLE_ROWS]]
         titles, headings = find_layout(rows, options.header, expected, self.name)
@@ -107,7 +108,7 @@ class WorkbookTable(Table):
 
 
 def _read_sheet(
-    file: BinaryIO, name: str, wanted: str | int | None
+    file: BinaryIO, name: str, wanted: str | int | None, expected: Sequence[str]
 ) -> tuple[str, list[list[Any]], int]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -119,14 +120,7 @@ def _read_sheet(
         open_sheet = partial(book.get_sheet_by_name, load_merged_cells=merges)
         if wanted is None:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = list(map(open_sheet, shown))
-            sheets = [sheet for sheet in sheets if sheet.height > 1] or sheets[:1]
-            if len(sheets) != 1:
-                raise InputError(
-                    f"{name} has data on the sheets {listed([sheet.name for sheet in sheets])}. "
-                    "Choose one with --sheet."
-                )
-            sheet = sheets[0]
+            sheet = _data_sheet(list(map(open_sheet, shown)), name, expected)
         else:
             sheet = open_sheet(find_name(book.sheet_names, wanted, name, "sheet"))
         grid, (top, left) = sheet.to_python(), sheet.start or (0, 0)
@@ -140,6 +134,26 @@ def _read_sheet(
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). If it is a zip archive, unpack it."
         ) from None
+
+
+def _data_sheet(sheets: list[Any], name: str, expected: Sequence[str]) -> Any:
+    """The only sheet with rows or, beside notes and summaries, the only one with a known header."""
+    sheets = [sheet for sheet in sheets if sheet.height > 1] or sheets[:1]
+    if len(sheets) == 1:
+        return sheets[0]
+    wide = [sheet for sheet in sheets if sheet.width > 1]
+    found = [
+        sheet
+        for sheet in sheets
+        if any(
+            known_names(list(map(cell_text, row)), expected) for row in sheet.to_python(nrows=10)
+        )
+    ] or wide
+    if len(found) != 1 or any(sheet.height > found[0].height for sheet in wide):
+        names = listed([sheet.name for sheet in sheets])
+        raise InputError(f"{name} has data on the sheets {names}. Choose one with --sheet.")
+    note(f"Reading the sheet {found[0].name!r} of {name}. --sheet chooses another.")
+    return found[0]
 
 
 def _typed(cell: Any) -> Any:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, numbers_of
-from tallygram.io.conforming import convert, is_list, strings
+from tallygram.io.conforming import convert, is_list, strings, text_column
 from tallygram.io.guessing import guess_label
 from tallygram.io.labels import label_key, split_labels, trimmed
 from tallygram.io.lines import Fault
@@ -106,7 +106,7 @@ class _Reader:
             if self.binding.table.format == "fasttext":  # It has no way to say "none of them".
                 cells = [cell or None for cell in cells]
             return np.arange(len(cells)), cells
-        column = convert(column, "category", None, self.label, np.arange(0), trim=False)
+        column = text_column(column, self.label)
         coded, cells = column.dictionary_encode(null_encoding="encode"), []
         for spelling in coded.dictionary.to_pylist():
             if spelling is None or not trimmed(spelling):
@@ -216,8 +216,8 @@ class LabelledTables:
             _announce(table, self.roles, label)
         else:
             label = self._joined(table, self.label)
-            text = [self._joined(table, name) for name in self.roles.text]
-            binding = bind(table, self.roles, [name for name in text if name], [label or ""])
+            text = [found for name in self.roles.text if (found := self._joined(table, name))]
+            binding = bind(table, self.roles, text, [label or ""])
         taken = list(binding.columns.values())
         label = label or guess_label(table.sample, taken, table.name, self._classes)
         if not self._first_names:

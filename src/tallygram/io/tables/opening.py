@@ -184,7 +184,8 @@ def _open_text(
         return table
     if options.delimiter == "none":
         return LinesTable(path, options, chain(taken, blocks))
-    head, rest = taken[0], chain(taken[1:], blocks)
+    rest: Iterator[Block] = chain(taken[1:], blocks)
+    head = taken[0]
     if head.line_count < 40 and not (
         live or final
     ):  # Long lines: one block is too little to judge.
