@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tallygram.classify.analyse.cross_validate import cross_validate as cross_validate
     from tallygram.classify.analyse.evaluate import evaluate as evaluate
     from tallygram.classify.predict.predictor import Predictor as Predictor
+    from tallygram.classify.train.auto.classifier import Classifier as Classifier
     from tallygram.classify.train.dataset import Dataset as Dataset
     from tallygram.classify.train.maxent import MaxEnt as MaxEnt
     from tallygram.classify.train.naive_bayes import NaiveBayes as NaiveBayes
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
     from tallygram.classify.train.neural.learners import CNN as CNN
     from tallygram.classify.train.neural.learners import MLP as MLP
     from tallygram.classify.train.neural.learners import Encoder as Encoder
+    from tallygram.classify.train.reading import LabelledFiles as LabelledFiles
     from tallygram.classify.train.reading import read as read
+    from tallygram.classify.train.shrinking import shrink as shrink
+    from tallygram.classify.train.streaming.fitting import fit_streamed as fit_streamed
     from tallygram.io.corpus import Corpus as Corpus
     from tallygram.lm.comparing import compare_smoothers as compare_smoothers
     from tallygram.lm.language_model import LanguageModel as LanguageModel
@@ -37,6 +41,7 @@ _HOMES = {
     "Encoder": "classify.train.neural.learners",
     "MLP": "classify.train.neural.learners",
     "Dataset": "classify.train.dataset",
+    "Classifier": "classify.train.auto.classifier",
     "Features": "text.features",
     "MaxEnt": "classify.train.maxent",
     "NBSVM": "classify.train.nbsvm",
@@ -53,6 +58,9 @@ _HOMES = {
     "NgramModel": "lm.model",
     "compare_smoothers": "lm.comparing",
     "mix": "lm.mixing",
+    "shrink": "classify.train.shrinking",
+    "fit_streamed": "classify.train.streaming.fitting",
+    "LabelledFiles": "classify.train.reading",
     "load": "loading",
     "predict_files": "bulk.predicting",
     "score_files": "bulk.scoring",

@@ -21,6 +21,7 @@ _MALFORMED = (
 # Stored kind: the module whose `restore(stored)` makes the scorer.
 _SCORERS = {
     "linear": "tallygram.classify.predict.linear",
+    "blended": "tallygram.classify.predict.blended",
     "fasttext": "tallygram.classify.predict.fasttext",
     "mlp": "tallygram.classify.predict.neural.mlp",
     "cnn": "tallygram.classify.predict.neural.cnn",

@@ -4,11 +4,12 @@ from typing import Any
 
 import tallygram
 from tallygram.classify.neural_options import CNNOptions, EncoderOptions, MLPOptions
-from tallygram.classify.options import MaxEntOptions, NaiveBayesOptions, NBSVMOptions
+from tallygram.classify.options import AutoOptions, MaxEntOptions, NaiveBayesOptions, NBSVMOptions
 from tallygram.runtime.errors import InputError
 
 # Name: the public class, and its options.
 MODELS: dict[str, tuple[str, type]] = {
+    "auto": ("Classifier", AutoOptions),
     "naive-bayes": ("NaiveBayes", NaiveBayesOptions),
     "maxent": ("MaxEnt", MaxEntOptions),
     "nbsvm": ("NBSVM", NBSVMOptions),
@@ -16,7 +17,7 @@ MODELS: dict[str, tuple[str, type]] = {
     "cnn": ("CNN", CNNOptions),
     "encoder": ("Encoder", EncoderOptions),
 }
-DEFAULT_MODEL = "maxent"
+DEFAULT_MODEL = "auto"
 
 
 def options_of(name: str) -> type:

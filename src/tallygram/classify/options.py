@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tallygram.runtime.options import option
+from tallygram.runtime.options import option, parse_size
 from tallygram.text.options import WEIGHTINGS, ColumnOptions, NgramOptions
 
 BAYES_VARIANTS = ("multinomial", "bernoulli", "binarised")
@@ -20,7 +20,24 @@ class LearnerOptions(ColumnOptions):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NaiveBayesOptions(NgramOptions, LearnerOptions):
+class LinearOptions(LearnerOptions):
+    max_size: str | int | None = option(
+        None, "Prune and quantise the model to fit, say, 2MB.", check=parse_size
+    )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoOptions(LinearOptions):
+    optimise: str = option(
+        "accuracy",
+        "What to do best at; macro-f1 serves rare labels.",
+        choices=("accuracy", "macro-f1"),
+    )
+    pretrained: str | None = option(None, "A pretrained encoder: a Hugging Face name or a folder.")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NaiveBayesOptions(NgramOptions, LinearOptions):
     variant: str = option("multinomial", "The form of the model.", choices=BAYES_VARIANTS)
     alpha: float = option(1.0, "Added to every count.", low=0)
     prior: str = option("documents", "What a label's prior counts.", choices=PRIORS)
@@ -28,7 +45,7 @@ class NaiveBayesOptions(NgramOptions, LearnerOptions):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MaxEntOptions(NgramOptions, LearnerOptions):
+class MaxEntOptions(NgramOptions, LinearOptions):
     solver: str = option(
         "adagrad", "The fast solver or the exact one.", choices=("adagrad", "lbfgs")
     )
@@ -40,7 +57,7 @@ class MaxEntOptions(NgramOptions, LearnerOptions):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NBSVMOptions(NgramOptions, LearnerOptions):
+class NBSVMOptions(NgramOptions, LinearOptions):
     alpha: float = option(1.0, "Added to every count.", low=1e-6)
     cost: float = option(
         1.0, "The SVM's C: more fits the training rows closer.", low=1e-9, high=1e9

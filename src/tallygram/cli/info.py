@@ -33,7 +33,7 @@ def print_summary(facts: dict[str, Any]) -> None:
     lines = [
         (key.replace("_", " ") if not number else "", line)
         for key, value in facts.items()
-        if key not in _NOT_SHOWN and value not in (None, [], {})
+        if key not in _NOT_SHOWN and value not in (None, [], {}) and value is not False
         for number, line in enumerate(_LINES.get(key, _plain)(value))
     ]
     print_table([], lines, left=2)
@@ -67,7 +67,7 @@ def _columns(roles: dict[str, Any]) -> list[str]:
 
 def _blocks(blocks: list[dict[str, Any]]) -> list[str]:
     def line(block: dict[str, Any]) -> str:
-        lengths = f" 1-{block['longest']}" * 1 if "longest" in block else ""
+        lengths = f" 1-{block['longest']}" if "longest" in block else ""
         skip = f", skipping up to {block['skip']}" if block.get("skip") else ""
         columns = " & ".join(filter(None, [block["column"], block.get("other")]))
         return f"{block['family']}{lengths}{skip} of {columns}: {block['size']:,}, {block['weighting']}"
@@ -75,4 +75,27 @@ def _blocks(blocks: list[dict[str, Any]]) -> list[str]:
     return list(map(line, blocks))
 
 
-_LINES = {"labels": _labels, "columns": _columns, "blocks": _blocks}
+def _blend(shares: dict[str, float]) -> list[str]:
+    return [f"{share:4.0%}  {name}" for name, share in sorted(shares.items(), key=lambda i: -i[1])]
+
+
+def _estimate(estimate: dict[str, Any]) -> list[str]:
+    return [
+        f"accuracy {estimate['accuracy']:.1%}, macro-F1 {estimate['macro_f1']:.3f} "
+        f"on new data, going by {estimate['held_out_rows']:,} held-out rows"
+    ]
+
+
+def _cost(cost: dict[str, float]) -> list[str]:
+    return [f"accuracy {-100 * cost['accuracy']:+.2f} points, macro-F1 {-cost['macro_f1']:+.3f}"]
+
+
+_LINES = {
+    "blend": _blend,
+    "estimate": _estimate,
+    "shrinking_cost": _cost,
+    "rarely_right": lambda labels: _labels(dict.fromkeys(labels, 0)),
+    "labels": _labels,
+    "columns": _columns,
+    "blocks": _blocks,
+}

@@ -11,7 +11,7 @@ from tallygram.cli.flags import Json, Seed, Threads, refuse_foreign, with_option
 from tallygram.cli.info import print_summary
 from tallygram.cli.printing import print_json
 from tallygram.cli.reading import for_test_file, with_training_flags
-from tallygram.runtime.options import check_options
+from tallygram.runtime.options import check_options, parse_size
 
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled files, or a folder.")]
 Model = Annotated[str, typer.Option(metavar="KIND", help=f"One of: {', '.join(MODELS)}.")]
@@ -37,10 +37,6 @@ def train(
         Path | None,
         typer.Option(metavar="FILE", help="Held-out rows, for tuning and early stopping."),
     ] = None,
-    max_size: Annotated[
-        str | None,
-        typer.Option(metavar="SIZE", help="Prune and quantise a linear model to fit, say, 2MB."),
-    ] = None,
     memory: Annotated[
         str | None,
         typer.Option(metavar="SIZE", help="Stream the data, and stay within this much memory."),
@@ -62,9 +58,15 @@ def train(
 
     started = time.perf_counter()
     check_output(output, [*data, *filter(None, [dev, options.get("vectors")])])
+    parse_size(memory or 0)
     learner = learner_from(model, options, seed, threads)
-    rows = tg.read(data, **reading, threads=threads)
+    files = tg.LabelledFiles(data, **reading, threads=threads)
+    rows = next(files.datasets()) if memory else files.dataset()
     held_out = dev and tg.read(dev, like=rows, **for_test_file(reading), threads=threads)
-    learner.fit(rows, dev=held_out).save(output)
+    if memory:
+        tg.fit_streamed(learner, files, memory, held_out, temp_dir)
+    else:
+        learner.fit(rows, dev=held_out)
+    learner.save(output)
     facts = {"bytes": output.stat().st_size, "seconds": round(time.perf_counter() - started, 2)}
     (print_json if as_json else print_summary)(learner.info() | facts)

@@ -1,7 +1,7 @@
 """Options as dataclass fields: Python and the command line share defaults, help and ranges."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, TypeVar, get_args
@@ -20,6 +20,7 @@ class Rule:
     high: float | None = None
     choices: Sequence[str] = ()
     flag: bool = True
+    check: Callable[[Any], object] | None = None
 
 
 def option(
@@ -30,9 +31,10 @@ def option(
     high: float | None = None,
     choices: Sequence[str] = (),
     flag: bool = True,
+    check: Callable[[Any], object] | None = None,
 ) -> T:
     """A dataclass field with inclusive bounds. `flag=False` keeps it off the generated flags."""
-    return field(default=default, metadata={"rule": Rule(help, low, high, choices, flag)})
+    return field(default=default, metadata={"rule": Rule(help, low, high, choices, flag, check)})
 
 
 def check_options(options: Any) -> None:
@@ -42,6 +44,8 @@ def check_options(options: Any) -> None:
         kinds = get_args(spec.type) or (spec.type,)
         if value is None and type(None) in kinds:
             continue
+        if rule.check:
+            rule.check(value)
         if rule.choices and value not in rule.choices:
             raise InputError(f"{spec.name} must be one of {', '.join(rule.choices)}; got {value!r}")
         if rule.low is not None or rule.high is not None:

@@ -30,6 +30,10 @@ _SIDE_WEIGHT = 0.5
 _SPECTRUM = 1 << 14
 
 
+class NoFeaturesError(InputError):
+    """Nothing in the rows can be learned from."""
+
+
 def families_for(batch: Batch, roles: Roles, options: NgramOptions) -> list[Family]:
     found: list[Family] = []
     if options.skip and not options.word_ngrams:
@@ -177,7 +181,7 @@ def least_frequency(spectra: Iterable[np.ndarray], min_count: int, most: int | N
 def checked_featuriser(roles: Roles, blocks: Sequence[Block], least: int) -> Featuriser:
     if not any(map(len, blocks)):
         cause = f"none is in min_count={least} rows" if least > 1 else "the texts are empty"
-        raise InputError(f"There are no features to learn from: {cause}.")
+        raise NoFeaturesError(f"There are no features to learn from: {cause}.")
     return Featuriser(roles, tuple(blocks))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.classify.predict.products import add_products, padded
+from tallygram.classify.predict.quantised import Quantised
 from tallygram.classify.predict.scorer import Contributions, Scorer, Scores, Share
 from tallygram.io.batch import Batch, Utf8
 from tallygram.io.container import Stored, require
@@ -34,8 +35,8 @@ class LinearScorer(Scorer):
     width: int
     named: list[list[tuple[str, float]]]  # Each class's strongest features.
     log_prior: list[float] | None = None  # The scores of a row for which no class is possible.
-    # Of a quantised model: each weight is a whole number of its feature's step.
-    steps: np.ndarray | None = None
+    quantised: Quantised | None = None  # The same weights, as a shrunk model stores them.
+    frequencies: np.ndarray | None = None  # Of each feature in training, for shrinking. Not stored.
 
     kind = "linear"
 
@@ -87,15 +88,14 @@ class LinearScorer(Scorer):
         return {
             "features": self.featuriser.size,
             "blocks": self.featuriser.describe(),
-            "quantised": self.steps is not None,
+            "quantised": self.quantised is not None,
         }
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = self.featuriser.stored()
         settings |= {"strongest": self.named, "log_prior": self.log_prior}
-        if self.steps is None:
-            return settings, arrays | {"bias": self.bias, "weights": self.weights}
-        return settings, arrays | {"bias": self.bias} | pack(self.matrix, self.steps)
+        weights = {"weights": self.weights} if self.quantised is None else self.quantised._asdict()
+        return settings, arrays | {"bias": self.bias} | weights
 
 
 def feature_shares(
@@ -131,9 +131,15 @@ def restore(stored: Stored) -> LinearScorer:
     else:
         log_prior = list(map(float, log_prior))
         require(len(bias) == 2 * width == 2 * len(log_prior), "its prior has the wrong shape")
-    steps = None
-    weights = stored.array("weights", np.float32, featuriser.size * len(bias) + LANES)
+    if "weights" in stored.arrays:
+        packed, weights = (
+            None,
+            stored.array("weights", np.float32, featuriser.size * len(bias) + LANES),
+        )
+    else:
+        packed = Quantised.restore(stored, featuriser.size, len(bias))
+        weights = packed.unpacked(len(bias))
     require(np.isfinite([weights.sum(), bias.sum(), *(log_prior or ())]).all(), "it holds NaN")
     named = [[(str(n), float(w)) for n, w in own] for own in stored.settings["strongest"]]
     require(len(named) == width, "its strongest features do not fit its labels")
-    return LinearScorer(featuriser, weights, bias, width, named, log_prior, steps)
+    return LinearScorer(featuriser, weights, bias, width, named, log_prior, packed)

@@ -6,7 +6,7 @@ The penalties are applied after each epoch, as a proximal step.
 import numpy as np
 
 from tallygram.classify.predict.products import add_product, padded
-from tallygram.classify.train.linear import Examples, Linear
+from tallygram.classify.train.linear import Examples, Linear, targets_of
 from tallygram.runtime.kernel import inline, kernel, prefetch
 from tallygram.runtime.lanes import LANES, larger, largest, load, splat, store, total
 
@@ -33,7 +33,7 @@ class Descent:
     def visit(self, examples: Examples, order: np.ndarray, rate: float) -> None:
         """Take a step for each of the rows, in this order."""
         columns = len(self.model.bias)
-        targets, room = examples.targets(columns), padded(columns) + LANES
+        targets, room = targets_of(examples.labels, columns), padded(columns) + LANES
         wanted = targets.indices.astype(np.int32), targets.indptr.astype(np.int64)
         state = *self.model, self.squares, self.sigmoid, F(rate)
         scratch = np.zeros(room, np.float32), np.zeros(room, np.int64)

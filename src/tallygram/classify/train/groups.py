@@ -6,18 +6,23 @@ from scipy.sparse.csgraph import connected_components
 
 from tallygram.io.batch import Batch
 from tallygram.io.roles import Roles
-from tallygram.text.tokeniser import fingerprints
+from tallygram.text.tokeniser import MULTIPLIER, fingerprints
 
 
-def duplicate_numbers(batch: Batch, roles: Roles) -> np.ndarray:
-    """A number per row, shared by texts that differ at most in case and spacing.
+def row_keys(batch: Batch, roles: Roles) -> np.ndarray:
+    """A hash per row, shared by texts that differ at most in case and spacing.
 
     A row without text duplicates nothing.
     """
     keys = np.zeros(len(batch), np.uint64)
     for name in roles.text:
-        keys = keys * np.uint64(0x9E3779B97F4A7C15) + fingerprints(batch.text(name))
-    keys = np.where(keys == 0, np.arange(len(keys), dtype=np.uint64), keys)
+        keys = keys * MULTIPLIER + fingerprints(batch.text(name))
+    return np.where(keys == 0, np.arange(1, len(keys) + 1, dtype=np.uint64) * MULTIPLIER, keys)
+
+
+def duplicate_numbers(batch: Batch, roles: Roles) -> np.ndarray:
+    """For each row, the first row with the same text."""
+    keys = row_keys(batch, roles)
     _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
     return first[numbers]
 

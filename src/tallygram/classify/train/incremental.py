@@ -1,4 +1,4 @@
-"""Linear learners that take their rows a block at a time: from memory, from disk, or as they come."""
+"""Linear learners that take rows a block at a time: from memory, from disk, or as they come."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -9,8 +9,9 @@ import numpy as np
 from tallygram.classify.predict.linear import LinearScorer
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.labels import labelled
-from tallygram.classify.train.learner import Learner, Trained
+from tallygram.classify.train.learner import Trained
 from tallygram.classify.train.linear import (
+    MAX_FEATURES,
     Examples,
     Linear,
     Strongest,
@@ -19,6 +20,7 @@ from tallygram.classify.train.linear import (
     most_features,
     tallies_of,
 )
+from tallygram.classify.train.linear_learner import LinearLearner
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import check_options
@@ -62,7 +64,7 @@ class State:
     names: dict[int, str]
 
 
-class IncrementalLearner(NgramOptions, Learner):
+class IncrementalLearner(NgramOptions, LinearLearner):
     state_: State
 
     def learn(self, course: Course) -> Learned:
@@ -75,11 +77,15 @@ class IncrementalLearner(NgramOptions, Learner):
     def feature_options(self) -> NgramOptions:
         return self
 
+    def bytes_per_weight(self) -> int:
+        """Of memory, while learning."""
+        raise NotImplementedError
+
     def most_features(self, columns: int) -> int:
         return most_features(columns)
 
-    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
-        most = self.most_features(columns_for(data))
+    def train(self, data: Dataset, dev: Dataset | None, most: int = MAX_FEATURES) -> Trained:
+        most = min(most, self.most_features(columns_for(data)))
         fitted = fit_features(data, self.feature_options(), self.threads, most)
         course = Course.of(fitted.featuriser, data, Examples.of(fitted, data))
         if dev is not None:
@@ -89,8 +95,10 @@ class IncrementalLearner(NgramOptions, Learner):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, and their new features. The first call must be told every label."""
         check_options(self)
-        if self.min_count > 1 or self.class_weight == "balanced":
-            raise InputError("min_count and balanced classes need all the rows at once: use fit.")
+        if self.min_count > 1 or self.class_weight == "balanced" or self.max_size:
+            raise InputError(
+                "min_count, max_size and balanced classes need all the rows at once: use fit."
+            )
         batch, fitted_before = to_batch(X), hasattr(self, "state_")
         if not fitted_before and classes is None:
             raise InputError("The first call of partial_fit needs classes=, with every label.")
@@ -144,5 +152,7 @@ def trained(
     strongest = Strongest.of(model, course.classes, frequencies)
     names = spell(strongest.distinct)
     named = strongest.named(names)
-    scorer = LinearScorer(course.featuriser, *model, course.classes, named, learned.log_prior)
+    scorer = LinearScorer(
+        course.featuriser, *model, course.classes, named, learned.log_prior, frequencies=frequencies
+    )
     return Trained(scorer, None, learned.summary, State(learned.memory, frequencies, names))

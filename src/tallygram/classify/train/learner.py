@@ -66,7 +66,12 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         data, dev = self.weighted(data), None if dev is None else dev_rows(dev, data)
         trained = self.train(data, dev)
         decision = trained.decision or self._decision(trained, data, dev)
-        return self.keep(replace(trained, decision=decision), data, data.class_counts, len(data))
+        self.keep(replace(trained, decision=decision), data, data.class_counts, len(data))
+        self.finish(data, dev)
+        return self
+
+    def finish(self, data: Dataset, dev: Dataset | None) -> None:
+        """The last step of `fit`, on the fitted model."""
 
     def keep(self, trained: Trained, data: Dataset, class_counts: np.ndarray, rows: int) -> Self:
         """Become the model that was trained on `rows` rows with the classes of `data`."""

@@ -32,16 +32,7 @@ class Examples(NamedTuple):
 
     @classmethod
     def of(cls, fitted: Fitted, data: Dataset) -> "Examples":
-        return cls.labelled(rows_of(fitted, data), data)
-
-    @classmethod
-    def labelled(cls, rows: Rows, data: Dataset) -> "Examples":
-        weights = np.ones(len(data)) if data.weights is None else data.weights
-        return cls(rows, data.labels, weights.astype(np.float32))
-
-    def targets(self, columns: int) -> csr_array:
-        """Rows by columns: ones where a score should be high."""
-        return self.labels[:, 1:] if columns == 1 else self.labels
+        return cls(rows_of(fitted, data), data.labels, row_weights(data))
 
 
 class Linear(NamedTuple):
@@ -77,6 +68,33 @@ def columns_for(data: Dataset) -> int:
 def class_scores(scores: np.ndarray) -> np.ndarray:
     """A column per class, from scores in which two classes may share one."""
     return scores * np.array([-0.5, 0.5], np.float32) if scores.shape[1] == 1 else scores
+
+
+def targets_of(labels: csr_array, columns: int) -> csr_array:
+    """Rows by columns: ones where a score should be high."""
+    return labels[:, 1:] if columns == 1 else labels
+
+
+def cross_entropy(
+    scores: np.ndarray, targets: np.ndarray, multilabel: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's loss, and its derivative by each score."""
+    if multilabel or scores.shape[1] == 1:
+        small = np.exp(-np.abs(scores))
+        normaliser = (np.maximum(scores, 0) + np.log1p(small)).sum(axis=1)
+        errors = np.where(scores > 0, 1, small) / (1 + small)
+    else:
+        top = scores.max(axis=1, keepdims=True)
+        errors = np.exp(scores - top)
+        sums = errors.sum(axis=1, keepdims=True)
+        errors /= sums
+        normaliser = (top + np.log(sums))[:, 0]
+    errors -= targets
+    return normaliser - np.einsum("rc,rc->r", scores, targets), errors
+
+
+def row_weights(data: Dataset) -> np.ndarray:
+    return (np.ones(len(data)) if data.weights is None else data.weights).astype(np.float32)
 
 
 def most_features(columns: int) -> int:
@@ -138,7 +156,7 @@ class Strongest(NamedTuple):
 def linear_scorer(fitted: Fitted, model: Linear, classes: int) -> LinearScorer:
     strongest = Strongest.of(model, classes, fitted.frequencies)
     named = strongest.named(fitted.names(strongest.distinct))
-    return LinearScorer(fitted.featuriser, model.weights, model.bias, classes, named)
+    return LinearScorer(fitted.featuriser, *model, classes, named, frequencies=fitted.frequencies)
 
 
 @kernel

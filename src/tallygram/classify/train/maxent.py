@@ -4,12 +4,17 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logsumexp
 
 from tallygram.classify.options import MaxEntOptions
 from tallygram.classify.train.descent import Descent
 from tallygram.classify.train.incremental import Course, IncrementalLearner, Learned
-from tallygram.classify.train.linear import Examples, Linear, class_scores
+from tallygram.classify.train.linear import (
+    Examples,
+    Linear,
+    class_scores,
+    cross_entropy,
+    targets_of,
+)
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, progress
 
@@ -34,6 +39,9 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
     @property
     def intercept_(self) -> np.ndarray:
         return self.linear.bias
+
+    def bytes_per_weight(self) -> int:
+        return 320 if self.solver == "lbfgs" else 8
 
     def most_features(self, columns: int) -> int:
         most = super().most_features(columns)
@@ -130,14 +138,7 @@ def _losses(
     scores: np.ndarray, examples: Examples, multilabel: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cross-entropy, and its derivative by each score."""
-    wanted = examples.targets(scores.shape[1]).toarray()
-    if multilabel or scores.shape[1] == 1:
-        normaliser = np.logaddexp(0, scores)
-    else:
-        normaliser = logsumexp(scores, axis=1, keepdims=True)
-    return normaliser.sum(axis=1) - (scores * wanted).sum(axis=1), np.exp(
-        scores - normaliser
-    ) - wanted
+    return cross_entropy(scores, targets_of(examples.labels, scores.shape[1]).toarray(), multilabel)
 
 
 class _DevWatch:

@@ -70,6 +70,9 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
             **own | ({} if self.variant == "multinomial" else {"weighting": "presence"})
         )
 
+    def bytes_per_weight(self) -> int:
+        return 16
+
     def learn(self, course: Course) -> Learned:
         none = _Counts(np.zeros((0, course.classes)), np.zeros(course.classes), np.zeros(0))
         return self.resume(course, none, np.zeros(0, np.int64))
@@ -102,6 +105,8 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
         return Learned(model, counts, priors, None if self.alpha else classes.log_priors.tolist())
 
     def _fitted(self) -> "_Classes":
+        if self.linear.quantised is not None:
+            raise InputError("A model that was shrunk to max_size no longer has its counts.")
         return _Classes(self, self.linear.featuriser, self.state_.memory, self.decision_.multilabel)
 
 

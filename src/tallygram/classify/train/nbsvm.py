@@ -5,7 +5,7 @@ import numpy as np
 from tallygram.classify.options import NBSVMOptions
 from tallygram.classify.train.class_sums import feature_sums
 from tallygram.classify.train.dataset import Dataset
-from tallygram.classify.train.learner import Learner, Trained
+from tallygram.classify.train.learner import Trained
 from tallygram.classify.train.linear import (
     Examples,
     Linear,
@@ -13,6 +13,7 @@ from tallygram.classify.train.linear import (
     fit_features,
     linear_scorer,
 )
+from tallygram.classify.train.linear_learner import LinearLearner
 from tallygram.classify.train.svm import Tile, tiles
 from tallygram.runtime.notes import progress
 from tallygram.runtime.parallel import ordered_map
@@ -20,7 +21,7 @@ from tallygram.runtime.parallel import ordered_map
 _EPOCHS = 20
 
 
-class NBSVM(NBSVMOptions, Learner):
+class NBSVM(NBSVMOptions, LinearLearner):
     """Each class against the rest, with probabilities from a temperature fitted on held-out rows.
 
     Features are scaled by their log ratios `r`. The SVM's weights `w` are then drawn towards
@@ -37,9 +38,9 @@ class NBSVM(NBSVMOptions, Learner):
         model = Linear.zeros(fitted.size, columns)
 
         def solve(own: slice) -> None:
-            tile = Tile(examples, fitted.size, columns, own)
-            ratios = tile.ratios(self.alpha, totals)
-            svm = tile.solve(self.cost, _EPOCHS, self.seed, ratios)
+            tile = Tile(examples, totals, columns, own)
+            scales = tile.ratios(self.alpha)
+            svm, ratios = tile.solve(self.cost, _EPOCHS, self.seed, scales), scales.matrix
             mean = np.abs(svm.matrix / np.where(ratios == 0, 1, ratios)).mean(axis=0, dtype=float)
             ratios *= (1 - self.beta) * mean
             model.matrix[:, own] = ratios + self.beta * svm.matrix

@@ -11,12 +11,13 @@ from scipy.sparse import csr_array
 
 from tallygram.classify.predict.products import add_product
 from tallygram.classify.train.class_sums import add_class_sums
-from tallygram.classify.train.linear import Examples, Linear
+from tallygram.classify.train.linear import Examples, Linear, targets_of
 from tallygram.runtime.kernel import kernel, prefetch
 from tallygram.runtime.lanes import LANES, larger, largest, load, padded_zeros, splat, store
 
 U, F = np.uint64, np.float32
 _ENTRIES_PER_CALL = 1 << 25  # Ctrl-C waits for a kernel.
+_CLOSE_ENOUGH = 0.05  # Margins this near to optimal.
 _UNSCALED = np.empty(0, np.float32)
 
 
@@ -26,54 +27,51 @@ def tiles(columns: int) -> list[slice]:
 
 @dataclass
 class Tile:
-    """The problem of a few columns."""
+    """The problem of a few columns. `totals` is each feature's sum over all the rows."""
 
     examples: Examples
-    features: int
+    totals: np.ndarray
     columns: int
     own: slice
 
     @cached_property
     def targets(self) -> csr_array:
-        return self.examples.targets(self.columns)[:, self.own]
+        return targets_of(self.examples.labels, self.columns)[:, self.own]
 
-    def ratios(self, alpha: float, totals: np.ndarray) -> np.ndarray:
-        """Features by columns: Naive Bayes's log ratio of each class to the rest."""
+    @cached_property
+    def _sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's sum in each column's class, and the sum of those."""
         rows, _, weights = self.examples
-        inside = np.zeros((self.features, self.targets.shape[1]))
-        add_class_sums(inside, rows, self.targets, weights)
-        mass = inside.sum(axis=0) + alpha * self.features
-        rest_mass = totals.sum() + 2 * alpha * self.features - mass
-        ratios = np.empty(inside.shape, np.float32)
-        _smoothed_ratios(inside, totals, alpha, rest_mass / mass, ratios)
-        return np.log(ratios, out=ratios)
+        sums = np.zeros((len(self.totals), self.targets.shape[1]))
+        add_class_sums(sums, rows, self.targets, weights)
+        return sums, np.einsum("fc->c", sums)
 
-    def solve(
-        self, cost: float, epochs: int, seed: int, scales: np.ndarray | None = None
-    ) -> Linear:
+    def ratios(self, alpha: float) -> Linear:
+        """Naive Bayes's log ratios of each class to the rest."""
+        (sums, mass), smoothing = self._sums, alpha * len(self.totals)
+        balance = (self.totals.sum() - mass + smoothing) / (mass + smoothing)
+        model = Linear.zeros(*sums.shape)
+        _smoothed_ratios(sums, self.totals, alpha, balance, model.matrix)
+        np.log(model.matrix, out=model.matrix)
+        return model
+
+    def solve(self, cost: float, epochs: int, seed: int, scales: Linear | None = None) -> Linear:
         """Weights for the features as they are, fitted as if multiplied by `scales`."""
         rows, _, weights = self.examples
         size, width = self.targets.shape
-        model = Linear(padded_zeros(self.features * width), np.zeros(LANES, np.float32))
-        squares = (
-            _UNSCALED if scales is None else Linear.of(np.square(scales), np.zeros(width)).weights
-        )
+        model = Linear(padded_zeros(len(self.totals) * width), np.zeros(LANES, np.float32))
+        squares = _UNSCALED
+        if scales is not None:
+            squares = np.square(scales.weights, out=padded_zeros(scales.matrix.size))
         signs = np.zeros((size, LANES), np.float32)
         signs[:, :width] = 2 * self.targets.toarray() - 1
         slack = (0.5 / (cost * weights.astype(np.float64)).clip(1e-30)).astype(np.float32)
-        by_row = (
-            signs.ravel(),
-            slack,
-            np.zeros(signs.size, np.float32),
-            np.zeros(signs.size, np.float32),
-        )
+        duals, curvatures = np.zeros((2, signs.size), np.float32)
+        state = signs.ravel(), slack, duals, curvatures, squares, *model, width
         random, scratch = np.random.default_rng(seed), np.zeros(LANES, np.float32)
         for _ in range(epochs):
             parts = np.array_split(random.permutation(size), len(rows.ids) // _ENTRIES_PER_CALL + 1)
-            misses = [
-                _ascend(*rows, part, *by_row, squares, *model, width, scratch) for part in parts
-            ]
-            if max(misses) < 0.05:
+            if max(_ascend(*rows, part, *state, scratch) for part in parts) < _CLOSE_ENOUGH:
                 break
         return Linear(model.weights, model.bias[:width])
 

@@ -1,0 +1,79 @@
+"""From the members' held-out scores to a blend."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import Bounds
+
+from tallygram.classify.metrics.folds import fold_numbers
+from tallygram.classify.metrics.measures import class_counts, one_hot
+from tallygram.classify.train.auto.members import Group
+from tallygram.classify.train.auto.stacking import Blend, fit_blend, spreads
+from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.linear import class_scores
+from tallygram.runtime.parallel import ordered_map
+
+_EARNS = 0.003  # The share of the log loss that an optional group has to save.
+_SLIGHT = 0.02  # A member with less of the say than this is not worth training again.
+_FLOOR = 0.05  # The first member always has a say, so that the training rows are fitted.
+
+
+class Choice(NamedTuple):
+    blend: Blend
+    say: np.ndarray  # Each member's share of the blend's spread.
+    scores: np.ndarray  # Of the held-out rows, by class, from blends that did not see them.
+
+
+def choose(
+    groups: Sequence[Group], members: np.ndarray, held_out: Dataset, seed: int, threads: int
+) -> Choice:
+    """`members` has the groups' members in turn, and may have more, which are never optional."""
+    usual, owner = np.full(len(members), 0.5), np.full(len(members), -1)
+    listed = [(number, m.usual) for number, group in enumerate(groups) for m in group.members]
+    owner[: len(listed)], usual[: len(listed)] = zip(*listed, strict=True)
+    spread = spreads(members)
+
+    def fit(kept: np.ndarray, rows: np.ndarray | None = None) -> Blend:
+        scores, data = (
+            (members, held_out) if rows is None else (members[:, rows], held_out.select(rows))
+        )
+        low = _FLOOR * (np.arange(len(kept)) == 0)
+        return fit_blend(scores, data, usual * kept, Bounds(low, np.where(kept, np.inf, low)))
+
+    def say(blend: Blend) -> np.ndarray:
+        return blend.weights * spread / (blend.weights @ spread)
+
+    kept = np.ones(len(members), bool)
+    blend = fit(kept)
+    for number in reversed(range(len(groups))):
+        if groups[number].optional:
+            others = kept & (owner != number)
+            without = fit(others) if blend.weights[owner == number].any() else blend
+            if without.loss <= blend.loss * (1 + _EARNS):
+                kept, blend = others, without
+    strong = say(blend) >= _SLIGHT
+    strong[0] = True
+    halves = fold_numbers(held_out.labels, held_out.groups, 2, seed)
+    parts = [None, *(halves != half for half in range(2) if halves.max())]
+    blend, *crossed = ordered_map(lambda rows: fit(strong, rows), parts, threads)
+    scores = blend.scores(members)
+    for half, other in enumerate(crossed):
+        scores[halves == half] = other.scores(members[:, halves == half])
+    return Choice(blend, say(blend), class_scores(scores))
+
+
+def lean_to_rare(choice: Choice, held_out: Dataset, counts: np.ndarray) -> Choice:
+    """Take out as much of the classes' prior as gives the best macro-F1."""
+    log_prior, strengths = np.log(counts + 1), np.arange(11) / 8
+    log_prior -= log_prior.mean()
+
+    def macro_f1(strength: float) -> float:
+        predicted = (choice.scores - strength * log_prior).argmax(axis=1)
+        return class_counts(one_hot(predicted, len(counts)), held_out.labels).macro_f1
+
+    # The best of the curve's smooth trend, since a single point can be lucky.
+    trend = np.polynomial.Polynomial.fit(strengths, list(map(macro_f1, strengths)), 3)
+    shift = -strengths[trend(strengths).round(9).argmax()] * log_prior
+    bias = choice.blend.bias + (np.diff(shift) if len(choice.blend.bias) == 1 else shift)
+    return Choice(choice.blend._replace(bias=bias), choice.say, choice.scores + shift)

@@ -1,0 +1,167 @@
+"""`Classifier`: tries the members on held-out folds, blends them, and trains them on everything."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tallygram.classify.options import AutoOptions
+from tallygram.classify.predict.scorer import Scorer, Scores
+from tallygram.classify.train.auto.choosing import Choice, choose, lean_to_rare
+from tallygram.classify.train.auto.members import Group, Trainer, groups_for
+from tallygram.classify.train.auto.stacking import Blend
+from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.estimate import judged
+from tallygram.classify.train.learner import Trained
+from tallygram.classify.train.linear import Linear, columns_for, linear_scorer, tallies_of
+from tallygram.classify.train.linear_learner import LinearLearner
+from tallygram.classify.train.out_of_fold import NEVER_HELD_OUT, out_of_fold, split
+from tallygram.runtime.errors import InputError, require_extra
+from tallygram.runtime.notes import note, progress
+from tallygram.runtime.parallel import ordered_map, thread_count
+from tallygram.text.featuriser import Featuriser
+from tallygram.text.fitting import Fitted, NoFeaturesError
+
+_FOLDS = 5
+_TOO_FEW_ROWS = 30  # To learn a blend from.
+_NEEDED_ROWS = 1500
+# Past those, folds are left out at any of these: held-out rows, their scores, and weights visited.
+_ENOUGH_ROWS, _ENOUGH_SCORES, _ENOUGH_WORK = 12_000, 1 << 21, 4e8
+
+
+class Classifier(AutoOptions, LinearLearner):
+    """The default: chooses its features, regularisation and blend of linear models by itself."""
+
+    name = "auto"
+
+    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+        threads, encoder = thread_count(self.threads), None
+        if self.pretrained:
+            if self.max_size:
+                raise InputError("A model with a pretrained encoder cannot be shrunk to max_size.")
+            require_extra("neural", "torch", "transformers")
+            from tallygram.classify.train.auto.pretrained import EncoderMember
+
+            encoder = EncoderMember(self.pretrained, data, threads)
+        groups = groups_for(data, threads)
+        folds = _folds(data, groups, self.seed) if dev is None else np.zeros(0)
+        held_out = data.select(folds >= 0) if dev is None else dev
+        if len(held_out) < _TOO_FEW_ROWS:
+            note(
+                f"Only {len(held_out)} rows can be held out: too few to tune on, or to estimate accuracy."
+            )
+            usual = [member.usual for group in groups for member in group.members]
+            choice = Choice(
+                Blend(np.array(usual + [1.0] * bool(encoder)), np.zeros(1)),
+                np.zeros(0),
+                np.zeros(0),
+            )
+            decision, summary = None, dict[str, Any]()
+        else:
+            members, known = self._held_out_scores(groups, data, folds, dev)
+            if encoder:
+                members = np.concatenate([members, encoder.held_out_scores(folds, dev)[None]])
+                known |= encoder.known(held_out)
+            choice = choose(groups, members, held_out, self.seed, threads)
+            if self.optimise == "macro-f1" and not data.multilabel:
+                choice = lean_to_rare(choice, held_out, data.class_counts)
+            decision, summary = judged(Scores(choice.scores, known), held_out)
+            names = [f"{group.name}, {member}" for group in groups for member in group.members]
+            shares = zip([*names, "pretrained encoder"], choice.say.tolist(), strict=False)
+            summary = {"blend": {name: round(say, 3) for name, say in shares if say}} | summary
+        scorer = self._refitted(groups, choice.blend, data)
+        if encoder and choice.blend.weights[-1]:
+            scorer = encoder.beside(scorer, float(choice.blend.weights[-1]))
+        return Trained(scorer, decision, summary)
+
+    def _held_out_scores(
+        self, groups: Sequence[Group], data: Dataset, folds: np.ndarray, dev: Dataset | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Members by rows by columns, and whether each row has a known word."""
+
+        def work(train: Dataset, held_out: Dataset, threads: int) -> list[np.ndarray]:
+            def scores(group: Group) -> tuple[np.ndarray, np.ndarray]:
+                try:
+                    return Trainer.of(group, train, self.seed, inner).scores(held_out)
+                except NoFeaturesError:
+                    shape = len(held_out), len(group.members), columns_for(data)
+                    return np.zeros(shape, np.float32), np.zeros(len(held_out), bool)
+
+            outer, inner = _shared_out(threads, data)
+            parts, known = zip(*ordered_map(scores, groups, outer), strict=True)
+            return [np.concatenate(parts, axis=1), known[0]]
+
+        if dev is None:
+            # Many classes keep the threads busy within a fold, which takes less memory.
+            together = _shared_out(2, data)[0] > 1
+            scores, known = out_of_fold(data, folds, work, self.threads, side_by_side=together)
+        else:
+            scores, known = work(data, dev, thread_count(self.threads))
+        return np.ascontiguousarray(scores.transpose(1, 0, 2)), known
+
+    def _refitted(self, groups: Sequence[Group], blend: Blend, data: Dataset) -> Scorer:
+        outer, inner = _shared_out(thread_count(self.threads), data)
+        weights = np.split(blend.weights, np.cumsum([len(group.members) for group in groups]))
+        used = [(group, own) for group, own in zip(groups, weights, strict=False) if own.any()]
+        trainers = list(
+            ordered_map(lambda pair: Trainer.of(pair[0], data, self.seed, inner), used, outer)
+        )
+        fitted = _side_by_side(trainers)
+        model = Linear.zeros(fitted.size, columns_for(data))
+        matrices = np.split(model.matrix, np.cumsum([trainer.fitted.size for trainer in trainers]))
+        biases = np.zeros((len(used), len(model.bias)), np.float32)
+        with progress("Training on all rows", len(used)) as advance:
+            for _ in ordered_map(
+                lambda n: trainers[n].add_blend(used[n][1], matrices[n], biases[n]),
+                range(len(used)),
+                outer,
+            ):
+                advance(1)
+        model.bias[:] = biases.sum(axis=0) + blend.bias
+        if len(model.bias) > 1 and not data.multilabel:
+            # The softmax ignores what all classes share, and explanations should too.
+            np.subtract(model.matrix, model.matrix.mean(axis=1, keepdims=True), out=model.matrix)
+            model.bias[:] -= model.bias.mean()
+        return linear_scorer(fitted, model, len(data.classes))
+
+
+def _shared_out(threads: int, data: Dataset) -> tuple[int, int]:
+    """Threads for groups and, within each, for sixteen classes at a time."""
+    return (
+        (1, threads)
+        if columns_for(data) > 32
+        else (threads, 1 + (threads > 1 and columns_for(data) > 16))
+    )
+
+
+def _folds(data: Dataset, groups: Sequence[Group], seed: int) -> np.ndarray:
+    """Each row's fold. Large data holds out only as much as it takes to choose well."""
+    columns, folds = columns_for(data), split(data, _FOLDS, seed)
+    if folds.min() == folds.max():
+        return np.full(len(data), NEVER_HELD_OUT)
+    rows = min(_ENOUGH_ROWS, max(_NEEDED_ROWS, _ENOUGH_SCORES // columns))
+    tallies = [t for group in groups for t in tallies_of(data, group.families, 1)]
+    work = (
+        sum(len(t.counted.ids) for t in tallies)
+        * len(data)
+        / len(data.source.batch)
+        * (columns + 8)
+    )
+    affordable = max(math.ceil(_NEEDED_ROWS * _FOLDS / len(data)), round(_ENOUGH_WORK / (work + 1)))
+    wanted = min(math.ceil(rows * _FOLDS / len(data)), affordable)
+    if len(data) > _FOLDS * rows and data.times is None:
+        folds = split(data, len(data) // rows, seed)
+    return np.where(folds < wanted, folds, NEVER_HELD_OUT)
+
+
+def _side_by_side(trainers: Sequence[Trainer]) -> Fitted:
+    """One featuriser. Optional groups get no frequencies, so that the strongest are plain words."""
+    parts = [trainer.fitted for trainer in trainers]
+    blocks = tuple(block for part in parts for block in part.featuriser.blocks)
+    return Fitted(
+        Featuriser(parts[0].featuriser.roles, blocks),
+        np.concatenate([t.fitted.frequencies * (not t.group.optional) for t in trainers]),
+        [tally for part in parts for tally in part.tallies],
+        [numbers for part in parts for numbers in part.numbers],
+    )

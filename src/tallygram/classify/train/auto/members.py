@@ -1,0 +1,158 @@
+"""The models that a blend can draw on, in groups that share features.
+
+All read the same TF-IDF values, so a weighted sum of them is again one linear model.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
+
+from tallygram.classify.train.class_sums import feature_sums
+from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.linear import (
+    MAX_FEATURES,
+    Examples,
+    Linear,
+    columns_for,
+    rows_of,
+    tallies_of,
+)
+from tallygram.classify.train.svm import Tile, tiles
+from tallygram.runtime.parallel import ordered_map
+from tallygram.text.families import Characters, Cross, Family, Items, Shapes, Words
+from tallygram.text.fitting import Fitted, can_drop, families_for, fit_featuriser
+from tallygram.text.options import NgramOptions
+
+T = TypeVar("T")
+
+_EPOCHS = 5
+_GROUP_WEIGHTS = 1 << 25  # Features times labels: 128 MB.
+_NBSVM_ALPHA = 0.1
+_MANY_ROWS = 1000  # From here on, optional features that occur in one row are dropped.
+# Bytes of text up to which each costly kind of feature is tried.
+_FOR_SKIPS, _FOR_LONG_CHARACTERS, _FOR_CHARACTERS = 4e6, 1.2e7, 1e8
+_LONG_TEXT = 500  # In a large corpus of texts this long, words already tell what characters would.
+
+
+class Member(NamedTuple):
+    method: Literal["svm", "nbsvm", "bayes"]
+    setting: float  # An SVM's cost, or Naive Bayes's alpha.
+    usual: float  # Its weight where too few rows can be held out to learn one.
+
+    def __str__(self) -> str:
+        names = {"svm": "SVM C=", "nbsvm": "NBSVM C=", "bayes": "Naive Bayes alpha="}
+        return f"{names[self.method]}{self.setting:g}"
+
+
+_FOR_NGRAMS = (
+    Member("svm", 1.5, 1.0),
+    Member("svm", 0.2, 0.0),
+    Member("nbsvm", 1.0, 0.4),
+    Member("bayes", 0.1, 0.1),
+    Member("bayes", 0.01, 0.0),
+)
+_FOR_SIDES = Member("svm", 0.5, 0.5), Member("svm", 0.03, 0.5)
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    families: tuple[Family, ...]
+    members: tuple[Member, ...]
+    optional: bool = False  # It has to earn its place.
+
+
+def groups_for(data: Dataset, threads: int | None) -> list[Group]:
+    """The groups worth trying on this much text, less those that have no features in it."""
+    batch, texts = data.source.batch, list(data.roles.text)
+    size = sum(np.diff(batch.text(name).offsets)[data.positions].sum() for name in texts)
+    plain = families_for(batch, data.roles, NgramOptions())
+    groups = [Group("words", tuple(f for f in plain if isinstance(f, Words)), _FOR_NGRAMS)]
+    if size <= _FOR_LONG_CHARACTERS or size <= min(_FOR_CHARACTERS, _LONG_TEXT * len(data)):
+        longest = 5 if size <= _FOR_LONG_CHARACTERS else 3
+        characters = tuple(Characters(name, longest) for name in texts)
+        groups.append(Group("characters", characters, _FOR_NGRAMS, optional=True))
+    if size <= _FOR_SKIPS:
+        members = Member("svm", 1.5, 0.0), Member("bayes", 0.01, 0.0)
+        groups += [
+            Group("skip-grams", tuple(Words(name, 2, 3) for name in texts), members, optional=True),
+            Group("shape", tuple(map(Shapes, texts)), (Member("svm", 0.1, 0.0),), optional=True),
+        ]
+    groups += [
+        Group("categories", tuple(f for f in plain if isinstance(f, Items | Cross)), _FOR_SIDES),
+        Group("numbers", tuple(f for f in plain if not can_drop(f)), _FOR_SIDES),
+    ]
+    tallied = [(group, tallies_of(data, group.families, threads)) for group in groups]
+    return [g for g, tallies in tallied if any(len(t.keys) for t in tallies)] or groups[:1]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Fits a group's members to some rows."""
+
+    group: Group
+    data: Dataset
+    fitted: Fitted
+    seed: int
+    threads: int
+
+    @classmethod
+    def of(cls, group: Group, data: Dataset, seed: int, threads: int) -> "Trainer":
+        most = min(MAX_FEATURES, _GROUP_WEIGHTS // columns_for(data))
+        tallies = tallies_of(data, group.families, threads)
+        options = NgramOptions(min_count=2 if group.optional and len(data) >= _MANY_ROWS else 1)
+        return cls(
+            group,
+            data,
+            fit_featuriser(tallies, data.positions, data.roles, options, most),
+            seed,
+            threads,
+        )
+
+    def scores(self, held_out: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Rows by members by columns, and whether each row has a known feature."""
+        rows = rows_of(self.fitted, held_out)
+
+        def stacked(own: slice, models: Iterator[Linear]) -> np.ndarray:
+            return np.stack([model.scores(rows) for model in models], axis=1)
+
+        scores = np.concatenate(self._by_tile(self.group.members, stacked), axis=2)
+        return scores, np.diff(rows.offsets) > 0
+
+    def add_blend(self, weights: np.ndarray, matrix: np.ndarray, bias: np.ndarray) -> None:
+        """Add the members, each times its weight, to a model's arrays."""
+        members = [
+            member for member, weight in zip(self.group.members, weights, strict=True) if weight
+        ]
+
+        def add(own: slice, models: Iterator[Linear]) -> None:
+            blend = np.zeros(matrix[:, own].shape, np.float32)
+            for weight, model in zip(weights[weights > 0].tolist(), models, strict=True):
+                blend += np.multiply(model.matrix, weight, out=model.matrix)
+                bias[own] += weight * model.bias
+            matrix[:, own] = blend
+
+        self._by_tile(members, add)
+
+    def _by_tile(
+        self, members: Sequence[Member], use: Callable[[slice, Iterator[Linear]], T]
+    ) -> list[T]:
+        examples, columns = Examples.of(self.fitted, self.data), columns_for(self.data)
+        totals = feature_sums(examples.rows, examples.weights, self.fitted.size)
+        values = examples.rows.values
+        # Costs are meant for rows of length 1.
+        square = float(np.einsum("i,i->", values, values, dtype=float)) / len(self.data) or 1.0
+
+        def fit(tile: Tile, member: Member) -> Linear:
+            if member.method == "bayes":
+                return tile.ratios(member.setting)
+            scales = tile.ratios(_NBSVM_ALPHA) if member.method == "nbsvm" else None
+            return tile.solve(member.setting / square, _EPOCHS, self.seed, scales)
+
+        def run(own: slice) -> T:
+            tile = Tile(examples, totals, columns, own)
+            return use(own, (fit(tile, member) for member in members))
+
+        return list(ordered_map(run, tiles(columns), self.threads))

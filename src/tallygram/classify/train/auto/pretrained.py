@@ -1,0 +1,43 @@
+"""A frozen pretrained encoder as a member of the blend."""
+
+import numpy as np
+
+from tallygram.classify.predict.blended import BlendedScorer
+from tallygram.classify.predict.scorer import Scorer
+from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.linear import columns_for
+from tallygram.classify.train.neural.encoder import Frozen
+from tallygram.classify.train.neural.head import USUAL_PENALTY, Regression, choose_penalty
+from tallygram.runtime.errors import InputError
+
+
+class EncoderMember:
+    def __init__(self, name: str, data: Dataset, threads: int) -> None:
+        if not data.roles.text:
+            raise InputError("A pretrained encoder needs a text column.")
+        self._frozen, self._data = Frozen.of(str(name), data, threads), data
+        self._embeddings, self._penalty = self._frozen.embed(data)[0], USUAL_PENALTY
+
+    def held_out_scores(self, folds: np.ndarray, dev: Dataset | None) -> np.ndarray:
+        """Rows by columns, for the dev rows or else the folds. This also chooses the penalty."""
+        data, embeddings = self._data, self._embeddings
+        if dev is not None:
+            trials = [(Regression(embeddings, data), self._frozen.embed(dev)[0])]
+            self._penalty, scores = choose_penalty(trials, dev)
+        else:
+            held = [folds == fold for fold in range(folds.max() + 1)]
+            trials = [
+                (Regression(embeddings[~own], data.select(~own)), embeddings[own]) for own in held
+            ]
+            rows = np.concatenate(list(map(np.flatnonzero, held)))
+            self._penalty, scores = choose_penalty(trials, data.select(rows))
+            scores = scores[np.argsort(rows)]
+        return (np.diff(scores) if columns_for(data) == 1 else scores).astype(np.float32)
+
+    def known(self, rows: Dataset) -> np.ndarray:
+        return self._frozen.embed(rows)[1]
+
+    def beside(self, linear: Scorer, weight: float) -> Scorer:
+        head = Regression(self._embeddings, self._data).fit(self._penalty)
+        head = head._replace(weights=head.weights * weight, bias=head.bias * weight)
+        return BlendedScorer(linear, self._frozen.scorer(head, self._data.roles))
