@@ -130,3 +130,14 @@ def test_audit_names_files_and_lines(cli, tmp_path):
         (str(test), "3", str(extra), "6"),
     ]
     assert found[2]["text"] == "'=1+1" and "extra.csv:4" in out
+
+
+@pytest.mark.parametrize("suffix", ["tsv", "jsonl", "json", "parquet", "xlsx", "csv.gz"])
+@pytest.mark.parametrize("several", [False, True])
+def test_findings_are_saved_in_every_format(tmp_path, suffix, several):
+    labels = [[label] if several else label for label in [*LABELS, "other"]]
+    found = tg.audit([*TEXTS, TEXTS[0]], labels, folds=2)
+    found.save(path := tmp_path / f"found.{suffix}")
+    saved = tg.read(path, text="text", label="problem")
+    assert saved.class_counts.tolist() == [2, len(found.suspects)]
+    type(found)(0, [], [], []).save(path)

@@ -1,6 +1,8 @@
+import asyncio
 import json
 import math
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given
@@ -49,6 +51,22 @@ def test_classify_agrees_with_the_library(client, models, copies):
     assert [result["label"] for result in results] == model.predict(texts).tolist()
     expected = model.predict_proba(texts).max(axis=1)
     assert [result["probability"] for result in results] == pytest.approx(expected)
+
+
+def test_concurrent_requests_share_calls_and_each_gets_its_own_answer(client, models, monkeypatch):
+    options = [{}, {"top_k": 2}, {"threshold": 0.8}, {"precision": 1}, {"model": "tags"}]
+    queries = [{"model": "queues", "text": text} | more for text in NEW for more in options]
+    alone = [client.post("/classify", json=query).json() for query in queries]
+    decide, calls = models["queues"].decide, []
+    monkeypatch.setattr(models["queues"], "decide", lambda *a: calls.append(a) or decide(*a))
+
+    async def together():
+        transport = httpx.ASGITransport(create_app(models))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as many:
+            return await asyncio.gather(*(many.post("/classify", json=q) for q in queries))
+
+    assert [response.json() for response in asyncio.run(together())] == alone
+    assert len(calls) < len(NEW)
 
 
 def test_unsure_and_unknown_texts_need_review(client):

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import tallygram as tg
-from tallygram.classify.analyse.options import QUICK_FOLDS
-from tallygram.classify.catalogue import DEFAULT_MODEL
+from tallygram.classify.analyse.options import AUDIT_MODEL, QUICK_FOLDS
 from tallygram.cli.cv import Folds, read_like
 from tallygram.cli.flags import Json, Seed, Threads
 from tallygram.cli.printing import print_json, print_table
@@ -38,7 +37,7 @@ def audit(
         typer.Option("-o", "--output", metavar="FILE", help="Write every finding to a table."),
     ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Rows of each kind to print.")] = 20,
-    model: Model = DEFAULT_MODEL,
+    model: Model = AUDIT_MODEL,
     folds: Folds = QUICK_FOLDS,
     seed: Seed = 0,
     threads: Threads = None,
@@ -49,6 +48,9 @@ def audit(
 ) -> None:
     """Find wrong labels, conflicting duplicates, and test texts that are in the training data."""
     if output is not None:
+        from tallygram.io.tables.saving import check_table_name
+
+        check_table_name(output)
         check_output(output, [*data, *filter(None, [test, options.get("vectors")])])
     learner = learner_from(model, options, seed, threads)
     rows = tg.read(data, **reading, threads=threads)
@@ -74,14 +76,14 @@ def _print_findings(findings: list["Finding"], with_files: bool) -> None:
     def names(label: Any) -> Any:
         return (", ".join(map(str, label)) or "-") if isinstance(label, list) else label
 
-    rows, are_suspects = [], findings[0].doubt is not None
+    rows, are_suspects = [], findings[0].probability is not None
     for found in findings:
         text = " ".join(found.text.split())
         text = text if len(text) <= _TEXT_WIDTH else text[: _TEXT_WIDTH - 3] + "..."
         if are_suspects:
-            middle = [names(found.suggested), f"{found.doubt:.2f}"]
+            middle = [names(found.suggested), f"{found.probability:.2%}"]
         else:
             middle = [place(found.other_file, found.other_row), names(found.other_label)]
         rows.append([place(found.file, found.row), names(found.label), *middle, text])
-    middle = ["Suggested", "Doubt"] if are_suspects else ["Same as", "Labelled"]
+    middle = ["Suggested", "P(label)"] if are_suspects else ["Same as", "Labelled"]
     print_table(["Row", "Label", *middle, "Text"], rows, left=5)

@@ -97,7 +97,7 @@ def _print_standings(standings: list["Standing"]) -> None:
                 interval_text(s.accuracy_interval),
                 f"{s.macro_f1:.1%}",
                 "best" if s.p_value is None else f"{s.p_value:.3f}".replace("0.000", "<0.001"),
-                "-" if s.train_seconds is None else f"{s.train_seconds:.2f} s",
+                "-" if s.train_seconds is None else f"{s.train_seconds:,.3f} s",
                 f"{s.rows_per_second:,.0f}",
                 f"{s.size_bytes / 1e6:,.2f} MB",
             ]

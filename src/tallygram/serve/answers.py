@@ -2,9 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from tallygram.classify.analyse.highlight import highlight, texts_of
 from tallygram.classify.predict.predictor import Predictor
-from tallygram.io.batch import Utf8
+from tallygram.io.batch import Batch, Utf8, list_column, number_column, string_column
+from tallygram.io.roles import Roles
+from tallygram.io.tables.cells import text_of
 from tallygram.lm.model import NgramModel
 from tallygram.runtime.errors import InputError
 from tallygram.serve.schema import MAX_TOP_K, ClassifyQuery, ExplainQuery, ModelInfo, ScoreQuery
@@ -94,7 +99,20 @@ def _table(model: Predictor, items: list[Any]) -> Any:
             raise InputError(f"A row lacks the column {missing[0]!r}. Send null for an empty cell.")
         if wrong := [name for name in roles.text if not isinstance(row[name], str | None)]:
             raise InputError(f"The column {wrong[0]!r} must hold text.")
-    return {name: [row[name] for row in items] for name in roles.names}
+    if roles.only_text:
+        return [row[roles.only_text] or "" for row in items]
+    columns = {name: _column(roles, name, [row[name] for row in items]) for name in roles.names}
+    return Batch(columns, np.arange(len(items)))
+
+
+def _column(roles: Roles, name: str, cells: list[Any]) -> pa.Array:
+    """Cells of mixed types become text, which the model reads as it would read a file's."""
+    kind, types = roles.features.get(name), set(map(type, cells)) - {type(None)}
+    if kind == "tokens" and types <= {list}:
+        return list_column([cell or [] for cell in cells])
+    if kind == "number" and types <= {int, float} and all(abs(c or 0) < 1e300 for c in cells):
+        return number_column(np.array(cells, np.float64))
+    return string_column(list(map(text_of, cells)))
 
 
 def _check_detail(items: list[Any]) -> None:

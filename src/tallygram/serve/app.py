@@ -2,7 +2,8 @@
 
 import traceback
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -12,7 +13,6 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from pydantic_core import to_json
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tallygram import __version__
@@ -24,6 +24,7 @@ from tallygram.runtime.options import parse_size
 from tallygram.runtime.parallel import thread_count
 from tallygram.serve import answers, schema
 from tallygram.serve.answers import TooLargeError
+from tallygram.serve.gathering import Gatherer
 from tallygram.serve.options import MAX_BATCH, MAX_BODY
 
 # A smaller request is answered sooner than it could be handed to a thread.
@@ -94,11 +95,12 @@ class _Limits:
 
 @dataclass(frozen=True)
 class _Endpoint:
-    answer: Callable[[Any, list[Any], Any], answers.Answers]
+    answer: Callable[..., answers.Answers]
     query: type[schema.Query]
     kind: str
     models: Mapping[str, Any]
     limits: _Limits
+    gatherer: Gatherer = field(default_factory=Gatherer)
 
     def add_to(self, app: FastAPI, summary: str, result: Any) -> None:
         """FastAPI documents the route from a signature. Its general handler, which would read a
@@ -127,12 +129,14 @@ class _Endpoint:
         try:
             body = await _read(request, self.limits.body)
             query = self.query.model_validate_json(body)
-            model = self._model(query.model)
-            if len(body) <= _INLINE_BYTES and _is_quick(model):
-                return self._respond(model, query)
-            return await to_thread.run_sync(
-                self._respond, model, query, limiter=self.limits.threads
-            )
+            model, items = self._model(query.model), query.items()
+            if len(body) > _INLINE_BYTES or not _is_quick(model):
+                threads = self.limits.threads
+                return await to_thread.run_sync(self._respond, model, items, query, limiter=threads)
+            if not isinstance(items, str) or (options := query.batch_key()) is None:
+                return self._respond(model, items, query)
+            work = partial(self.answer, model, query=query)
+            return _json(await self.gatherer.submit(options, work, items))
         except ValidationError as error:
             first = error.errors(include_url=False, include_input=False)[0]
             place = ".".join(str(part)[:60] for part in first["loc"][:2]) or "body"
@@ -140,8 +144,6 @@ class _Endpoint:
             return _problem(status, f"{place}: {first['msg']}")
         except InputError as error:
             return _problem(413 if isinstance(error, TooLargeError) else 422, str(error)[:500])
-        except ClientDisconnect:
-            return _problem(400, "The request was cut short.")
         except HTTPException:
             raise
         except Exception as error:
@@ -162,13 +164,7 @@ class _Endpoint:
             f"`model` must name a {self.kind} that is served: {', '.join(self.models)}.",
         )
 
-    def _respond(self, model: Any, query: schema.Query) -> Response:
-        fields = vars(query)
-        given = [name for name in ("text", "texts", "row", "rows") if fields.get(name) is not None]
-        if len(given) != 1:
-            names = [f"`{name}`" for name in ("text", "texts", "row", "rows") if name in fields]
-            raise InputError(f"Give exactly one of {', '.join(names)}.")
-        items = fields[given[0]]
+    def _respond(self, model: Any, items: Any, query: schema.Query) -> Response:
         if not isinstance(items, list):
             return _json(self.answer(model, [items], query)[0])
         if len(items) > self.limits.batch:
@@ -182,14 +178,13 @@ def _is_quick(model: Any) -> bool:
 
 async def _read(request: Request, limit: int) -> bytearray:
     body = bytearray()
-    if int(request.headers.get("content-length", 0)) <= limit:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                break
-        else:
+    while (message := await request.receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > limit:
+            raise TooLargeError(f"A request holds at most {limit:,} bytes.")
+        if not message.get("more_body"):
             return body
-    raise TooLargeError(f"A request holds at most {limit:,} bytes.")
+    raise HTTPException(400, "The request was cut short.")
 
 
 def _json(content: Any, status: int = 200) -> Response:

@@ -1,9 +1,12 @@
 """The JSON of requests and answers. FastAPI builds the OpenAPI schema from it."""
 
-from typing import Annotated, Any, NotRequired
+from collections.abc import Hashable
+from typing import Annotated, Any, ClassVar, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
+
+from tallygram.runtime.errors import InputError
 
 MAX_TOP_K = 100
 
@@ -22,8 +25,24 @@ class Query(BaseModel):
     text: str | None = None
     texts: Annotated[list[str], Field(fail_fast=True)] | None = None
 
+    inputs: ClassVar[tuple[str, ...]] = ("text", "texts")
+
+    def items(self) -> Any:
+        """The one text or row, or the list of them."""
+        fields = self.__dict__
+        given = [fields[name] for name in self.inputs if fields[name] is not None]
+        if len(given) != 1:
+            raise InputError(f"Give exactly one of: {', '.join(self.inputs)}.")
+        return given[0]
+
+    def batch_key(self) -> Hashable | None:
+        """Queries with equal keys can be answered together. None answers this one alone."""
+        return None
+
 
 class RowQuery(Query):
+    inputs = ("text", "texts", "row", "rows")
+
     row: Row | None = Field(
         default=None, description="Cells by column, for a model of several columns."
     )
@@ -41,6 +60,9 @@ class ClassifyQuery(RowQuery):
         default=None, gt=0, le=1, description="Sets the threshold to reach it."
     )
 
+    def batch_key(self) -> Hashable:
+        return self.model, self.top_k, self.threshold, self.precision
+
 
 class ExplainQuery(RowQuery):
     label: Any = Field(default=None, description="The label to explain; by default the likeliest.")
@@ -50,6 +72,9 @@ class ScoreQuery(Query):
     """Give exactly one of `text` and `texts`."""
 
     per_token: bool = False
+
+    def batch_key(self) -> Hashable | None:
+        return None if self.per_token else (self.model,)
 
 
 class Ranked(TypedDict):

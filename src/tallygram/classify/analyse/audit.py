@@ -7,12 +7,13 @@ import numpy as np
 
 from tallygram.classify.analyse.cross_validate import checked_split, fit_folds, training_rows
 from tallygram.classify.analyse.evaluate import aligned_rows
-from tallygram.classify.analyse.options import QUICK_FOLDS
-from tallygram.classify.catalogue import DEFAULT_MODEL, make_learner
+from tallygram.classify.analyse.options import AUDIT_MODEL, QUICK_FOLDS
+from tallygram.classify.catalogue import make_learner
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.groups import duplicate_numbers
 from tallygram.classify.train.learner import Learner
 from tallygram.classify.train.reading import row_files
+from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 
 _BLOCK_SCORES = 1 << 22
@@ -27,7 +28,7 @@ class Finding(NamedTuple):
     label: Any  # A list, where rows have several.
     text: str
     suggested: Any = None
-    doubt: float | None = None  # From 0 to 1: how much likelier the suggestion is.
+    probability: float | None = None  # That the model gives a suspect label.
     other_file: str | None = None
     other_row: int | None = None
     other_label: Any = None
@@ -39,6 +40,13 @@ class Audit:
     suspects: list[Finding]  # Rows whose label is probably wrong, the likeliest first.
     conflicts: list[Finding]  # Rows with the text of another row, but not its label.
     shared: list[Finding]  # Test rows with the text of a training row.
+
+    def save(self, path: PathLike) -> None:
+        """Write every finding as CSV, TSV, JSON, JSONL, Parquet or a workbook, by the suffix."""
+        from tallygram.io.tables.saving import save_table
+
+        rows = [*self.suspects, *self.conflicts, *self.shared]
+        save_table(path, {name: [getattr(row, name) for row in rows] for name in Finding._fields})
 
     def __repr__(self) -> str:
         found = (
@@ -61,7 +69,7 @@ def audit(
     A label is suspect if a `learner` that never saw its row prefers another. `test` is a pair
     `(X, y)` or a `Dataset`. Texts that differ only in case and spacing are the same.
     """
-    learner = make_learner(DEFAULT_MODEL) if learner is None else learner
+    learner = make_learner(AUDIT_MODEL) if learner is None else learner
     data = training_rows(learner, X, y, groups)
     shared = []
     if test is not None:
@@ -71,24 +79,24 @@ def audit(
 
 
 def _suspects(learner: Learner, data: Dataset, folds: int) -> list[Finding]:
+    """Ranked by the label's own probability, which finds more wrong labels than its rival's lead:
+    the model is often torn between two right-looking labels, and rarely rules out the true one."""
     numbers = checked_split(data, folds, learner.seed)
-    doubts, classes = fit_folds(learner, data, numbers, _doubts)
-    order = np.argsort(-doubts, kind="stable")[: (doubts > 0).sum()]
-    found, names = [], data.classes.tolist()
+    disputed, belief, classes = fit_folds(learner, data, numbers, _disputes)
+    order = np.flatnonzero(disputed)[np.argsort(belief[disputed], kind="stable")]
     rows = _findings("suspect label", data, np.flatnonzero(numbers >= 0)[order])
-    for row, doubt, number in zip(rows, doubts[order].tolist(), classes[order], strict=True):
-        suggested = names[number]
+    found, names = [], data.classes[classes[order]].tolist()
+    for row, probability, name in zip(rows, belief[order].tolist(), names, strict=True):
         if data.multilabel:
-            suggested = [name for name in row.label if name != suggested] + [suggested] * (
-                suggested not in row.label
-            )
-        found.append(row._replace(suggested=suggested, doubt=doubt))
+            name = [own for own in row.label if own != name] + [name] * (name not in row.label)
+        found.append(row._replace(suggested=name, probability=probability))
     return found
 
 
-def _doubts(model: Learner, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the class to switch to (or on, or off), and its lead in probability."""
-    step, doubts, classes = max(1, _BLOCK_SCORES // len(data.classes)), [], []
+def _disputes(model: Learner, data: Dataset) -> list[np.ndarray]:
+    """For each row: whether the model disagrees, its belief in the label, and the class to switch
+    to (or, among several labels, on or off)."""
+    step, parts = max(1, _BLOCK_SCORES // len(data.classes)), []
     for start in range(0, len(data), step):
         scores = model.scores(data.batch.slice(start, start + step))
         probabilities = model.decision_.probabilities(scores.values)
@@ -97,12 +105,14 @@ def _doubts(model: Learner, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
             # Reweighted so that each label's threshold lies at one half.
             cuts = np.array(model.decision_.thresholds)
             yes, no = probabilities * (1 - cuts), (1 - probabilities) * cuts
-            leads = np.where(given, no - yes, yes - no) / (yes + no)
+            beliefs = np.where(given, yes, no) / (yes + no)
+            belief, classes = beliefs.min(axis=1), beliefs.argmin(axis=1)
+            disputed = belief < 0.5
         else:
-            leads = probabilities - probabilities[given][:, None]
-        doubts.append(leads.max(axis=1) * scores.known)
-        classes.append(leads.argmax(axis=1))
-    return np.concatenate(doubts), np.concatenate(classes)
+            belief, classes = probabilities[given], probabilities.argmax(axis=1)
+            disputed = belief < probabilities.max(axis=1)
+        parts.append((disputed & scores.known, belief, classes))
+    return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _conflicts(data: Dataset) -> list[Finding]:

@@ -1,5 +1,6 @@
 """The wrong predictions that a model was surest of, with the words that misled it."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from tallygram.classify.analyse.evaluation import Evaluation
 from tallygram.classify.analyse.highlight import Piece, excerpt, highlight, texts_of
 from tallygram.classify.predict.predictor import Predictor
 from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.reading import row_files
 from tallygram.runtime.errors import InputError
 
 _EXCERPT = 500
@@ -16,6 +18,7 @@ _EXCERPT = 500
 class Mistake(NamedTuple):
     probability: float
     row: int
+    file: str | None  # Without its folder, since a report is passed around.
     labels: list[Any]
     predicted: Any
     columns: dict[str, list[Piece]]
@@ -29,7 +32,7 @@ def confident_mistakes(
         raise InputError(f"mistakes must be zero or more; got {count}")
     confidence = result.outcomes.probabilities[:, 0]
     wrong = np.flatnonzero(~result.likeliest_is_right)
-    found = []
+    found, files = [], row_files(data)
     for at in wrong[np.argsort(-confidence[wrong], kind="stable")[:count]].tolist():
         row, predicted = (
             data.batch.slice(at, at + 1),
@@ -39,5 +42,6 @@ def confident_mistakes(
         marked = highlight(model.explain(row, predicted), texts)
         columns = {name: excerpt(pieces, _EXCERPT) for name, pieces in marked.items()}
         labels = [result.classes[label] for label in data.labels[[at]].indices]
-        found.append(Mistake(float(confidence[at]), int(row.rows[0]), labels, predicted, columns))
+        place = int(row.rows[0]), None if files is None else Path(files[at]).name
+        found.append(Mistake(float(confidence[at]), *place, labels, predicted, columns))
     return found
