@@ -1,5 +1,6 @@
 """A block of rows as Arrow columns, and strings in the form that kernels read."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -122,26 +123,40 @@ class Batch:
         return Batch(columns, np.concatenate([batch.rows for batch in batches]))
 
 
-class BatchBuilder:
-    """Joins conformed batches as they come, so that their texts are never held twice."""
+class _Texts:
+    """A string column that grows. Room that is never written to takes no memory."""
 
-    def __init__(self) -> None:
-        self._texts: dict[str, tuple[bytearray, list[np.ndarray]]] = {}
+    def __init__(self, room: int) -> None:
+        self._data, self._size, self._ends = np.empty(room, np.uint8), 0, [np.zeros(1, np.int64)]
+
+    def append(self, texts: Utf8) -> None:
+        start, stop = int(texts.offsets[0]), int(texts.offsets[-1])
+        size = self._size + stop - start
+        if size > len(self._data):
+            old, self._data = self._data, np.empty(3 * size, np.uint8)
+            self._data[: self._size] = old[: self._size]
+        self._data[self._size : size] = texts.data[start:stop]
+        self._ends.append(texts.offsets[1:] + (self._size - start))
+        self._size = size
+
+    def column(self) -> pa.Array:
+        return Utf8.of(pa.py_buffer(self._data[: self._size]), np.concatenate(self._ends)).column()
+
+
+class BatchBuilder:
+    """Joins batches as they come, so that their texts are not all held twice at the end."""
+
+    def __init__(self, expected_bytes: int) -> None:
+        self._texts: dict[str, _Texts] = defaultdict(lambda: _Texts(min(expected_bytes, 1 << 31)))
         self._rest: list[Batch] = []
 
     def append(self, batch: Batch, texts: Iterable[str]) -> None:
-        columns = dict(batch.columns)
         for name in texts:
-            data, ends = self._texts.setdefault(name, (bytearray(), [np.zeros(1, np.int64)]))
-            part, columns[name] = batch.text(name), pa.nulls(len(batch))
-            ends.append(part.offsets[1:] + (len(data) - part.offsets[0]))
-            data += part.data[part.offsets[0] : part.offsets[-1]].data
-        self._rest.append(Batch(columns, batch.rows))
+            self._texts[name].append(batch.text(name))
+        rest = {name: column for name, column in batch.columns.items() if name not in self._texts}
+        self._rest.append(Batch(rest, batch.rows))
 
     def finish(self) -> Batch:
         rest = Batch.join(self._rest)
-        texts = {
-            name: Utf8.of(pa.py_buffer(data), np.concatenate(ends)).column()
-            for name, (data, ends) in self._texts.items()
-        }
-        return Batch({**rest.columns, **texts}, rest.rows)
+        texts = {name: column.column() for name, column in self._texts.items()}
+        return Batch({**texts, **rest.columns}, rest.rows)

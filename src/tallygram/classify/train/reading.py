@@ -1,5 +1,6 @@
 """A `Dataset` from labelled files, all at once or block by block."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -83,7 +84,8 @@ class LabelledFiles:
 
     def dataset(self) -> Dataset:
         """All the rows, in one pass."""
-        rows, blocks = BatchBuilder(), []
+        size = sum(os.path.getsize(path) for path in self._tables.paths if is_rereadable(path))
+        rows, blocks = BatchBuilder(size), []
         for block in self._survey():
             rows.append(block.batch, self._tables.roles.text)
             blocks.append(replace(block, batch=Batch({}, block.batch.rows)))
@@ -107,7 +109,7 @@ class LabelledFiles:
         self.row_count, unlabelled, first, has_text = 0, 0, "", False
         with progress("Reading"):
             for block in self._tables.blocks():
-                counts.update(block.labels.counts())
+                counts.update(block.labels.counts)
                 if len(counts) > MAX_LABELS:
                     raise InputError(
                         f"The column {self._tables.label!r} holds more than {MAX_LABELS:,} "
@@ -116,7 +118,9 @@ class LabelledFiles:
                     )
                 self.row_count += len(block.batch)
                 roles = self._tables.roles
-                has_text |= any(np.ptp(block.batch.text(name).offsets) for name in roles.text)
+                has_text = has_text or any(
+                    np.ptp(block.batch.text(name).offsets) for name in roles.text
+                )
                 self._multilabel |= block.labels.are_several
                 if len(block.unlabelled):
                     unlabelled += len(block.unlabelled)
@@ -146,15 +150,18 @@ class LabelledFiles:
 
     def _dataset(self, batch: Batch, blocks: Sequence[LabelledBlock]) -> Dataset:
         columns = np.concatenate([self._class_numbers(block.labels) for block in blocks])
-        offsets = np.cumsum(np.concatenate([[0], *(np.diff(b.labels.offsets) for b in blocks)]))
-        entries = np.ones(len(columns), np.float32), columns, offsets.astype(np.int32)
+        offsets = np.arange(len(batch) + 1, dtype=np.int32)
+        if uneven := any(block.labels.sizes is not None for block in blocks):
+            sizes = np.concatenate([block.labels.per_row() for block in blocks])
+            np.cumsum(sizes, out=offsets[1:])
+            if not self._multilabel:
+                row = batch.rows[sizes.argmin()]
+                raise InputError(f"Row {row} has an empty list of labels, but no row has several.")
+        entries = np.ones(len(columns), np.float32), columns, offsets
         labels = csr_array(entries, shape=(len(batch), len(self.classes)))
-        labels.sum_duplicates()
-        labels.data[:] = 1
-        multilabel = self._multilabel
-        if not (multilabel or np.diff(labels.indptr).all()):
-            row = batch.rows[np.diff(labels.indptr).argmin()]
-            raise InputError(f"Row {row} has an empty list of labels, but no row has several.")
+        if uneven:  # A row may name a label twice.
+            labels.sum_duplicates()
+            labels.data[:] = 1
         groups = [block.groups for block in blocks if block.groups is not None]
         times = [block.times for block in blocks if block.times is not None]
         source = Source(batch, _group_numbers(pa.concat_arrays(groups)) if groups else None)
@@ -165,14 +172,14 @@ class LabelledFiles:
             self.roles,
             self.classes,
             labels,
-            multilabel,
+            self._multilabel,
             times=np.concatenate(times) if times else None,
         )
 
     def _class_numbers(self, labels: Labels) -> np.ndarray:
         if not self._numbers.keys() >= set(labels.spellings):
             raise InputError("The files changed while they were being read.")
-        return np.array([self._numbers[s] for s in labels.spellings], np.int32)[labels.codes]
+        return np.array([self._numbers[s] for s in labels.spellings], np.int32).take(labels.codes)
 
 
 def row_files(data: Dataset) -> np.ndarray | None:

@@ -1,7 +1,9 @@
 """The labelled rows of several tables, as blocks with one set of columns."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -27,19 +29,19 @@ from tallygram.runtime.parallel import ordered_map
 
 
 class Labels(NamedTuple):
-    """Row `i` has `spellings[c]` for each `c` of `codes[offsets[i]:offsets[i + 1]]`."""
+    """The rows' labels one after another, as positions in `spellings`."""
 
     spellings: list[str]
     codes: np.ndarray
-    offsets: np.ndarray
+    counts: dict[str, int]
+    sizes: np.ndarray | None  # How many each row has, unless every row has one.
 
-    def counts(self) -> dict[str, int]:
-        counts = np.bincount(self.codes, minlength=len(self.spellings))
-        return dict(zip(self.spellings, counts.tolist(), strict=True))
+    def per_row(self) -> np.ndarray:
+        return np.ones(len(self.codes), np.int64) if self.sizes is None else self.sizes
 
     @property
     def are_several(self) -> bool:
-        return bool((np.diff(self.offsets) > 1).any())
+        return self.sizes is not None and self.sizes.max(initial=0) > 1
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,13 @@ class _Reader:
         coded, cells = self._label_cells(batch.columns[self.label])
         if self.unnamed:
             self._check_spill(batch)
-        labelled = np.array([cell is not None for cell in cells], bool)[coded]
-        if any(cell == [self.label] for cell in cells):
-            labelled &= ~self._are_headers(batch)
-        unlabelled = batch.rows[:0]
-        if not labelled.all():
+        unlabelled, repeats_header = batch.rows[:0], [self.label] in cells
+        if repeats_header or None in cells:
+            labelled = np.array([cell is not None for cell in cells], bool)[coded]
             left = batch.take(np.flatnonzero(~labelled))
             unlabelled = left.rows[[any(map(_is_filled, row)) for row in _rows(left)]]
+            if repeats_header:
+                labelled &= ~self._are_headers(batch)
             batch, coded = batch.take(np.flatnonzero(labelled)), coded[labelled]
         groups = self.group and convert(
             batch.columns[self.group], "category", None, self.group, batch.rows
@@ -107,14 +109,8 @@ class _Reader:
                 cells = [cell or None for cell in cells]
             return np.arange(len(cells)), cells
         column = text_column(column, self.label)
-        coded, cells = column.dictionary_encode(null_encoding="encode"), []
-        for spelling in coded.dictionary.to_pylist():
-            if spelling is None or not trimmed(spelling):
-                cells.append(None)
-            elif (several := split_labels(spelling, self.separator)) is None:
-                cells.append([spelling])
-            else:
-                cells.append([label for label in several if trimmed(label)])
+        coded = column.dictionary_encode(null_encoding="encode")
+        cells = [_labels_in(cell, self.separator) for cell in coded.dictionary.to_pylist()]
         return numbers_of(coded.indices), cells
 
     def _are_headers(self, batch: Batch) -> np.ndarray:
@@ -157,15 +153,29 @@ def _is_filled(cell: Any) -> bool:
 
 def _labels(coded: np.ndarray, cells: Sequence[list[str] | None]) -> Labels:
     """The labels of rows that each have the cell `cells[coded[row]]`."""
-    used = np.bincount(coded, minlength=len(cells)) > 0
-    lists = [cell if cell and is_used else [] for cell, is_used in zip(cells, used, strict=True)]
-    numbers: dict[str, int] = {}
-    flat = np.array([numbers.setdefault(s, len(numbers)) for s in chain(*lists)], np.int32)
-    sizes = np.array(list(map(len, lists)), np.int64)
-    starts, counts = (np.cumsum(sizes) - sizes)[coded], sizes[coded]
-    offsets = np.concatenate([[0], np.cumsum(counts)])
-    picks = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
-    return Labels(list(numbers), flat[picks], offsets)
+    uses = np.bincount(coded, minlength=len(cells)).tolist()
+    lists = [cell if cell and used else [] for cell, used in zip(cells, uses, strict=True)]
+    counts: dict[str, int] = defaultdict(int)
+    for labels, used in zip(lists, uses, strict=True):
+        for label in labels:
+            counts[label] += used
+    numbers = {label: number for number, label in enumerate(counts)}
+    flat = np.array([numbers[label] for label in chain(*lists)], np.int32)
+    lengths = np.array(list(map(len, lists)), np.int64)
+    starts = np.cumsum(lengths) - lengths
+    if all(len(labels) == 1 for labels, used in zip(lists, uses, strict=True) if used):
+        return Labels(list(counts), np.append(flat, np.int32(0))[starts].take(coded), counts, None)
+    sizes = lengths[coded]
+    picks = np.repeat(starts[coded] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    return Labels(list(counts), flat[picks], counts, sizes)
+
+
+@lru_cache(maxsize=4096)
+def _labels_in(cell: str | None, separator: str | None) -> list[str] | None:
+    if cell is None or not trimmed(cell):
+        return None
+    several = split_labels(cell, separator)
+    return [cell] if several is None else [label for label in several if trimmed(label)]
 
 
 class LabelledTables:
