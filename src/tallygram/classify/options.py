@@ -50,9 +50,9 @@ class MaxEntOptions(NgramOptions, LinearOptions):
         "adagrad", "The fast solver or the exact one.", choices=("adagrad", "lbfgs")
     )
     l1: float = option(0.0, "Penalty on the sum of absolute weights.", low=0, high=1e9)
-    l2: float = option(0.01, "Penalty on half the sum of squared weights.", low=0, high=1e9)
+    l2: float = option(0.003, "Penalty on half the sum of squared weights.", low=0, high=1e9)
     epochs: int | None = option(None, "Most passes over the rows.", low=1)
-    learning_rate: float = option(1.6, "Size of the steps.", low=1e-9, high=100)
+    learning_rate: float = option(1.5, "Size of the steps.", low=1e-9, high=100)
     patience: int = option(3, "Stop after this many epochs without a better dev score.", low=1)
 
 

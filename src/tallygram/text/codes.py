@@ -6,7 +6,7 @@ The table ships with the package, so that a model splits text alike under every 
 # A code is a code point and, above it, these fields.
 POINT = (1 << 21) - 1
 KIND_SHIFT = 21  # Two bits in a folded text, three in the table.
-SPACED = 1 << 23  # In a folded text: white space came before.
+SPACED = 1 << 23  # In a folded text: white space came before. It is the bit of SPACE.
 ORDER_SHIFT, ORDER = 24, 63  # The rank of its combining class, or the length of a SEQUENCE.
 CAPITAL = 1 << 30
 BEGINS = 1 << 31  # In a folded text: the first code of a token.

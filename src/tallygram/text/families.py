@@ -1,4 +1,4 @@
-"""The families of features. Each counts hashed keys in a batch, learning nothing, and names them."""
+"""Families of features. Each counts hashed keys in a batch, learning nothing, and names them."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 from tallygram.text.codes import BEGINS
 from tallygram.text.folding import Folded, fold
-from tallygram.text.ngrams import Counts, count_ngrams, grid_places, key_grids
+from tallygram.text.ngrams import SEVERAL, Counts, count_ngrams, grid_places, key_grids
 from tallygram.text.shape import count_shapes, shape_name
 from tallygram.text.tokeniser import (
     CHARACTERS,
@@ -29,6 +29,7 @@ from tallygram.text.tokeniser import (
 from tallygram.text.vocabulary import Vocabulary
 
 VALUE_KEY, MISSING_KEY = 0, 1
+_PHRASE_EMPHASIS = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Family(ABC):
 
     def fits(self, roles: Roles) -> bool:
         return roles.features.get(self.column) in self.reads
+
+    def emphasis(self, keys: np.ndarray) -> np.ndarray | float:
+        """A factor in each key's IDF."""
+        return 1.0
 
     @abstractmethod
     def count(self, batch: Batch) -> Counts: ...
@@ -121,6 +126,10 @@ class Ngrams(TextFamily):
 class Words(Ngrams):
     kind, unit = "words", WORDS
 
+    def emphasis(self, keys: np.ndarray) -> np.ndarray:
+        """Phrases are rarer than words, so that by IDF alone they would drown them."""
+        return np.array([1, _PHRASE_EMPHASIS], np.float32)[keys & keys.dtype.type(SEVERAL)]
+
     def _name(self, parts: list[str], opened: bool, closed: bool) -> str:
         return " ".join(["<s>"] * opened + parts + ["</s>"] * closed)
 
@@ -133,7 +142,7 @@ class Characters(Ngrams):
 
 
 class Items(Family):
-    """Whole strings, whatever their case and spacing: a category, or a list of ready-made tokens."""
+    """Whole strings, whatever their case and spacing: a category, or ready-made tokens."""
 
     kind, reads = "items", ("category", "tokens")
 
@@ -248,5 +257,5 @@ def _items(column: pa.Array) -> tuple[pa.Array, Tokens]:
 
 
 def _spelled(spellings: pa.Array, hashes: np.ndarray, keys: np.ndarray) -> list[str]:
-    distinct, first = np.unique(hashes, return_index=True)
+    distinct, first = np.unique(hashes & ~SEVERAL, return_index=True)
     return spellings.take(first[np.searchsorted(distinct, keys)]).to_pylist()

@@ -21,6 +21,7 @@ from tallygram.text.vocabulary import Vocabulary
 U = np.uint64
 _SUBLINEAR = 1 + np.log(np.arange(256, dtype=np.float32).clip(1))
 _SAME_NUMBERS = np.empty(0, np.int32)
+_AHEAD = 48
 _ENTRIES_PER_CALL = 1 << 25  # Ctrl-C waits for a kernel.
 
 
@@ -201,14 +202,17 @@ def _weigh(
     offsets: np.ndarray,
 ) -> None:
     size, tfidf, presence = offsets[0], weighting == 0 and len(idf) > 0, weighting == 1
+    last = len(ids) - 1
     for place in range(len(chosen)):
         row, first, square = chosen[place], size, np.float32(0)
         for at in range(bounds[row], bounds[row + 1]):
             number, value = ids[U(at)], counts[U(at)]
+            coming = ids[U(at + _AHEAD if at + _AHEAD < last else last)]
             if len(numbers):
-                if at + 24 < len(ids):
-                    prefetch(numbers, ids[U(at + 24)])
+                prefetch(numbers, coming)
                 number = numbers[U(number)]
+            else:
+                prefetch(idf, coming)
             if tfidf:
                 value = _SUBLINEAR[U(value)] if value < 256 else np.float32(1) + np.log(value)
                 rarity = idf[U(number if number > 0 else 0)]

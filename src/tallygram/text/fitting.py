@@ -201,5 +201,6 @@ def with_idf(block: Block, frequencies: np.ndarray, rows: int) -> Block:
     """`1 + ln((1 + rows) / (1 + frequency))`, in the half precision in which it is stored."""
     if block.weighting != "tfidf":
         return block
-    idf = 1 + np.log((1 + rows) / np.arange(1.0, frequencies.max(initial=0) + 2))
-    return replace(block, idf=idf.astype(np.float16).astype(np.float32)[frequencies])
+    idf = 1 + np.log((1 + rows) / np.arange(1, frequencies.max(initial=0) + 2, dtype=np.float32))
+    emphasised = idf[frequencies] * block.family.emphasis(block.keys)
+    return replace(block, idf=emphasised.astype(np.float16).astype(np.float32))

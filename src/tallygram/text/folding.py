@@ -34,6 +34,7 @@ _TABLE = np.frombuffer(
 )
 _LONGEST_SEQUENCE = 18  # U+FDFA, from three bytes.
 _MARKS_SORTED = 30  # Unicode's stream-safe limit, which keeps sorting linear.
+_KINDS = 7 << KIND_SHIFT
 _NO_ORIGINS = np.empty(0, np.int64)
 _APOSTROPHE, _DOT_ABOVE, _SMALL_I = ord("'"), 0x307, ord("i")
 U = np.uint64
@@ -78,15 +79,31 @@ def _entry(data: np.ndarray, at: int, end: int, table: np.ndarray) -> tuple[int,
 
 
 @inline
-def _placed(code: int, kind: int, previous: int) -> int:
-    """A code that is not a mark, with the flags that follow from the kind before it."""
-    begins = (kind != LETTER) | (previous != LETTER)
-    return (
-        code & ~(7 << KIND_SHIFT)
-        | kind << KIND_SHIFT
-        | begins * BEGINS
-        | (previous == SPACE) * SPACED
-    )
+def _placed(code: int, before: int) -> int:
+    """A code that is not a mark, with the flags that follow from the kind of the one before it."""
+    return code | before & SPACED | ((code | before) & _KINDS != 0) * BEGINS
+
+
+@inline
+def _fold_ascii(
+    data: np.ndarray,
+    at: int,
+    end: int,
+    table: np.ndarray,
+    codes: np.ndarray,
+    size: int,
+    previous: int,
+) -> tuple[int, int, int]:
+    """Up to the first byte that needs more care. Returns the new `at`, `size` and `previous`."""
+    before = previous << KIND_SHIFT
+    while at < end:
+        byte = data[U(at)]
+        if byte > 127 or byte == _APOSTROPHE:
+            break
+        code = np.int64(table[byte])
+        codes[U(size)] = _placed(code, before)
+        at, size, before = at + 1, size + (code & SPACED == 0), code
+    return at, size, before >> KIND_SHIFT & 7
 
 
 @inline
@@ -98,7 +115,7 @@ def _attach(codes: np.ndarray, at: int, code: int) -> None:
             break
         codes[at] = codes[at - 1]
         at -= 1
-    codes[at] = code & ~(7 << KIND_SHIFT) | MARK << KIND_SHIFT
+    codes[at] = code & ~_KINDS | MARK << KIND_SHIFT
 
 
 @inline
@@ -126,15 +143,10 @@ def _fold(  # noqa: C901
     for row in range(len(bounds) - 1):
         at, end, previous, joins_at = bounds[row], bounds[row + 1], SPACE, -1
         while at < end:
-            byte = data[U(at)]
-            if byte < 128 and byte != _APOSTROPHE:
-                code = np.int64(table[byte])
-                kind = code >> KIND_SHIFT & 7
-                codes[U(size)] = _placed(code, kind, previous)
-                if traced:
-                    origins[size] = at
-                size, at, previous = size + (kind != SPACE), at + 1, kind
-                continue
+            if not traced:
+                at, size, previous = _fold_ascii(data, at, end, table, codes, size, previous)
+                if at == end:
+                    break
             if size + _LONGEST_SEQUENCE + last_byte - at >= len(codes):
                 return -1
             start = at
@@ -157,7 +169,10 @@ def _fold(  # noqa: C901
                 elif kind == MARK and previous == SPACE:
                     kind = SINGLE
                 if kind != MARK:
-                    codes[size], previous = _placed(code, kind, previous), kind
+                    codes[size] = _placed(
+                        code & ~_KINDS | kind << KIND_SHIFT, previous << KIND_SHIFT
+                    )
+                    previous = kind
                 elif code & POINT == _DOT_ABOVE and codes[size - 1] & POINT == _SMALL_I:
                     continue  # Turkish İ folds to i.
                 else:

@@ -12,6 +12,7 @@ from tallygram.runtime.kernel import inline, kernel
 from tallygram.text.tokeniser import GAP, Tokens, extend
 
 U = np.uint64
+SEVERAL = U(1)  # This bit of a key says that it stands for more than one token.
 _SKIPPED = U(0x6A09E667F3BCC909)
 
 
@@ -77,13 +78,13 @@ def _fill_grid(hashes: np.ndarray, longest: int, skip: int, grid: np.ndarray) ->
         before, last = grid[0 if skips else (line - 1) * width :], grid[reach:]
         salt = _SKIPPED if skips else U(0)
         for at in range(filled):
-            keys[at] = extend(before[at] ^ salt, last[at])
+            keys[at] = extend(before[at] ^ salt, last[at]) | SEVERAL
         for at in range(filled, width):
             keys[at] = 0
         if skips and filled:
             keys[0] = keys[filled - 1] = 0
     for at in range(width):
-        grid[at] = U(0) if grid[at] == GAP else grid[at]
+        grid[at] = U(0) if grid[at] == GAP else grid[at] & ~SEVERAL
 
 
 @kernel

@@ -44,6 +44,7 @@ def add_product(
     if width == 1:
         score = 0.0
         for at in range(start, stop):
+            prefetch(weights, ids[U(at + 3 * _AHEAD if at + 3 * _AHEAD < last else last)])
             score += values[U(at)] * weights[np.uint32(ids[U(at)])]
         scores[0] += score
         return

@@ -12,7 +12,7 @@ from tallygram.runtime.lanes import LANES, larger, largest, load, splat, store, 
 
 U, F = np.uint64, np.float32
 _NEGLIGIBLE = F(2e-3)  # A row whose probabilities are this close to right is passed over.
-_FIRST_SQUARE = 0.05  # Keeps the first steps of a rare feature in proportion to its value.
+_FIRST_SQUARE = 0.02  # Keeps the first steps of a rare feature in proportion to its value.
 _WORK_PER_CALL = 1 << 28  # Ctrl-C waits for a kernel.
 
 

@@ -45,7 +45,7 @@ def shrink(model: Predictor, max_size: str | int) -> Predictor:
 
 
 class _Pruner:
-    """A weight's worth is the variance that it adds to a score. It stays if that pays for its bytes."""
+    """A weight's worth is the variance it adds to a score. It stays if that pays for its bytes."""
 
     def __init__(self, scorer: LinearScorer, sigmoid: bool, most: int) -> None:
         self.original, self.named = scorer, [own[:_NAMED] for own in scorer.named]
@@ -107,7 +107,8 @@ class _Pruner:
 def _counts(block: Block, counted: np.ndarray) -> np.ndarray:
     """In how many new rows each feature can be expected. An IDF tells that, up to a factor."""
     if len(block.idf):
-        counted = 2 * np.exp(block.idf.max() - block.idf) - 1
+        idf = block.idf / block.family.emphasis(block.keys)
+        counted = 2 * np.exp(idf.max() - idf) - 1
     return counted.clip(1) - _DISCOUNT
 
 
@@ -124,7 +125,7 @@ def _pruned(block: Block, kept: np.ndarray, counts: np.ndarray) -> Block:
     if not len(block.idf):
         return replace(block, keys=keys)
     # The dropped features still count towards a row's length, but now mix with unseen ones.
-    unseen = np.count_nonzero(block.idf == block.idf.max())
+    unseen = np.count_nonzero(counts < 1)
     lost = (counts * block.idf**2)[~kept].sum() + unseen * block.unknown_idf**2
     unknown_idf = float(np.sqrt(lost / (counts[~kept].sum() + unseen)))
     return replace(block, keys=keys, idf=block.idf[kept], unknown_idf=round(unknown_idf, 3))

@@ -1,0 +1,168 @@
+"""The default classifier: `python -m benchmarks.auto [accuracy|speed|size|unequal|multilabel]...`."""
+
+import math
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import f1_score
+
+import tallygram as tg
+from benchmarks.common import data_folder, print_markdown, read_split, timed
+from benchmarks.peers import (
+    fasttext_labels,
+    fasttext_trainer,
+    for_fasttext,
+    percent_right,
+    svm_pipeline,
+)
+
+# The best of up to twelve scikit-learn 1.9 and four fastText settings, picked on each test set.
+BEST_PEER = {
+    "mr": 78.8, "subj": 92.8, "cr": 81.7, "mpqa": 87.5, "trec": 90.8, "sst1": 44.0, "sst2": 83.4,
+    "imdb": 90.9, "20ng": 86.7, "agnews": 89.9, "banking77": 91.4, "langid": 98.0, "c50": 74.2,
+    "liar": 26.7, "sms_spam": 99.2, "germeval2018": 74.7, "zh_waimai": 90.2,
+}  # fmt: skip
+_PEER_SAMPLE_BYTES = 500_000
+
+
+def accuracy() -> None:
+    gains, errors = [], []
+
+    def rows() -> Iterator[list[str]]:
+        for name, best in BEST_PEER.items():
+            train, (texts, labels) = read_split(name)
+            model = tg.Classifier().fit(*train)
+            result = tg.evaluate(model, texts, labels)
+            gains.append(100 * result.accuracy - best)
+            errors.append(result.ece)
+            allowed = max(0.7, math.sqrt(best * (100 - best) / len(texts)))
+            estimate = 100 * model.summary_["estimate"]["accuracy"]
+            figures = [
+                f"{100 * result.accuracy:.1f}",
+                str(best),
+                f"{gains[-1]:+.1f}",
+                f"-{allowed:.1f}",
+            ]
+            yield [
+                name,
+                *figures,
+                f"{estimate:.1f}",
+                f"{result.ece:.3f}",
+                _prediction_ratio(model, train, texts),
+            ]
+        yield ["Mean", "", "", f"{np.mean(gains):+.2f}", "+0.8", "", f"{np.mean(errors):.3f}", ""]
+
+    header = ["Set", "Accuracy", "Best peer", "Gain", "Target", "Own estimate", "ECE", "Prediction"]
+    print_markdown(header, rows())
+
+
+def _prediction_ratio(
+    model: tg.Classifier, train: tuple[list[str], list[str]], texts: list[str]
+) -> str:
+    """Against scikit-learn, on one thread. Its model sees a sample, which only makes it faster."""
+    characters = any(block["family"] == "characters" for block in model.info()["blocks"])
+    step = sum(map(len, train[0])) // _PEER_SAMPLE_BYTES + 1
+    peer = svm_pipeline(characters).fit(train[0][::step], train[1][::step])
+    texts = texts[:: sum(map(len, texts)) // _PEER_SAMPLE_BYTES + 1]
+    model.set_params(threads=1)
+    return f"{timed(lambda: peer.predict(texts), 2)[0] / timed(lambda: model.predict(texts), 3)[0]:.0f}x"
+
+
+def speed() -> None:
+    rows = []
+    for name in ("trec", "imdb", "20ng"):
+        train = read_split(name)[0]
+        ours = timed(lambda train=train: tg.Classifier(threads=2).fit(*train), 2)[0]
+        limit = 2 if name == "trec" else timed(lambda train=train: svm_pipeline().fit(*train))[0]
+        rows.append([name, f"{ours:.1f} s", f"{limit:.1f} s" + " (one SVM fit)" * (name != "trec")])
+    print_markdown(["Set", "Training, two threads", "Target"], rows)
+
+
+def size() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        rows_file, ours_file, their_file = (Path(folder, name) for name in ("rows", "tgm", "ftz"))
+        for name in ("20ng", "imdb"):
+            train, (texts, labels) = read_split(name)
+            whole, small = tg.Classifier().fit(*train), tg.Classifier(max_size="2MB").fit(*train)
+            small.save(ours_file)
+            settings = {"epoch": 25, "lr": 1.0, "dim": 32, "wordNgrams": 1 + (name == "imdb")}
+            peer = fasttext_trainer(*train, rows_file)(**settings)
+            peer.quantize(str(rows_file), cutoff=56_000, retrain=True, qnorm=True, verbose=0)
+            peer.save_model(str(their_file))
+            predictions = (
+                whole.predict(texts),
+                small.predict(texts),
+                fasttext_labels(peer, for_fasttext(texts)),
+            )
+            before, after, theirs = (percent_right(predicted, labels) for predicted in predictions)
+            sizes = [f"{file.stat().st_size / 1e6:.2f} MB" for file in (ours_file, their_file)]
+            rows.append(
+                [
+                    name,
+                    f"{before:.1f}",
+                    f"{after:.1f} ({sizes[0]})",
+                    f"{before - after:.1f}",
+                    "0.7",
+                    f"{theirs:.1f} ({sizes[1]})",
+                ]
+            )
+    print_markdown(["Set", "Whole", "`--max-size 2MB`", "Cost", "Target", "fastText `.ftz`"], rows)
+
+
+def long_tailed(texts: list[str], labels: list[str], seed: int) -> tuple[list[str], list[str]]:
+    """The labels in a random order, with rows falling evenly on a log scale from 180 to 3."""
+    random, kept = np.random.default_rng(seed), []
+    names = random.permutation(sorted(set(labels)))
+    for name, count in zip(names, np.geomspace(180, 3, len(names)), strict=True):
+        kept += random.permutation(np.flatnonzero(np.array(labels) == name))[
+            : round(count)
+        ].tolist()
+    return [texts[row] for row in kept], [labels[row] for row in kept]
+
+
+def unequal() -> None:
+    train, (texts, labels) = read_split("banking77")
+    samples = [long_tailed(*train, seed) for seed in range(3)]
+    models = {
+        "Default": tg.Classifier(),
+        "`--optimise macro-f1`": tg.Classifier(optimise="macro-f1"),
+        "Balanced SVM, bigrams": svm_pipeline(class_weight="balanced"),
+        "Balanced SVM, with characters": svm_pipeline(characters=True, class_weight="balanced"),
+    }
+    scores = [
+        np.mean(
+            [
+                f1_score(labels, model.fit(*sample).predict(texts), average="macro")
+                for sample in samples
+            ]
+        )
+        for model in models.values()
+    ]
+    print_markdown(
+        ["", *models], [["Macro-F1, long-tailed banking77", *(f"{s:.3f}" for s in scores)]]
+    )
+
+
+def multilabel() -> None:
+    rows = []
+    for name, measure, target in [
+        ("cooking", "precision_at_1", 0.75),
+        ("goemotions", "macro_f1", 0.5),
+    ]:
+        folder, reading = data_folder() / name, {"label_separator": ","}
+        seconds, model = timed(
+            lambda f=folder, r=reading: tg.Classifier().fit(tg.read(f / "train.tsv.xz", **r))
+        )
+        result = tg.evaluate(model, tg.read(folder / "test.tsv.xz", like=model, **reading))
+        rows.append([name, measure, f"{getattr(result, measure):.3f}", target, f"{seconds:.0f} s"])
+    print_markdown(["Set", "Measure", "Measured", "Target", "Training"], rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (accuracy, speed, size, unequal, multilabel)}
+    for wanted in sys.argv[1:] or parts:
+        parts[wanted]()
