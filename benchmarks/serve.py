@@ -1,4 +1,4 @@
-"""`tallygram serve` beside an empty endpoint on the same stack, under `wrk` on the loopback address.
+"""`tallygram serve` beside an empty endpoint on the same stack, under `wrk` over loopback.
 
 python -m benchmarks.serve
 """
@@ -36,10 +36,9 @@ end
 
 
 def serve_nothing() -> None:
-    import uvicorn
     from fastapi import FastAPI, Response
 
-    from tallygram.serve.server import http_config
+    from tallygram.serve.server import run_app
 
     app = FastAPI(openapi_url=None)
 
@@ -49,7 +48,7 @@ def serve_nothing() -> None:
 
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/", file=sys.stderr, flush=True)
-    uvicorn.Server(http_config(app)).run([listener])
+    run_app(app, listener)
 
 
 @contextmanager

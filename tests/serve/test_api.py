@@ -4,6 +4,7 @@ import math
 
 import httpx
 import pytest
+from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,7 +32,7 @@ def models():
 
 @pytest.fixture(scope="module")
 def client(models):
-    with TestClient(create_app(models, max_body="300kB", max_batch=200)) as client:
+    with TestClient(create_app(models, max_body="300kB", max_batch=500)) as client:
         yield client
 
 
@@ -42,7 +43,7 @@ def ask(client, path, shape, **query):
     return response.json()
 
 
-@pytest.mark.parametrize("copies", [1, 3])  # Three copies are answered on a thread.
+@pytest.mark.parametrize("copies", [1, 7])  # Seven copies are answered on a thread.
 def test_classify_agrees_with_the_library(client, models, copies):
     texts, model = NEW * copies, models["queues"]
     results = ask(client, "/classify", schema.ClassifiedBatch, model="queues", texts=texts)[
@@ -139,7 +140,7 @@ def test_infinite_perplexity_is_valid_json(client):
         ("classify", {"model": "columns", "text": "a"}, 422, "`row`"),
         ("classify", {"model": "columns", "row": {"body": "a"}}, 422, "length"),
         ("classify", {"model": "columns", "row": {"body": "a", "length": "long"}}, 422, "long"),
-        ("classify", {"model": "queues", "texts": ["a"] * 201}, 413, "200"),
+        ("classify", {"model": "queues", "texts": ["a"] * 501}, 413, "500"),
         ("classify", {"model": "queues", "text": "a" * 300_000}, 413, "300,000"),
         ("explain", {"model": "queues", "text": "a " * 110_000}, 413, "200,000"),
         ("explain", {"model": "queues", "text": "a", "label": {"x": 1}}, 422, "no label"),
@@ -174,6 +175,14 @@ def test_information_and_schema_hold_no_vocabulary(client):
     assert "parcel" not in described.text + openapi.text
     assert set(openapi.json()["paths"]) == {"/classify", "/explain", "/score", "/health", "/models"}
     assert "threshold" in openapi.json()["components"]["schemas"]["ClassifyQuery"]["properties"]
+
+
+def test_the_application_can_be_mounted(models):
+    outer = FastAPI()
+    outer.mount("/text", create_app({"queues": models["queues"]}))
+    client = TestClient(outer)
+    assert client.post("/text/classify", json={"text": "parcel"}).json()["label"] == "shipping"
+    assert client.get("/text/classify").status_code == 405
 
 
 def test_a_failure_logs_no_text(client, models, monkeypatch, caplog):

@@ -1,5 +1,6 @@
 """Running the application until it is told to stop."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -20,6 +21,7 @@ from tallygram.serve.app import create_app
 from tallygram.serve.options import HOST, MAX_BATCH, MAX_BODY, PORT
 
 _SHUTDOWN_SECONDS = 30
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def serve(
@@ -50,15 +52,13 @@ def serve(
         )
         if not local:
             note("Anyone who can reach this port can use the models: there is no password.")
-        config = http_config(app)
         shown = f"[{address}]" if ":" in address else address
-        with suppress(KeyboardInterrupt):  # Uvicorn raises the signal again once it has stopped.
-            inform(f"Serving {', '.join(models)} at http://{shown}:{port}/ (Ctrl-C stops it).")
-            uvicorn.Server(config).run([listener])
+        inform(f"Serving {', '.join(models)} at http://{shown}:{port}/ (Ctrl-C stops it).")
+        run_app(app, listener)
 
 
-def http_config(app: Any) -> uvicorn.Config:
-    return uvicorn.Config(
+def run_app(app: Any, listener: socket.socket) -> None:
+    config = uvicorn.Config(
         app,
         access_log=False,  # A client could put its text in the address.
         log_config=None,
@@ -66,6 +66,14 @@ def http_config(app: Any) -> uvicorn.Config:
         ws="none",
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
+    # By default the collector runs while each wave of requests is still alive, and frees nothing.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        with suppress(KeyboardInterrupt):  # Uvicorn raises the signal again once it has stopped.
+            uvicorn.Server(config).run([listener])
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _load_all(paths: Iterable[PathLike], threads: int | None) -> dict[str, Any]:
