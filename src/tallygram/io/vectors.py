@@ -161,7 +161,8 @@ def _text_record(number: int, line: bytes, dimensions: int) -> _Record:
     # A few of GloVe's words hold spaces, and some files have tabs or a word that is a space.
     fields = line.split()
     spelling = fields[:-dimensions]
-    if len(fields) < dimensions or (len(spelling) > 1 and _is_number(spelling[-1])):
+    too_few = len(fields) < dimensions or not (spelling or _is_number(fields[0]))
+    if too_few or (len(spelling) > 1 and _is_number(spelling[-1])):
         raise _Malformed(
             f", line {number:,}: expected a word and {dimensions} numbers; "
             f"found {len(fields)} fields."

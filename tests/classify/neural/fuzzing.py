@@ -35,7 +35,6 @@ def mangle_tree(tree, chance):
         del owner[key]
     else:
         owner[key] = copy.deepcopy(chance.choice(VALUES))
-    return key, owner
 
 
 def mangled(model, chance):
@@ -67,8 +66,8 @@ def fuzz(original, rounds, path):
             assert np.isfinite(model.explain(TEXTS[1]).score)
         except tg.InputError:
             refused += 1
-        except BaseException:
-            print(f"{original.kind}, seed {seed}", file=sys.stderr)
+        except BaseException as error:
+            error.add_note(f"{original.kind}, seed {seed}")
             raise
     assert 0 < refused < rounds
 

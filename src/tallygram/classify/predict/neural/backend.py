@@ -51,13 +51,8 @@ def project(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`, for when no gradient is wanted.
 
     On AMD processors oneDNN is twice as fast as the MKL that PyTorch calls. It builds code for
-    each shape, so the rows are padded to few distinct counts.
+    each new shape, which a few rows would not repay.
     """
-    count = rows.numel() // rows.shape[-1]
-    if not (_HAS_ONEDNN and rows.is_cpu and count >= _ONEDNN_ROWS):
-        return torch.nn.functional.linear(rows, weight, bias)
-    flat, step = rows.reshape(count, -1), max(_ONEDNN_ROWS, 1 << (count.bit_length() - 5))
-    if count % step:
-        flat = torch.cat([flat, flat.new_zeros(-count % step, flat.shape[1])])
-    product = torch.ops.mkldnn._linear_pointwise(flat, weight, bias, "none", [], "")
-    return product[:count].view(*rows.shape[:-1], -1)
+    if _HAS_ONEDNN and rows.is_cpu and rows.numel() >= _ONEDNN_ROWS * rows.shape[-1]:
+        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return torch.nn.functional.linear(rows, weight, bias)

@@ -18,8 +18,12 @@ from torch import Tensor
 
 from tallygram.classify.predict.neural.backend import project
 from tallygram.classify.predict.neural.ragged import offsets_of
-from tallygram.classify.predict.neural.sparse import add_scaled
-from tallygram.runtime.kernel import kernel
+from tallygram.classify.predict.neural.sparse import add_scaled, prefetch_row
+from tallygram.runtime.kernel import inline, kernel
+from tallygram.runtime.lanes import LANES, load, padded_zeros, splat, store
+
+_AHEAD = 2
+_STRIDE = 64  # Of the compiler's widest loops, which then leave no remainder.
 
 
 def lag_offsets(widths: Sequence[int], filters: int) -> np.ndarray:
@@ -31,10 +35,11 @@ def pool(
     table: np.ndarray, tokens: np.ndarray, offsets: np.ndarray, lags: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Texts by filters: the best window's sum, and where in its text it ends (-1: padding)."""
-    best = np.zeros((len(offsets) - 1, lags[1]), np.float32)
+    room = -(-lags[1] // _STRIDE) * _STRIDE
+    best = np.zeros((len(offsets) - 1, room), np.float32)
     ends = np.full(best.shape, -1, np.int32)
-    _pool(table, tokens, offsets, lags, best, ends, np.empty(lags[1], np.float32))
-    return best, ends
+    _pool(table, tokens, offsets, lags, best, ends, padded_zeros(room)[:room])
+    return best[:, : lags[1]], ends[:, : lags[1]]
 
 
 class ConvolveAndPool(torch.autograd.Function):
@@ -51,11 +56,21 @@ class ConvolveAndPool(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, slopes: Tensor) -> Any:
         vectors, filters = (tensor.detach().contiguous().numpy() for tensor in ctx.saved_tensors)
-        to_vectors = np.zeros_like(vectors if ctx.needs_input_grad[0] else vectors[:0])
-        to_filters = np.empty_like(filters)
-        _unpool(slopes.contiguous().numpy(), *ctx.layout, vectors, filters, to_vectors, to_filters)
-        first = torch.from_numpy(to_vectors) if ctx.needs_input_grad[0] else None
+        *layout, ends = ctx.layout
+        (words, size), texts, wanted = vectors.shape, len(ends), ctx.needs_input_grad[0]
+        padded, to_vectors = _lane_rows(words, size), _lane_rows(words * wanted, size)
+        padded[:, :size], to_filters = vectors, np.empty_like(filters)
+        by_unit = slopes.numpy().T.copy(), *layout, ends.T.copy()
+        scratch = _lane_rows(2, size), np.empty(texts, np.int64), np.empty(texts, np.float32)
+        _unpool(*by_unit, padded, filters, to_vectors, to_filters, *scratch)
+        first = torch.from_numpy(to_vectors[:, :size]) if wanted else None
         return first, torch.from_numpy(to_filters), None, None, None
+
+
+def _lane_rows(rows: int, columns: int) -> np.ndarray:
+    """Zeros, with each row widened to start at a cache line."""
+    room = -(-columns // LANES) * LANES
+    return padded_zeros(rows * room)[:-LANES].reshape(rows, room)
 
 
 @kernel
@@ -72,16 +87,17 @@ def _pool(
     for text in range(len(best)):
         words, top, at = tokens[offsets[text] : offsets[text + 1]], best[text], ends[text]
         for end in range(len(words) + widest - 1):
-            for unit in range(len(window)):
-                window[unit] = 0
+            if offsets[text] + end + _AHEAD < len(tokens) and end < len(words):
+                prefetch_row(table, tokens[offsets[text] + end + _AHEAD])
             for lag in range(max(0, end - len(words) + 1), min(widest, end + 1)):
                 taps = table[words[end - lag], lags[lag] : lags[lag + 1]]
-                for unit in range(len(taps)):
-                    window[unit] += taps[unit]
+                add_scaled(window[: len(taps)], np.float32(1), taps)
             for unit in range(len(window)):
-                better = window[unit] > top[unit]
-                at[unit] = np.int32(end) if better else at[unit]
-                top[unit] = window[unit] if better else top[unit]
+                # Read first, or the compiler would choose between addresses, and gather.
+                new, old, place = window[unit], top[unit], at[unit]
+                at[unit] = np.int32(end) if new > old else place
+                top[unit] = max(old, new)
+                window[unit] = 0
 
 
 @kernel
@@ -95,22 +111,38 @@ def _unpool(
     filters: np.ndarray,
     to_vectors: np.ndarray,
     to_filters: np.ndarray,
+    taps: np.ndarray,
+    starts: np.ndarray,
+    factors: np.ndarray,
 ) -> None:
-    """Filter by filter, so that its taps stay in the nearest cache."""
-    for unit in range(slopes.shape[1]):
-        width = 0
-        while width < len(lags) - 1 and unit < lags[width + 1] - lags[width]:
-            tap = to_filters[lags[width] + unit]
-            for column in range(len(tap)):
-                tap[column] = 0
-            width += 1
-        for text in range(len(slopes)):
-            slope, end = slopes[text, unit], ends[text, unit]
-            if slope == 0:
-                continue
-            length = offsets[text + 1] - offsets[text]
-            for lag in range(max(0, end - length + 1), min(width, end + 1)):
-                word, row = tokens[offsets[text] + end - lag], lags[lag] + unit
-                add_scaled(to_filters[row], slope, vectors[word])
-                if len(to_vectors):
-                    add_scaled(to_vectors[word], slope, filters[row])
+    """Tap by tap, so that a tap's gradient is summed in registers.
+
+    The vectors, their gradient and the scratch `taps` are padded to whole lanes.
+    """
+    room, tap, total = vectors.shape[1], taps[0], taps[1]
+    for lag in range(len(lags) - 1):
+        for unit in range(lags[lag + 1] - lags[lag]):
+            count = 0
+            for text in range(slopes.shape[1]):
+                place = offsets[text] + ends[unit, text] - lag
+                inside = (place >= offsets[text]) & (place < offsets[text + 1])
+                starts[count], factors[count] = place, slopes[unit, text]
+                count += inside & (slopes[unit, text] != 0)
+            for entry in range(count):
+                starts[entry] = tokens[starts[entry]] * room
+            _copy(tap, filters[lags[lag] + unit], filters.shape[1])
+            for at in range(0, room, LANES):
+                weights, sums = load(tap, at), splat(0)
+                for entry in range(count):
+                    place, factor = starts[entry] + at, splat(factors[entry])
+                    sums = sums + factor * load(vectors, place)
+                    if len(to_vectors):
+                        store(to_vectors, place, load(to_vectors, place) + factor * weights)
+                store(total, at, sums)
+            _copy(to_filters[lags[lag] + unit], total, filters.shape[1])
+
+
+@inline
+def _copy(target: np.ndarray, source: np.ndarray, count: int) -> None:
+    for at in range(count):
+        target[at] = source[at]

@@ -28,7 +28,7 @@ from tallygram.text.tokeniser import words
 
 MAX_WINDOW = 512
 
-_CPU_TOKENS, _GPU_TOKENS = 2048, 32768
+_CPU_TOKENS, _GPU_TOKENS = 1024, 32768
 _MOST_LAYERS = 256
 
 

@@ -15,8 +15,9 @@ from tallygram.classify.predict.scorer import Scorer, Scores
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 from tallygram.io.frames import conform, to_batch
+from tallygram.runtime.errors import InputError
 
-# Far above any trained weight, and low enough that no sum of products overflows.
+# Far above any weight that training leaves.
 MAX_WEIGHT = 1e6
 
 
@@ -85,7 +86,10 @@ class NeuralScorer(Scorer):
     def scores(self, batch: Batch, threads: int) -> Scores:
         rows = self.encode(batch)
         with torch_threads(threads), torch.no_grad():
-            return Scores(self.logits(rows).cpu().numpy(), self.known(rows))
+            values = self.logits(rows).cpu().numpy()
+        if not np.isfinite(values).all():
+            raise InputError("The model's scores overflow, so it is damaged. Train it again.")
+        return Scores(values, self.known(rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled as it is stored, so that it opens without a GPU."""
@@ -104,7 +108,9 @@ def load_weights(module: nn.Module, stored: Stored) -> None:
     for name, empty in _tensors(module).items():
         array = stored.array(name, torch.empty(0, dtype=empty.dtype).numpy().dtype, *empty.shape)
         tensor = torch.from_numpy(array.copy())
-        if isinstance(empty, nn.Parameter):
+        if not isinstance(empty, nn.Parameter):
+            require(not tensor.isnan().any(), f"{name} holds NaN")
+        else:
             require(in_range(tensor), f"{name} is out of range")
             tensor = nn.Parameter(tensor, empty.requires_grad)
         owner, _, attribute = name.rpartition(".")

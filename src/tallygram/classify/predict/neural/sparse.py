@@ -8,6 +8,7 @@ from torch import Tensor
 
 from tallygram.classify.predict.neural.ragged import Ragged
 from tallygram.runtime.kernel import inline, kernel, prefetch
+from tallygram.runtime.lanes import LANES, load, splat, store
 
 _AHEAD = 4
 
@@ -53,13 +54,21 @@ def _number(ids: np.ndarray, guesses: np.ndarray, used: np.ndarray, places: np.n
 
 @inline
 def add_scaled(total: np.ndarray, factor: float, part: np.ndarray) -> None:
-    for column in range(len(total)):
-        total[column] += factor * part[column]
+    """The compiler's own loop would spend most of a short row on its last few numbers."""
+    last, factors = len(total) - LANES, splat(factor)
+    if last < 0:
+        for column in range(len(total)):
+            total[column] += factor * part[column]
+        return
+    ending = load(total, last) + factors * load(part, last)  # It may overlap the lanes before.
+    for at in range(0, last, LANES):
+        store(total, at, load(total, at) + factors * load(part, at))
+    store(total, last, ending)
 
 
 @inline
 def prefetch_row(table: np.ndarray, row: int) -> None:
-    for at in range(row * table.shape[1], (row + 1) * table.shape[1], 16):
+    for at in range(row * table.shape[1], (row + 1) * table.shape[1], LANES):
         prefetch(table, at)
 
 

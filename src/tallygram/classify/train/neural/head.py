@@ -10,7 +10,7 @@ from tallygram.classify.metrics.calibration import best_temperature
 from tallygram.classify.train.dataset import Dataset
 
 # Penalties on the summed loss, for embeddings of mean square length 1. Strongest first.
-PENALTIES = 10.0 ** np.arange(0.5, -3.6, -0.5)
+PENALTIES = 10.0 ** np.arange(1.5, -3.6, -0.5)
 USUAL_PENALTY = 0.03
 
 
