@@ -209,6 +209,15 @@ def test_a_position_from_training_is_not_trusted_blindly(cli, texts, tmp_path):
     assert [row["label"] for row in rows] == classifier.predict(texts).tolist()
 
 
+def test_another_column_stands_in_only_if_it_is_plainly_the_text(cli, tmp_path):
+    tg.NaiveBayes().fit({"body": ["one two", "three four"]}, ["a", "b"]).save(tmp_path / "m.tgm")
+    data = write_csv(tmp_path / "in.csv", [["id", "message"], [1, "three four"]])
+    assert cli("predict", tmp_path / "m.tgm", data).out.startswith("b\t")
+    data = write_csv(tmp_path / "in.csv", [["id", "subject"], [1, "three four"]])
+    assert "--text" in cli("predict", tmp_path / "m.tgm", data, status=2).err
+    assert cli("predict", tmp_path / "m.tgm", data, "--text", "subject").out.startswith("b\t")
+
+
 def test_a_folder_of_documents(cli, model, tmp_path):
     for name in ("a/1.txt", "b/2.txt"):
         (tmp_path / name).parent.mkdir()

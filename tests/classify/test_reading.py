@@ -155,6 +155,8 @@ def test_files_are_joined_by_column_name(write):
     assert row_files(data).tolist() == list(map(str, paths))
     with pytest.raises(InputError, match="no column 'Queue'"):
         tg.read([paths[0], write("body,category\nfour,high\n", "d.csv")])
+    with pytest.raises(InputError, match="no column 'label'"):
+        tg.read([write("text,label\none,a\n"), write("text,priority\ntwo,high\n", "d.csv")])
 
 
 def test_folders(write, tmp_path):

@@ -154,9 +154,11 @@ def test_stray_quotes_merge_no_rows(parse, line, text):
     assert rows == [["first", "a"], [text, "b"], ["middle", "a"], ["x, y", "b"]]
 
 
+@pytest.mark.parametrize("before", [0, 3000])
 @pytest.mark.parametrize("delimiter", ",\t")
-def test_two_stray_quotes_swallow_no_rows(parse, delimiter):
-    rows = [["a", "one"], ["b", '"two'], ["a", "three"], ["b", 'a 4"'], ["b", "five"]]
+def test_two_stray_quotes_swallow_no_rows(parse, delimiter, before):
+    rows = [["ab"[n % 2], f"row {n}"] for n in range(before)]
+    rows += [["a", "one"], ["b", '"two'], ["a", "three"], ["b", 'a 4"'], ["b", "five"]]
     content = "".join(delimiter.join(row) + "\n" for row in [["label", "text"], *rows])
     assert parse(content)[1] == rows
 
@@ -185,6 +187,7 @@ def test_rows_that_do_not_fit_are_refused(parse, content, message):
         'text, label\n"one", a\ntwo, b\n',
         'text, label\none,"a"\ntwo, b\n',
         "Exported by,Finance\nDate,2024-01-31\ntext,label\none,a\ntwo,b\n",
+        "Export, date\ntext;label\none;a\ntwo;b\n",
         "# a comment, with a comma\ntext;label\none;a\ntwo;b\n",
         "'text','label'\n'one','a'\n'two','b'\n",
         "\n\ntext|label\none|a\ntwo|b",
@@ -295,6 +298,17 @@ def test_notes_beside_the_data_need_no_flag(tmp_path):
         sheet.write_row(0, 0, ["text", "label"])
         sheet.write_row(1, 0, ["one", "a"])
     assert read(tmp_path / "t.xlsx")[1] == [["one", "a"]]
+
+
+def test_a_stray_cell_in_the_far_corner(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "text")
+        sheet.write("XFD900000", "oops")
+    with pytest.raises(InputError, match="reaches XFD900000"):
+        read(tmp_path / "t.xlsx")
 
 
 def test_a_label_merged_down_belongs_to_each_row(tmp_path):

@@ -107,6 +107,7 @@ class Job(ABC):
     """Picklable, and shared by threads."""
 
     models: Sequence[Model]
+    reads_documents = False  # Whether each file of a folder per class is one row to it.
     copies_rows = False  # Whether its output is the input's rows, rather than results.
 
     @abstractmethod

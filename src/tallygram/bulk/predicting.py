@@ -61,6 +61,7 @@ class _Predict(Job):
     models: Sequence[Model]
     top_k: int | None
     threshold: float | None
+    reads_documents = True
 
     def settings(self) -> dict[str, Any]:
         return {"command": "predict", "top_k": self.top_k, "threshold": self.threshold}

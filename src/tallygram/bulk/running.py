@@ -99,7 +99,7 @@ def _run_together(
     threads: int,
     cluster: str | None,
 ) -> Report:
-    inputs = table_paths(given)
+    inputs = table_paths(given, plan.job.reads_documents)
     if output is not None:
         check_output(output, [*given, *inputs, *_model_paths(plan.job)])
         if format_suffix(output) in set(WORKBOOKS) - {".xlsx"}:

@@ -1,8 +1,12 @@
 """Tables whose cells have types: Parquet files and workbooks."""
 
 import datetime
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import cached_property, partial, reduce
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +21,7 @@ from tallygram.io.tables.layout import filled, find_layout, known_names
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
+MAX_SHEET_CELLS = 100_000_000
 _SHEET_CHUNK_ROWS = 4096
 
 
@@ -112,6 +117,7 @@ def _read_sheet(
 ) -> tuple[str, list[list[Any]], int]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+    _check_extent(file, name)
     try:
         book = CalamineWorkbook.from_filelike(file)
         merges = not file.seek(0) and b"opendocument" not in file.read(
@@ -134,6 +140,22 @@ def _read_sheet(
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). If it is a zip archive, unpack it."
         ) from None
+
+
+def _check_extent(file: BinaryIO, name: str) -> None:
+    """A sheet is held as a full grid, so one stray cell in its far corner would exhaust memory."""
+    with suppress(zipfile.BadZipFile, zlib.error, RuntimeError), zipfile.ZipFile(file) as archive:
+        for part in archive.namelist():
+            with archive.open(part) as content:
+                start = content.read(4096) if part.startswith("xl/worksheets/") else b""
+            if extent := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', start):
+                columns = reduce(lambda number, letter: 26 * number + letter - 64, extent[1], 0)
+                if columns * int(extent[2]) > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"A sheet of {name} reaches {(extent[1] + extent[2]).decode()}, past the "
+                        f"limit of {MAX_SHEET_CELLS:,} cells. Delete its unused rows and columns."
+                    )
+    file.seek(0)
 
 
 def _data_sheet(sheets: list[Any], name: str, expected: Sequence[str]) -> Any:

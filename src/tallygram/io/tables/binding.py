@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from tallygram.io.batch import Batch
 from tallygram.io.conforming import BadCell, conform, strings
-from tallygram.io.guessing import guess_text
+from tallygram.io.guessing import Column, guess_text
 from tallygram.io.lines import Fault, is_rereadable
-from tallygram.io.names import find_name, is_position_name, listed, match_name
+from tallygram.io.names import TEXT_NAMES, find_name, is_position_name, listed, match_name
 from tallygram.io.roles import Roles
 from tallygram.io.tables.base import Table
 from tallygram.io.tables.delimited import DelimitedTable
@@ -58,15 +58,11 @@ def bind(
             continue
         found = match_name(table.names, name)
         if roles.only_text and (found is None or is_position_name(name)):
-            if len(table.names) == 1:
-                found = table.names[0]
-            elif (guess := guess_text(table.sample, taken, table.name, found)) != found:
-                found = guess
-                if not table.options.quiet:
-                    inform(f"Reading the text of {table.name} from {found!r}.")
+            found = _only_text(table, name, found, taken)
         if found is None:
             raise InputError(
                 f"The model reads a column {name!r}, but {table.name} has {listed(table.names)}."
+                + " Name the one to use with --text." * (name in roles.text)
             )
         columns[name] = found
     spellings = dict(roles.spellings)
@@ -78,6 +74,20 @@ def bind(
             ):
                 spellings[name] = spelling
     return Binding(table, replace(roles, spellings=spellings), columns)
+
+
+def _only_text(table: Table, name: str, found: str | None, taken: Sequence[str]) -> str | None:
+    """The text for a model that reads nothing else, and has no name for it that the table has."""
+    if len(table.names) == 1:
+        return table.names[0]
+    guess = guess_text(table.sample, taken, table.name, found)
+    # A subject does not stand in for the body that the model was trained on.
+    vague = name == "text" or is_position_name(name) or is_position_name(guess)
+    if not vague and Column(guess, ()).rank(TEXT_NAMES) >= 2:
+        return None
+    if guess != found and not table.options.quiet:
+        inform(f"Reading the text of {table.name} from {guess!r}.")
+    return guess
 
 
 def _spelling(table: Table, name: str, kind: Quantity, known: str | None) -> str | None:

@@ -3,10 +3,9 @@
 import base64
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -75,23 +74,28 @@ def as_csv(cells: Cells, delimiter: str, guard: bool) -> tuple[pa.Array, int]:
     if guard and pc.any(risky := pc.match_substring_regex(column, _FORMULA)).as_py():
         risky = pc.and_not(risky, pc.match_substring_regex(column, _NUMBER))
         column, count = pc.if_else(risky, joined("'", column), column), risky.true_count
-    special = np.zeros(256, bool)
-    special[list(f'{delimiter}"\r\n'.encode())] = True
-    if special[np.frombuffer(as_bytes(column), np.uint8)].any():
+    if _found_in(column, f'{delimiter}"\r\n'):
         quoted = joined('"', pc.replace_substring(column, '"', '""'), '"')
         column = pc.if_else(pc.match_substring_regex(column, f'[{delimiter}"\r\n]'), quoted, column)
     return column, count
+
+
+def _found_in(column: pa.Array, characters: Iterable[str]) -> list[str]:
+    data = bytes(as_bytes(column))
+    return [character for character in characters if character.encode() in data]
+
+
+def _escaped(column: pa.Array, characters: Iterable[str]) -> pa.Array:
+    for character in _found_in(column, characters):
+        column = pc.replace_substring(column, character, json.dumps(character)[1:-1])
+    return column
 
 
 def as_field(cells: Cells) -> pa.Array:
     """For lines of tab-separated results, which have no quoting."""
     if not isinstance(cells, list) and pa.types.is_dictionary(cells.type):
         return _each_distinct(cells, as_field, "")
-    column = as_text(cells)
-    if isinstance(cells, list) or not _is_plain(cells.type):
-        for character, spelling in (("\t", r"\t"), ("\r", r"\r"), ("\n", r"\n")):
-            column = pc.replace_substring(column, character, spelling)
-    return column
+    return _escaped(as_text(cells), "\t\r\n")
 
 
 def as_json(cells: Cells) -> pa.Array:
@@ -101,10 +105,12 @@ def as_json(cells: Cells) -> pa.Array:
         return _each_distinct(cells, as_json, "null")
     if is_list(cells.type) and not cells.null_count:
         return joined("[", join_items(cells, as_json, ", "), "]")
-    if not _is_plain(cells.type):
+    if not (_is_plain(cells.type) or is_string(cells.type)):
         return as_json(cells.to_pylist())
     column = cells.cast(_STRING)
-    if cells.type == pa.float64():  # JSON has no NaN or infinity.
+    if is_string(cells.type):
+        column = joined('"', _escaped(column, ["\\", '"', *map(chr, range(32))]), '"')
+    elif cells.type == pa.float64():  # JSON has no NaN or infinity.
         column = pc.if_else(pc.is_finite(cells), column, constant("null"))
     return column.fill_null(constant("null"))
 

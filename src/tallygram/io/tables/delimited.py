@@ -7,7 +7,7 @@ stray one. Any other block goes through the csv module, a record at a time.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from tallygram.io.batch import Batch, Utf8, string_column
 from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
 from tallygram.io.names import unique_names
 from tallygram.io.tables.base import SAMPLE_ROWS, FileOptions, Parsed, Table
-from tallygram.io.tables.dialect import Dialect, Record, split_records
+from tallygram.io.tables.dialect import Dialect, Record, are_rows, split_records
 from tallygram.io.tables.layout import filled, find_layout, reach
 
 _SAMPLE_BYTES = 1 << 17
@@ -210,7 +210,22 @@ def _strict_starts(block: Block, dialect: Dialect) -> np.ndarray | None:
     if not (border[data[quotes[::2] - 1]].all() and border[data[after]].all()):
         return None
     starts = np.flatnonzero(np.searchsorted(quotes, block.offsets) % 2 == 0)
-    return None if dialect.delimiter == "\t" and len(starts) <= block.line_count else starts
+    return None if _swallows_rows(block, starts, dialect) else starts
+
+
+def _swallows_rows(block: Block, starts: np.ndarray, dialect: Dialect) -> bool:
+    spanning = np.flatnonzero(np.diff(starts) > 1)
+    if len(spanning) > 50:  # Few have a first line with every cell, and NumPy finds them faster.
+        marks = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord(dialect.delimiter))
+        before, after = (
+            np.searchsorted(marks, block.offsets[starts[spanning] + i]) for i in (0, 1)
+        )
+        spanning = spanning[after - before == dialect.width - 1]
+    for record in spanning:
+        bounds = pairwise(block.offsets[starts[record] : starts[record + 1] + 1].tolist())
+        if are_rows((block.data[start:stop].decode() for start, stop in bounds), dialect):
+            return True
+    return False
 
 
 def _has_row_names(headings: list[str], body: list[list[str]]) -> bool:

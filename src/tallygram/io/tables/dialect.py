@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from tallygram.io.tables.layout import known_names
 DELIMITERS = "\t;|,"
 ONE_COLUMN = "\x1f"  # The delimiter of a table that has none.
 
+_FEW_LABELS = 20
 _HIDDEN_RETURN = "\ud800"  # Valid UTF-8 never decodes to a surrogate.
 
 
@@ -23,6 +24,7 @@ class Dialect:
     quote: str | None = '"'
     spaced: bool = False  # Whether a space follows each delimiter.
     width: int = 0  # The usual number of cells, where it is known.
+    usual: frozenset[tuple[int, str]] = frozenset()  # Short cells of sound rows, by position.
 
 
 class Record(NamedTuple):
@@ -78,16 +80,25 @@ def _quoted_record(
             return None
     else:
         stop = start + reader.line_num
-        # Lines that each have all their tabs are rows, whatever stray quotes they hold.
-        if stop == start + 1 or not (
-            dialect.delimiter == "\t" and _are_whole(lines[start:stop], dialect)
-        ):
+        if stop == start + 1 or not are_rows(lines[start:stop], dialect):
             return Record(start, stop, cells)
     return Record(start, start + 1, _rescue(lines[start].rstrip("\r\n"), dialect), True)
 
 
-def _are_whole(lines: Sequence[str], dialect: Dialect) -> bool:
-    return all(line.count(dialect.delimiter) == dialect.width - 1 for line in lines if line.strip())
+def are_rows(lines: Iterable[str], dialect: Dialect) -> bool:
+    """Whether these lines, which two quotes would make one record, are each a row of their own.
+
+    They are if each has all its cells and a label that other rows have. Tabs are rare enough in
+    a text to go by alone, unless just one line has one of only a few labels.
+    """
+    labelled = []
+    for cells in (_split(line, dialect) for line in lines if line.strip()):
+        if len(cells) != dialect.width:
+            return False
+        labelled.append(not dialect.usual.isdisjoint(enumerate(cells)))
+    if dialect.delimiter == "\t":
+        return sum(labelled) != 1 or len(dialect.usual) > _FEW_LABELS
+    return all(labelled)
 
 
 def _rescue(line: str, dialect: Dialect) -> list[str] | None:
@@ -132,7 +143,7 @@ def guess_dialect(
     guesses = [_best_quoting(lines, delimiter, expected, final) for delimiter in delimiters]
     return max(
         guesses,
-        key=lambda g: (g.named, g.fit, g.dialect.delimiter == "\t", g.dialect.width),
+        key=lambda g: (g.fit + 0.3 * g.named, g.dialect.delimiter == "\t", g.dialect.width),
     )
 
 
@@ -152,7 +163,7 @@ def _best_quoting(
     wrapped = holders[0].startswith("'") and holders[0].rstrip().endswith("'")
     if single.fit > max(quoted.fit, plain.fit) or (wrapped and single.fit >= quoted.fit):
         return single
-    if plain.fit >= quoted.fit and _quotes_are_text(lines, plain.dialect):
+    if delimiter == "\t" and plain.fit >= quoted.fit and _tabs_are_unquoted(lines, quoted.dialect):
         return plain
     return quoted
 
@@ -166,8 +177,10 @@ def _try(lines: Sequence[str], dialect: Dialect, expected: Sequence[str], final:
     if not widths or max(widths) < 2:
         return Guess(replace(dialect, width=1), 0.0, False)
     width = max((w for w in widths if w > 1), key=widths.__getitem__)
-    dialect = replace(dialect, width=width)
-    if any(r.rescued for r in found):
+    single = (r.cells or () for r in found if r.stop == r.start + 1)
+    usual = {cell for cells in single for cell in enumerate(cells) if _is_label_like(cell[1])}
+    dialect = replace(dialect, width=width, usual=frozenset(usual))
+    if any(r.rescued or r.stop > r.start + 1 for r in found):
         found = records()
     good = sum(
         (r.stop - r.start) * (0.9 if r.rescued else 1) for r in found if len(r.cells or ()) == width
@@ -177,18 +190,15 @@ def _try(lines: Sequence[str], dialect: Dialect, expected: Sequence[str], final:
     return Guess(dialect, good / sum(r.stop - r.start for r in found), named)
 
 
-def _quotes_are_text(lines: Sequence[str], plain: Dialect) -> bool:
-    """Whether a file that splits well with no quoting was written with none."""
-    records = list(split_records(lines, replace(plain, quote='"'), final=True))
-    if plain.delimiter == "\t":  # A writer that quotes would have quoted every cell with a quote.
-        cells = (cell for line in lines if '"' in line for cell in line.rstrip("\r\n").split("\t"))
-        bare = any('"' in cell and not cell.startswith('"') for cell in cells)
-        return bare or any(record.rescued for record in records)
-    # Two stray quotes would swallow the lines between them. Those are rows if they carry labels.
-    seen = {cell for line in lines if '"' not in line for cell in enumerate(_split(line, plain))}
-    swallowed = [line for r in records if r.stop > r.start + 1 for line in lines[r.start : r.stop]]
-    return bool(swallowed) and all(
-        seen.intersection(enumerate(_split(line, plain))) for line in swallowed
+def _is_label_like(cell: str) -> bool:
+    return len(cell) < 100 and 0 < len(cell.split()) < 4
+
+
+def _tabs_are_unquoted(lines: Sequence[str], quoted: Dialect) -> bool:
+    """A writer that quotes would have quoted every cell with a quote in it, and closed each."""
+    cells = (cell for line in lines if '"' in line for cell in _split(line, quoted))
+    return any('"' in cell and not cell.startswith('"') for cell in cells) or any(
+        record.rescued for record in split_records(lines, quoted, final=True)
     )
 
 

@@ -232,6 +232,9 @@ class LabelledTables:
         label = label or guess_label(table.sample, taken, table.name, self._classes)
         if not self._first_names:
             self._first_names, self.label = table.names, label
+            self._first_has_own_names = _has_own_names(table)
+            if self._given is not None and columns.label is None and len(table.names) > 2:
+                inform(f"Reading the labels of {table.name} from {label!r}.")
         group, time = (
             None if given is None else find_name(table.names, given, table.name)
             for given in (columns.group, columns.time)
@@ -246,8 +249,8 @@ class LabelledTables:
         """A later file's column for one of the first's. None where it must be worked out."""
         if table.has_header and (found := match_name(table.names, name)):
             return found
-        named = table.format not in ("fasttext", "folder") and table.has_header
-        if named and not is_position_name(name) and name not in ("text", "label"):
+        named = _has_own_names(table)
+        if named and self._first_has_own_names:
             raise InputError(
                 f"Files are joined by column name, but {table.name} has no column {name!r}. "
                 f"It has {listed(table.names)}."
@@ -256,6 +259,10 @@ class LabelledTables:
         if asked is not None and len(table.names) == len(self._first_names) and not named:
             return table.names[self._first_names.index(name)]
         return None
+
+
+def _has_own_names(table: Table) -> bool:
+    return table.has_header and table.format not in ("fasttext", "folder")
 
 
 def _check_labelled(table: Table) -> None:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -79,23 +80,26 @@ def data_files(folder: PathLike) -> list[Path]:
     return tables
 
 
-def is_class_folder(path: PathLike) -> bool:
+def _is_class_folder(path: PathLike) -> bool:
     """Whether this holds a folder of documents for each class."""
-    if path == STDIN or not os.path.isdir(path):
-        return False
     files = files_under(path)
     inside = [f for f in files if f.parent != Path(path) and format_suffix(f) not in _TABLES]
     return bool(inside) and (2 * len(inside) >= len(files) or len({f.parent for f in inside}) > 1)
 
 
-def table_paths(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
-    """One path for each table: a folder of shards is replaced by its files."""
+def table_paths(paths: PathLike | Iterable[PathLike], documents: bool = True) -> list[PathLike]:
+    """One path for each table: a folder of shards is replaced by its files.
+
+    With `documents`, a folder per class stays whole. A missing file is reported at once.
+    """
     found: list[PathLike] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if path != STDIN:
-            os.stat(path)  # A missing file is reported before any is read.
-        shards = path != STDIN and os.path.isdir(path) and not is_class_folder(path)
-        found += data_files(path) if shards else [path]
+        if os.fspath(path) == STDIN:
+            found.append(STDIN)
+        elif stat.S_ISDIR(os.stat(path).st_mode) and not (documents and _is_class_folder(path)):
+            found += data_files(path)
+        else:
+            found.append(path)
     return found
 
 
@@ -232,7 +236,7 @@ def _given_delimiter(given: str | None) -> str | None:
 
 def _is_json(lines: Sequence[str]) -> bool:
     start = "".join(lines[:3]).lstrip()
-    if re.match(r'\[\s*\{\s*"|\{\s*\n\s*"', start):
+    if re.match(r'\[\s*\{\s*"|\{\s*\n\s*"|(\[\s*\{?|\{)\s*\Z', start):
         return True
     with suppress(ValueError, RecursionError):
         return start.startswith("{") and bool(json.loads(start.partition("\n")[0]))

@@ -11,6 +11,7 @@ from tallygram.io.batch import Batch, list_column, string_column
 from tallygram.io.lines import BLOCK_BYTES, Block, Fault, read_blocks
 from tallygram.io.tables.base import FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform
 
 LABEL_PREFIX = "__label__"
 _LABEL = re.compile(r"(?<!\S)__label__(\S*)[ \t]*", re.ASCII)
@@ -54,6 +55,8 @@ class FolderTable(Table):
     def __init__(self, path: PathLike, options: FileOptions, files: Sequence[Path]) -> None:
         super().__init__(path, options, _runs(files))
         self._files = files
+        if not options.quiet:
+            inform(f"Reading each of the {len(files):,} files in {self.name} as one text.")
 
     def file_names(self, chunk: range) -> list[str]:
         return [self._files[index].relative_to(self.path).as_posix() for index in chunk]

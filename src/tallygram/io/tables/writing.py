@@ -22,6 +22,7 @@ from tallygram.io.tables.cells import (
     as_bytes,
     as_csv,
     as_field,
+    constant,
     joined,
     json_members,
     text_of,
@@ -137,16 +138,24 @@ class JsonLinesWriter(Writer):
             return joined("{", json_members([*self.header.own, *added], rows.own + rows.added), "}")
         # The record is not spelled anew, so nothing in it can change.
         records = pc.utf8_trim(rows.records, "\ufeff \t\r\n")
-        members = json_members(added, rows.added).to_pylist() if added else [""] * len(records)
-        data, objects = bytes(as_bytes(records)), []
-        clashing = [key for name in added if (key := json.dumps(name)).encode() in data]
-        for row, (record, extra) in enumerate(zip(records.to_pylist(), members, strict=True)):
-            if any(key in record for key in clashing):
-                names = free_names(added, list(json.loads(record, strict=False)))
-                extra = json_members(names, [c[row : row + 1] for c in rows.added])[0].as_py()
-            start = record[:-1] or "{"
-            objects.append(f"{start}{', ' * bool(extra and start.rstrip() != '{')}{extra}}}")
-        return string_column(objects)
+        records = pc.if_else(pc.binary_length(records).cast(pa.bool_()), records, constant("{}"))
+        if not added:
+            return records
+        members, data = json_members(added, rows.added), bytes(as_bytes(records))
+        if any(json.dumps(name).encode() in data for name in added):  # A key that came late.
+            spelled = members.to_pylist()
+            for row, record in enumerate(records.to_pylist()):
+                if any(json.dumps(name) in record for name in added):
+                    names = free_names(added, list(json.loads(record, strict=False)))
+                    spelled[row] = json_members(names, [c[row : row + 1] for c in rows.added])[
+                        0
+                    ].as_py()
+            members = string_column(spelled)
+        opened = pc.utf8_rtrim(
+            pc.binary_slice(records.view(pa.large_binary()), 0, -1).view(records.type), " \t\r"
+        )
+        comma = pc.if_else(pc.equal(opened, constant("{")), constant(""), constant(", "))
+        return joined(opened, comma, members, "}")
 
 
 class JsonArrayWriter(JsonLinesWriter):
