@@ -6,10 +6,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from tallygram.runtime.kernel import inline
 
-def _eight_bytes_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+_EIGHT = ir.IntType(64)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any = _EIGHT) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(64).as_pointer())
+    return builder.bitcast(builder.gep(data, [args[1]]), to.as_pointer())
 
 
 @intrinsic
@@ -17,7 +21,7 @@ def load_eight(_: Any, data: Any, at: Any) -> Any:
     """`data[at:at + 8]` as one number, the first byte lowest."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_eight_bytes_at(context, builder, signature, args), align=1)
+        return builder.load(_pointer(context, builder, signature, args), align=1)
 
     return types.uint64(data, types.intp), lower
 
@@ -27,20 +31,24 @@ def store_eight(_: Any, data: Any, at: Any, value: Any) -> Any:
     """The reverse of `load_eight`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _eight_bytes_at(context, builder, signature, args), align=1)
+        builder.store(args[2], _pointer(context, builder, signature, args), align=1)
 
     return types.void(data, types.intp, types.uint64), lower
 
 
 @intrinsic
-def lowest_byte(_: Any, value: Any) -> Any:
-    """The position of the first byte that is not zero, or 8."""
+def lowest_bit(_: Any, value: Any) -> Any:
+    """The position of the first bit that is set, or 64."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zeros = builder.cttz(args[0], ir.IntType(1)(0))
-        return builder.lshr(zeros, zeros.type(3))
+        return builder.cttz(args[0], ir.IntType(1)(0))
 
     return types.intp(types.uint64), lower
+
+
+@inline
+def lowest_byte(value: int) -> int:
+    return lowest_bit(value) >> 3
 
 
 @intrinsic
@@ -64,3 +72,28 @@ def used_bytes(_: Any, value: Any) -> Any:
         return builder.sub(zeros.type(8), builder.lshr(zeros, zeros.type(3)))
 
     return types.intp(types.uint64), lower
+
+
+def _compare_16(operator: str) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = ir.VectorType(context.get_data_type(signature.args[0].dtype), 16)
+        stored = builder.load(_pointer(context, builder, signature, args, lanes), align=1)
+        value = builder.trunc(args[2], lanes.element)
+        first = builder.insert_element(lanes(None), value, _EIGHT(0))
+        every = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 16)(None))
+        bits = builder.bitcast(builder.icmp_unsigned(operator, stored, every), ir.IntType(16))
+        return builder.zext(bits, _EIGHT)
+
+    return lower
+
+
+@intrinsic
+def equal_among_16(_: Any, array: Any, at: Any, value: Any) -> Any:
+    """A bit for each of the unsigned `array[at:at + 16]` that equals the value."""
+    return types.intp(array, types.intp, types.intp), _compare_16("==")
+
+
+@intrinsic
+def less_among_16(_: Any, array: Any, at: Any, value: Any) -> Any:
+    """A bit for each of the unsigned `array[at:at + 16]` that is less than the value."""
+    return types.intp(array, types.intp, types.intp), _compare_16("<")

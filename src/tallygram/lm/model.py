@@ -21,7 +21,7 @@ from tallygram.lm.vocabulary import BOS, MARKERS, SPACE, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map
 
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 20
 
 
 class NgramModel:

@@ -12,6 +12,7 @@ import heapq
 
 import numpy as np
 
+from tallygram.lm.bits import choose
 from tallygram.lm.vocabulary import EOS
 from tallygram.runtime.kernel import inline
 
@@ -22,7 +23,8 @@ _BRANCHES_PER_SHARD = 8
 @inline
 def follow(routes: np.ndarray, place: int, word: int) -> int:
     """Where a context leads once it is longer by one older word."""
-    return place if place > 0 else np.int64(routes[-place, word & (routes.shape[1] - 1)])
+    branch = routes[np.uint64(max(-place, 0)), np.uint64(word & (routes.shape[1] - 1))]
+    return choose(place > 0, place, branch)
 
 
 def follow_all(routes: np.ndarray, places: np.ndarray, words: np.ndarray) -> np.ndarray:

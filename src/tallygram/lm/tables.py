@@ -18,7 +18,7 @@ import numpy as np
 
 from tallygram.io.container import DamageError, Stored, require
 from tallygram.lm.backoff import Entries, Matches
-from tallygram.lm.bits import choose
+from tallygram.lm.bits import choose, equal_among_16, lowest_bit
 from tallygram.lm.options import MAX_ORDER
 from tallygram.lm.routing import ROOT, TRUNK, follow
 from tallygram.runtime.errors import InputError
@@ -26,13 +26,16 @@ from tallygram.runtime.kernel import inline, kernel, prefetch
 
 EMPTY = 0xFFFFFFFF
 START, HOMES, SLOTS, FIRST_REFERENCE = range(4)  # What the directory says of a region.
-BLOCK = 512  # The tokens that are searched for together.
+BLOCK = 256  # The tokens that are searched for together.
 
 U64 = np.uint64
 _LOW = U64(0xFFFFFFFF)
 _WORD_MIX, _MIX_1, _MIX_2 = U64(0x9E3779B97F4A7C15), U64(0x85EBCA6B), U64(0xC2B2AE35)
 _UNMIX_1, _UNMIX_2 = (U64(pow(int(mix), -1, 1 << 32)) for mix in (_MIX_1, _MIX_2))
-_AHEAD = 24
+_TOKEN, _REFERENCE, _WORD, _PLACE, _RANK, _CELL, _FOUND = range(7)  # A row of scratch.
+_WINDOW = 16  # The cells that a search compares at once.
+_SPARE = 5  # The empty slots at a region's end, into which a window may reach.
+_FURTHEST = 1000  # The most slots between an entry and its home.
 
 
 def homes_for(count: Any) -> Any:
@@ -40,8 +43,8 @@ def homes_for(count: Any) -> Any:
 
 
 def slots_for(count: Any) -> Any:
-    """Homes, room for the last entries to overflow, and the four slots that a search reads."""
-    return homes_for(count) + np.minimum(count, 128) + 4
+    """Homes, room for the last entries to overflow, and spare slots."""
+    return homes_for(count) + np.minimum(count, 128) + _SPARE
 
 
 def cells_per_slot(order: Any, highest: int) -> Any:
@@ -73,41 +76,38 @@ def _home(rank: int, homes: int) -> int:
 
 
 @inline
-def _search(cells: np.ndarray, at: int, width: int, room: int, rank: int, word: int) -> int:
-    """How many slots past its home, at cell `at`, an n-gram would be. `room` slots follow home."""
-    steps = np.int64(cells[U64(at)] < rank) + np.int64(cells[U64(at + width)] < rank)
-    steps += np.int64(cells[U64(at + 2 * width)] < rank) + np.int64(
-        cells[U64(at + 3 * width)] < rank
-    )
-    at += steps * width
-    while (cells[U64(at)] < rank + np.int64(cells[U64(at + 1)] != word)) & (steps < room):
-        at, steps = at + width, steps + 1
-    return steps
-
-
-@inline
 def _aim(
-    directory: np.ndarray,
-    k: int,
-    width: int,
-    place: int,
-    reference: int,
-    word: int,
-    aim: np.ndarray,
+    routes: np.ndarray, regions: np.ndarray, cells: np.ndarray, width: int, scratch: np.ndarray, count: int
 ) -> None:
-    """Work out where to search for `word` before the k-gram `reference`, and for what."""
-    shard, rank = U64(max(place, TRUNK)), rank_of(reference, word)
-    home = _home(rank, directory[U64(k - 1), shard, HOMES])
-    aim[0] = directory[U64(k - 1), shard, START] + home * width
-    aim[1] = directory[U64(k - 1), shard, SLOTS] - 1 - home
-    aim[2], aim[3] = rank, word
-    aim[4] = directory[U64(k - 1), shard, FIRST_REFERENCE] + home
+    """Work out where each _WORD would be before the n-gram _REFERENCE, and start loading that."""
+    for j in range(count):
+        s = scratch[j]
+        word, place = s[_WORD], follow(routes, s[_PLACE], s[_WORD])
+        region, rank = regions[U64(max(place, TRUNK))], rank_of(s[_REFERENCE], word)
+        home = _home(rank, region[HOMES])
+        at, reference = region[START] + home * width, region[FIRST_REFERENCE] + home
+        s[_PLACE], s[_RANK], s[_CELL], s[_REFERENCE] = place, rank, at, reference
+        prefetch(cells, at)
+        prefetch(cells, at + _WINDOW - 1)
 
 
 @inline
-def _fetch(cells: np.ndarray, at: int, width: int) -> None:
-    prefetch(cells, at)
-    prefetch(cells, at + 4 * width)
+def _search(cells: np.ndarray, home: int, width: int, rank: int, word: int) -> tuple[bool, int]:
+    """Whether an n-gram is at or after the cell `home`, and by how many cells."""
+    firsts, step, past = (0x1111, 16, 0) if width == 4 else (0x1249, 15, 0)
+    while True:
+        at = home + past
+        hits = equal_among_16(cells, at, rank) & (equal_among_16(cells, at, word) >> 1) & firsts
+        if hits | (cells[U64(at + step - width)] > rank):
+            return hits != 0, past + lowest_bit(hits | 1 << 16) % 16
+        past += step
+        if past > 4 * _FURTHEST or home + past + _WINDOW > len(cells):
+            return False, 0
+
+
+@inline
+def _slots_in(cells: int, width: int) -> int:
+    return (cells * (0x4000 if width == 4 else 0x5556)) >> 16
 
 
 @kernel
@@ -125,45 +125,34 @@ def find_ngrams(
 ) -> None:
     """Fill in Matches, one order at a time over a block, so that many reads are under way at once.
 
-    A row of `scratch` is a search: what `_aim` fills, then the token's position and its place.
+    An n-gram is looked for only if both its suffix and its prefix were found.
     """
     for first in range(0, len(tokens), BLOCK):
-        live = 0
+        wanted = 0
         for i in range(first, min(first + BLOCK, len(tokens))):
-            word = tokens[U64(i)]
+            word, s = tokens[U64(i)], scratch[U64(wanted)]
             length[U64(i)], log_prob[U64(i)] = 1, unigrams[word, 0]
             backoff[0, U64(i)] = unigrams[word, 1]
-            search = scratch[U64(live)]
-            search[4], search[5], search[6] = word, i, ROOT
-            live += (i > 0) & (word != boundary)
+            s[_TOKEN], s[_REFERENCE], s[_PLACE] = i, word, ROOT
+            s[_WORD] = tokens[U64(max(i - 1, 0))]
+            wanted += (i > 0) & (word != boundary)
         for k in range(1, len(backoff)):
-            width, wanted = 3 + (k < len(directory)), 0
-            for j in range(live):  # Only where the prefix was found too.
-                reference, i, place = scratch[U64(j), 4], scratch[U64(j), 5], scratch[U64(j), 6]
-                word, search = tokens[U64(max(i - k, 0))], scratch[U64(wanted)]
-                search[5], search[6] = i, follow(routes, place, word)
-                _aim(directory, k, width, search[6], reference, word, search)
-                wanted += length[U64(i - 1)] >= k
-            for j in range(min(_AHEAD, wanted)):
-                _fetch(cells, scratch[j, 0], width)
-            live = 0
-            for j in range(wanted):
-                _fetch(cells, scratch[U64(min(j + _AHEAD, wanted - 1)), 0], width)
-                search = scratch[U64(j)]
-                rank, word, i, place = search[2], search[3], search[5], search[6]
-                steps = _search(cells, search[0], width, search[1], rank, word)
-                at, reference = U64(search[0] + steps * width), search[4] + steps
-                found = (cells[at] == rank) & (cells[at + U64(1)] == word)
-                shorter = np.float32(log_prob[U64(i)]).view(np.uint32)
-                log_prob[U64(i)] = np.uint32(choose(found, cells[at + U64(2)], shorter)).view(
-                    np.float32
-                )
-                weight = cells[at + U64(width - 1)] * (width == 4)
-                backoff[U64(k), U64(i)] = np.uint32(weight).view(np.float32)
-                length[U64(i)] = k + found
-                search = scratch[U64(live)]
-                search[4], search[5], search[6] = reference, i, place
-                live += found
+            width, weights, count, wanted = 3 + (k < len(directory)), backoff[k], wanted, 0
+            _aim(routes, directory[k - 1], cells, width, scratch, count)
+            for j in range(count):
+                s = scratch[j]
+                found, past = _search(cells, s[_CELL], width, s[_RANK], s[_WORD])
+                i, at = U64(s[_TOKEN]), s[_CELL] + past
+                bits = choose(found, cells[U64(at + 2)], np.float32(log_prob[i]).view(np.uint32))
+                length[i], log_prob[i] = k + found, np.uint32(bits).view(np.float32)
+                weights[i] = np.uint32(cells[U64(at + 3)] if width == 4 else 0).view(np.float32)
+                s[_REFERENCE] += _slots_in(past, width)
+            for j in range(count if k + 1 < len(backoff) else 0):
+                s, to = scratch[j], scratch[U64(wanted)]
+                i = s[_TOKEN]
+                to[_TOKEN], to[_REFERENCE], to[_PLACE] = i, s[_REFERENCE], s[_PLACE]
+                to[_WORD] = tokens[U64(max(i - k - 1, 0))]
+                wanted += min(length[U64(i)], length[U64(i - 1)]) > k
 
 
 @kernel
@@ -179,23 +168,24 @@ def _locate(
     scratch: np.ndarray,
 ) -> None:
     for first in range(0, len(rows), BLOCK):
-        size = min(BLOCK, len(rows) - first)
-        for i in range(first, first + size):
-            references[i], places[i] = rows[i, stop - 1], ROOT
+        count = min(BLOCK, len(rows) - first)
+        for j in range(count):
+            s, row = scratch[j], rows[U64(first + j)]
+            s[_REFERENCE], s[_WORD] = row[U64(stop - 1)], row[U64(max(stop - 2, 0))]
+            s[_PLACE], s[_FOUND] = ROOT, True
         for k in range(1, stop - start):
             width = 3 + (k < len(directory))
-            for j in range(size):
-                i = U64(first + j)
-                word = rows[i, U64(stop - 1 - k)]
-                places[i] = follow(routes, places[i], word)
-                _aim(directory, k, width, places[i], references[i], word, scratch[U64(j)])
-            for j in range(size):
-                _fetch(cells, scratch[U64(min(j + _AHEAD, size - 1)), 0], width)
-                i, search = U64(first + j), scratch[U64(j)]
-                steps = _search(cells, search[0], width, search[1], search[2], search[3])
-                at = U64(search[0] + steps * width)
-                found = (cells[at] == search[2]) & (cells[at + U64(1)] == search[3])
-                references[i] = choose(found & (references[i] >= 0), search[4] + steps, -1)
+            _aim(routes, directory[k - 1], cells, width, scratch, count)
+            for j in range(count):
+                s = scratch[j]
+                found, past = _search(cells, s[_CELL], width, s[_RANK], s[_WORD])
+                s[_REFERENCE] += _slots_in(past, width)
+                s[_FOUND] &= found
+                s[_WORD] = rows[U64(first + j), U64(max(stop - 2 - k, 0))]
+        for j in range(count):
+            s = scratch[j]
+            references[U64(first + j)] = choose(s[_FOUND] != 0, s[_REFERENCE], -1)
+            places[U64(first + j)] = s[_PLACE]
 
 
 @kernel
@@ -220,7 +210,7 @@ def _fill(
     for key in sorted_keys:
         rank, i = key >> U64(32), key & _LOW
         slot = max(slot + 1, _home(rank, homes))
-        if slot >= len(region):
+        if slot >= min(len(region) - _SPARE, _home(rank, homes) + _FURTHEST):
             return False
         entry = region[U64(slot)]
         entry[last] = backoff[i]
@@ -264,6 +254,9 @@ def _step_down(
             return False
         entry = trunk[U64(slot)] if slot < len(trunk) else own[U64(slot - len(trunk))]
         rows[i, U64(column)], references[i] = entry[1], _reference_of(entry[0], entry[1])
+        ahead = references[U64(min(i + 16, len(references) - 1))]
+        prefetch(own, max(ahead - len(trunk), 0) * own.shape[1])
+        prefetch(trunk, min(ahead, len(trunk)) * trunk.shape[1])
     return True
 
 
@@ -364,7 +357,7 @@ class HashTables:
 
     @classmethod
     def restore(cls, stored: Stored, words: int) -> "HashTables":
-        """Whatever the cells hold, a search stays inside a region, so only the rest is checked."""
+        """Whatever the cells hold, a search is short and stays among them, so only the rest is checked."""
         routes = stored.array("routes", np.int32, None, None)
         entries_in = stored.array("region_entries", np.int64, None, None)
         starts = stored.array("region_starts", np.int64, *entries_in.shape)

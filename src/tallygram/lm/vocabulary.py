@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from tallygram.io.batch import Utf8
-from tallygram.lm.bits import load_eight, lowest_byte
+from tallygram.lm.bits import less_among_16, load_eight, lowest_bit
 from tallygram.runtime.kernel import inline, kernel
 
 UNK, BOS, EOS = 0, 1, 2
@@ -17,7 +17,7 @@ LIST, WORDS, CHARACTERS = 0, 1, 2
 
 U64 = np.uint64
 _MIX = U64(0x9E3779B97F4A7C15)
-_ONES = U64(0x0101010101010101)
+_LONG = 12
 _HASHED = U64(1 << 63)
 _SEPARATORS = U64(sum(1 << byte for byte in b"\0\t\n\v\f\r "))
 _SPACE_TEXT = np.frombuffer(SPACE.encode(), np.uint8)
@@ -32,22 +32,22 @@ def is_separator(byte: int) -> bool:
 
 
 @inline
-def _short_key(data: np.ndarray, at: int, stop: int) -> np.uint64:
+def _packed(data: np.ndarray, at: int, stop: int) -> np.uint64:
+    """Up to eight bytes as a number. No word holds a zero byte, so the length is not lost."""
+    size = max(min(stop - at, 8), 0)
     if at + 8 <= len(data):
-        return load_eight(data, at) & ((U64(1) << U64(8 * (stop - at))) - U64(1))
-    key = U64(0)
-    for i in range(at, stop):
-        key |= U64(data[i]) << U64(8 * (i - at))
-    return key
+        return load_eight(data, at) & (((U64(1) << U64(4 * size)) << U64(4 * size)) - U64(1))
+    packed = U64(0)
+    for i in range(size):
+        packed |= U64(data[at + i]) << U64(8 * i)
+    return packed
 
 
 @inline
-def word_end(data: np.ndarray, at: int, end: int) -> int:
-    """The position of the next separator, or `end`."""
-    while at + 8 <= end:
-        eight = load_eight(data, at)
-        low = (eight - _ONES * U64(33)) & ~eight & (_ONES << U64(7))  # Marks a byte below 33.
-        at += lowest_byte(low)
+def _word_end(data: np.ndarray, at: int, end: int) -> int:
+    while at + 16 <= end:
+        low = less_among_16(data, at, 33)
+        at += lowest_bit(low | 1 << 16)
         if low:
             if is_separator(data[U64(at)]):
                 return at
@@ -59,10 +59,10 @@ def word_end(data: np.ndarray, at: int, end: int) -> int:
 
 @inline
 def scan_word(data: np.ndarray, at: int, end: int) -> tuple[int, np.uint64]:
-    """Where the word at `at` stops, and its key: up to seven bytes as they are, or else a hash."""
-    stop = word_end(data, at, end)
-    if stop - at < 8:
-        return stop, _short_key(data, at, stop)
+    """Where the word at `at` stops, and its key: its first eight bytes, or a long word's hash."""
+    stop = _word_end(data, at, end)
+    if stop - at < _LONG:
+        return stop, _packed(data, at, stop)
     key = U64(stop - at)
     while at + 8 < stop:
         key = (key ^ load_eight(data, at)) * _MIX
@@ -80,24 +80,30 @@ def _slot(
     at: int,
     stop: int,
     key: np.uint64,
-) -> np.uint64:
-    """The slot that holds a word, or the empty one where it belongs."""
-    mask = U64(len(slots) - 1)
-    slot = (((key ^ (key >> U64(29))) * _MIX) >> U64(32)) & mask
+) -> tuple[np.uint64, np.uint64]:
+    """The slot that holds a word, or the empty one where it belongs; and the word's tail.
+
+    A slot is the key, then the tail above the id. The tail is the four bytes after the key's, so
+    that only a long word has to be compared with its spelling.
+    """
+    mask, size = U64(len(slots) - 1), stop - at
+    tail = _packed(data, at + 8, stop) << U64(32)
+    slot = (((key ^ (key >> U64(29)) ^ (tail >> U64(24))) * _MIX) >> U64(32)) & mask
     while slots[slot, 0]:
-        if slots[slot, 0] == key:
-            if key < _HASHED:
+        word = slots[slot, 1] ^ tail
+        if not (slots[slot, 0] ^ key) | (word >> U64(32)):
+            if size < _LONG:
                 break
-            start, size = offsets[slots[slot, 1]], stop - at
-            if offsets[slots[slot, 1] + U64(1)] - start == size + 1:
-                i, differ = 0, load_eight(spelling, start + size - 8) ^ load_eight(data, stop - 8)
+            if offsets[word + U64(1)] - offsets[word] == size + 1:
+                start, i = offsets[word], 0
+                differ = load_eight(spelling, start + size - 8) ^ load_eight(data, stop - 8)
                 while i + 8 < size:
                     differ |= load_eight(spelling, start + i) ^ load_eight(data, at + i)
                     i += 8
                 if not differ:
                     break
         slot = (slot + U64(1)) & mask
-    return slot
+    return slot, tail
 
 
 @inline
@@ -111,7 +117,7 @@ def word_id(
     key: np.uint64,
 ) -> int:
     """The id of a word that `scan_word` found, or UNK."""
-    return np.int64(slots[_slot(slots, spelling, offsets, data, at, stop, key), 1])
+    return np.int64(np.uint32(slots[_slot(slots, spelling, offsets, data, at, stop, key)[0], 1]))
 
 
 @inline
@@ -132,7 +138,7 @@ def _intern(
     key: np.uint64,
 ) -> int:
     """A word's id. Once a new word finds no room, `size[1]` is set and no more are added."""
-    slot = _slot(slots, spelling, offsets, data, at, stop, key)
+    slot, tail = _slot(slots, spelling, offsets, data, at, stop, key)
     if grow and not slots[slot, 0] and key != _CAPITAL_UNK:
         word, to = size[0], offsets[size[0]]
         if size[1] or word + 1 >= len(offsets) or to + stop - at + 1 > len(spelling):
@@ -142,8 +148,8 @@ def _intern(
                 spelling[to + i - at] = data[i]
             spelling[to + stop - at] = 10
             offsets[word + 1] = to + stop - at + 1
-            slots[slot, 0], slots[slot, 1], size[0] = key, word, word + 1
-    return np.int64(slots[slot, 1])
+            slots[slot, 0], slots[slot, 1], size[0] = key, tail | U64(word), word + 1
+    return np.int64(np.uint32(slots[slot, 1]))
 
 
 @kernel
@@ -185,7 +191,7 @@ def _encode(
                 if not whole:
                     byte = data[U64(at)]
                     to = min(at + 1 + (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0), stop)
-                    key = _short_key(data, at, to)
+                    key = _packed(data, at, to)
                 tokens[U64(n)] = _intern(slots, spelling, offsets, size, grow, data, at, to, key)
                 n, at = n + 1, to
         tokens[n] = EOS
