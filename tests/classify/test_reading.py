@@ -50,6 +50,7 @@ def rows_of(data):
         ("ticket_id;Anliegen;Zuständig;Eingang", "T-{n};{text};{label};01.02.2024"),
         ("label_text,sentence,label", "class {label} here,{text},{label}"),
         ("id,subject,body,category", "{n},Re: our order {n},{text},{label}"),
+        ("What did the customer say?,Which team handled it?", "{text},{label}"),
         ("0,1", "{text},{label}"),
         ("text,label", "{text},{label}\n,\ntext,label"),
         ("", "__label__{label} {text}"),

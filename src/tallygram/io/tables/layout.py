@@ -96,11 +96,17 @@ def _vote(cell: str, column: list[str], expected: Sequence[str]) -> int:
         return -2 if numeric or not column else 0
     if numeric:
         return 2
+    words = len(cell.split())
+    if len(cell) > 200:
+        return -4
+    if len(column) > 2 and words > 3 and all(len(v.split()) < 3 and len(v) < 60 for v in column):
+        return 4  # A survey's question, above its answers.
     lone = sum(count == 1 for count in counts.values())
-    if len(column) >= 4 and lone <= 0.05 * len(column) and len(cell) <= 40:
+    if len(column) >= 4 and lone <= 0.05 * len(column):
         return 2
-    if len(cell.split()) > 3 or len(cell.encode()) > 30:
-        return -2
-    if column and median(map(len, column)) > 2 * len(cell) and cell[-1] not in ".!?":
+    if words > 3 or len(cell.encode()) > 30:
+        asks = cell.endswith("?") and sum(value.endswith("?") for value in column) < len(column) / 10
+        return -1 if asks else -2
+    if column and median(map(len, column)) > 2 * len(cell) and cell[-1] not in ".!?。！？":
         return 1
     return 0
