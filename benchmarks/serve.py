@@ -13,13 +13,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 import tallygram as tg
 from benchmarks.common import print_markdown, read_split
 
-CONNECTIONS, SECONDS, ROUNDS, ENDURANCE = 64, 2, 3, 100_000
+CONNECTIONS, SECONDS, ROUNDS, MOST_ROUNDS, ENDURANCE = 64, 2, 3, 30, 100_000
 
 SCRIPT = """
 local requests, at = {}, 0
@@ -68,34 +69,46 @@ def write_script(folder: str, bodies: list[dict]) -> Path:
     return script
 
 
-def load(url: str, script: Path) -> tuple[float, int, int]:
-    """Requests a second, requests and failures."""
+class Run(NamedTuple):
+    rate: float
+    requests: int
+    failures: int
+    microseconds: float  # Of the server's processor time per request, steadier than the rate.
+
+
+def load(url: str, process: psutil.Process, script: Path) -> Run:
     command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", script, url]
+    before = sum(process.cpu_times()[:2])
     out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    errors = " ".join(re.findall(r"(?:Socket errors|3xx responses):(.*)", out))
-    rate, requests = re.search(r"Requests/sec:\s*(\S+)", out), re.search(r"(\d+) requests in", out)
-    return float(rate[1]), int(requests[1]), sum(map(int, re.findall(r"\d+", errors)))
+    spent = sum(process.cpu_times()[:2]) - before
+    errors = re.findall(r"\d+", " ".join(re.findall(r"(?:Socket errors|3xx responses):(.*)", out)))
+    rate = float(re.search(r"Requests/sec:\s*(\S+)", out)[1])
+    requests = int(re.search(r"(\d+) requests in", out)[1])
+    return Run(rate, requests, sum(map(int, errors)), 1e6 * spent / requests)
 
 
-def measure(name: str, folder: str, empty: str) -> list[str]:
+def measure(name: str, folder: str, empty_url: str, empty: psutil.Process) -> list[str]:
     train, (texts, _) = read_split(name)
     tg.MaxEnt().fit(*train).save(model := Path(folder, f"{name}.tgm"))
     script = write_script(folder, [{"text": text} for text in texts[:3000]])
     with server("-m", "tallygram", "serve", str(model), "--port", "0") as (url, process):
-        failures = load(url + "classify", script)[2]  # Brings the model's pages into memory.
+        warm_up = load(url + "classify", process, script)  # Brings the model's pages into memory.
         before, ours, baseline = process.memory_info().rss, [], []
-        while len(ours) < ROUNDS or (sum(run[1] for run in ours) < ENDURANCE and len(ours) < 30):
-            if len(ours) < ROUNDS:
-                baseline.append(load(empty + "empty", script)[0])
-            ours.append(load(url + "classify", script))
+        for _ in range(ROUNDS):
+            baseline.append(load(empty_url + "empty", empty, script))
+            ours.append(load(url + "classify", process, script))
+        while sum(run.requests for run in ours) < ENDURANCE and len(ours) < MOST_ROUNDS:
+            ours.append(load(url + "classify", process, script))
         growth = process.memory_info().rss - before
-    rates, requests, failed = zip(*ours, strict=True)
-    best = max(rates[:ROUNDS])
-    figures = [f"{max(baseline):,.0f}", f"{best:,.0f}", f"{best / max(baseline):.0%}"]
+    both = baseline, ours[:ROUNDS]
+    rates = [max(run.rate for run in runs) for runs in both]
+    failures = sum(run.failures for run in [warm_up, *ours])
     return [
         name,
-        *figures,
-        f"{failures + sum(failed)} in {sum(requests):,}",
+        *(f"{rate:,.0f}" for rate in rates),
+        f"{rates[1] / rates[0]:.0%}",
+        " / ".join(f"{min(run.microseconds for run in runs):.0f}" for runs in both),
+        f"{failures} in {sum(run.requests for run in ours):,}",
         f"{growth / 1e6:.1f} MB",
     ]
 
@@ -104,18 +117,11 @@ def main() -> None:
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk on the PATH.")
     nothing = "from benchmarks.serve import serve_nothing; serve_nothing()"
-    with tempfile.TemporaryDirectory() as folder, server("-c", nothing) as (empty, _):
-        print_markdown(
-            [
-                "Texts",
-                "Empty, requests/s",
-                "`/classify`",
-                "Share (target 70%)",
-                "Failures",
-                "Memory growth",
-            ],
-            (measure(name, folder, empty) for name in sys.argv[1:] or ["banking77", "imdb"]),
-        )
+    header = ["Texts", "Empty, requests/s", "`/classify`", "Share (target 70%)"]
+    header += ["Processor µs a request, empty / ours", "Failures", "Memory growth"]
+    with tempfile.TemporaryDirectory() as folder, server("-c", nothing) as empty:
+        names = sys.argv[1:] or ["banking77", "imdb"]
+        print_markdown(header, (measure(name, folder, *empty) for name in names))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """`compare`, `explain` and `audit`."""
 
 import csv
-import io
 import json
 import sys
 
@@ -79,10 +78,9 @@ def test_the_printed_shares_add_up(cli, saved):
 
 
 def test_text_on_a_terminal_is_neither_markup_nor_an_escape(cli, saved, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.StringIO("[bold]parcel[/bold] \x1b]0;title\x07"))
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "dumb")
-    out = cli("explain", saved[1], "-").out
+    out = cli("explain", saved[1], "[bold]parcel[/bold] \x1b]0;title\x07").out
     assert "[bold]parcel[/bold] \\x1b]0;title\\x07" in out and "\x1b" not in out
 
 

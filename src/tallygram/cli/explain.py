@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tallygram.cli.evaluate import ClassifierPath, load_classifier
-from tallygram.cli.flags import Json, Threads
+from tallygram.cli.flags import Encoding, Json, Threads
 from tallygram.cli.printing import print_json, print_table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import printable
@@ -34,6 +34,7 @@ def explain(
         ),
     ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Words or features to list.")] = 10,
+    encoding: Encoding = "utf-8",
     threads: Threads = None,
     json: Json = False,
 ) -> None:
@@ -44,6 +45,10 @@ def explain(
         strongest = classifier.strongest_features(top)
         _print_features(strongest if wanted is None else {wanted: strongest[wanted]}, json)
         return
+    if text == "-":
+        from tallygram.io.lines import read_blocks
+
+        text = b"".join(block.data for block in read_blocks(text, encoding)).decode().rstrip()
     row = _row(classifier, text, cell or [])
     found = classifier.explain(row, wanted)
     if json:
@@ -82,7 +87,7 @@ def _row(model: "Predictor", text: str | None, cells: list[str]) -> dict[str, An
         free = [name for name in roles.text if row[name] is None]
         if len(free) != 1:
             raise InputError(f"Give the model's columns with --cell: {', '.join(roles.names)}.")
-        row[free[0]] = _valid(sys.stdin.read().rstrip("\n") if text == "-" else text)
+        row[free[0]] = _valid(text)
     return row
 
 
