@@ -2,7 +2,8 @@
 
 import random
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ import fasttext
 import numpy as np
 
 from benchmarks.common import print_markdown, read_split, timed
+from benchmarks.processor_time import processor_seconds
 from tallygram.compat import fasttext as ours
 
 _TRAINED: list[tuple[str, str, dict[str, Any], bool]] = [
     ("mr", "defaults", {}, False),
     ("imdb", "bigrams", {"wordNgrams": 2, "epoch": 1}, False),
     ("banking77", "bigrams, quantised", {"wordNgrams": 2, "epoch": 10, "lr": 0.5}, True),
-    ("20ng", "hs, subwords", {"loss": "hs", "minn": 3, "maxn": 5, "epoch": 1, "dim": 32}, False),
+    ("20ng", "hs, subwords", {"loss": "hs", "minn": 3, "maxn": 5, "lr": 2.0, "dim": 32}, False),
     ("agnews", "one-vs-all", {"loss": "ova"}, False),
 ]
 _TEST_BYTES = 4_000_000
@@ -49,19 +51,24 @@ def _predict_one(model: Any, text: str) -> Any:
     return labels, np.asarray(values)
 
 
+def _each(predict: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    return [predict(item) for item in items]
+
+
 def _compare(name: str, path: str, texts: list[str]) -> list[str]:
     count = _TEST_BYTES * len(texts) // sum(map(len, texts))
     texts = (texts * (count // len(texts) + 1))[:count]
     theirs = fasttext.load_model(path)
-    seconds, (labels, values) = timed(lambda: theirs.predict(texts), 3)
-    model, ratios = ours.load_model(path), []
-    for predict in (model.predict, model.predictor.predict):
-        for model.predictor.threads in (1, 2):
-            ratios.append(seconds / timed(lambda predict=predict: predict(texts), 5)[0])
-    some = texts[: len(texts) // 4]
-    singly = timed(lambda: [_predict_one(theirs, text) for text in some], 3)[0]
-    ratios.insert(2, singly / timed(lambda: [model.predict(text) for text in some], 3)[0])
-    ratios.append(singly / timed(lambda: [model.predictor.predict([text]) for text in some], 3)[0])
+    labels, values = theirs.predict(texts)
+    model, some, ratios = ours.load_model(path), texts[: len(texts) // 4], []
+    seconds = processor_seconds(lambda: theirs.predict(texts), 3)
+    singly = processor_seconds(lambda: [_predict_one(theirs, text) for text in some], 3)
+    for predict, alone in ((model.predict, some), (model.predictor.predict, [[t] for t in some])):
+        model.predictor.threads = 1
+        ratios.append(seconds / processor_seconds(partial(predict, texts), 5))
+        model.predictor.threads = 2
+        ratios.append(seconds / timed(partial(predict, texts), 10)[0])
+        ratios.append(singly / processor_seconds(partial(_each, predict, alone), 3))
     our_labels, our_values = model.predict(texts)
     same = np.mean((np.array(labels) == our_labels) & (abs(np.array(values) - our_values) < 1e-4))
     return [name, f"{len(texts) / seconds:,.0f}", *(f"{r:.1f}x" for r in ratios), f"{same:.3%}"]

@@ -15,7 +15,8 @@ from pathlib import Path
 import kenlm
 import numpy as np
 
-from benchmarks.common import data_folder, print_markdown, timed
+from benchmarks.common import data_folder, print_markdown
+from benchmarks.processor_time import processor_seconds
 from benchmarks.pyctcdecode import decode_with
 from tallygram.compat import kenlm as ours
 
@@ -32,14 +33,15 @@ def _lines(corpus: str, part: str, count: int) -> list[str]:
 def _compare(path: Path, lines: list[str]) -> list[str]:
     theirs, model = kenlm.Model(str(path)), ours.Model(path)
     model.model.threads = 1
-    seconds, expected = timed(lambda: [theirs.score(line) for line in lines], 5)
-    singly, scores = timed(lambda: [model.score(line) for line in lines], 5)
-    together, _ = timed(lambda: model.model.score(lines), 5)
+    expected, scores = ([scorer.score(line) for line in lines] for scorer in (theirs, model))
+    seconds = processor_seconds(lambda: [theirs.score(line) for line in lines], 7)
+    singly = processor_seconds(lambda: [model.score(line) for line in lines], 7)
+    together = processor_seconds(lambda: model.model.score(lines), 7)
     cells = [f"{path.stat().st_size / 1e6:,.0f}", f"{len(lines) / seconds:,.0f}"]
     cells += [f"{seconds / together:.1f}x", f"{singly / seconds:.2f}"]
     cells.append(f"{abs(np.array(expected) - scores).max():.1g}")
     if python := os.environ.get("TALLYGRAM_PYCTCDECODE_PYTHON"):
-        real, drop_in = (decode_with(m, python, path, lines[:15]) for m in ("kenlm", "tallygram"))
+        real, drop_in = (decode_with(m, python, path, lines[:6], 4) for m in ("kenlm", "tallygram"))
         assert real["transcripts"] == drop_in["transcripts"]
         return [*cells, f"{drop_in['seconds'] / real['seconds']:.2f}"]
     return [*cells, "not run"]

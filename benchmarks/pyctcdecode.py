@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import timed
+from benchmarks.processor_time import processor_seconds
 
 _ALPHABET = ["", " ", "'", *"abcdefghijklmnopqrstuvwxyz"]
 
 
-def decode_with(module: str, python: str, model: Path, lines: list[str]) -> dict[str, Any]:
+def decode_with(
+    module: str, python: str, model: Path, lines: list[str], repeats: int = 1
+) -> dict[str, Any]:
     """`module` is kenlm, tallygram or none. Gives the transcripts and the seconds they took."""
-    command = [python, "-m", __spec__.name, module, str(model)]
+    command = [python, "-m", __spec__.name, module, str(model), str(repeats)]
     root = Path(__file__).parent.parent
     run = subprocess.run(command, input=json.dumps(lines).encode(), capture_output=True, cwd=root)
     if run.returncode:
@@ -33,7 +35,7 @@ def _logits(line: str, random: np.random.Generator) -> np.ndarray:
     return logits
 
 
-def main(module: str, model: str) -> None:
+def main(module: str, model: str, repeats: int) -> None:
     if module == "tallygram":
         from tallygram import compat
 
@@ -44,11 +46,12 @@ def main(module: str, model: str) -> None:
     random = np.random.default_rng(0)
     utterances = [_logits(line, random) for line in json.load(sys.stdin)]
     decoder = build_ctcdecoder(_ALPHABET, None if module == "none" else model)
-    seconds, transcripts = timed(lambda: [decoder.decode(u) for u in utterances], repeats=2)
+    transcripts = [decoder.decode(u) for u in utterances]
+    seconds = processor_seconds(lambda: [decoder.decode(u) for u in utterances], repeats)
     with multiprocessing.get_context("fork").Pool(2) as pool:
         forked = decoder.decode_batch(pool, utterances)
     json.dump({"seconds": seconds, "transcripts": transcripts, "forked": forked}, sys.stdout)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))

@@ -25,8 +25,6 @@ from tallygram.runtime.kernel import Function
 LABEL_PREFIX = "__label__"  # A model does not store the one that it was trained with.
 WORD = re.compile("[^ \t\n\v\f\r\0]+")
 
-_SATURATED = 12.0  # The logit that stands for fastText's probability of exactly 1.
-
 
 class FastTextScorer(Scorer):
     kind = "fasttext"
@@ -74,10 +72,9 @@ class FastTextScorer(Scorer):
         if self.outputs.link == kernels.TREE:
             right = _log_sigmoid(logits)
             return self._sum_paths(right - logits, right)
-        # fastText reads the sigmoid from a coarse table, and the later label wins a tie.
-        stepped = np.floor((logits + 8) * 32) / 32 - 8
-        stepped = np.where(abs(logits) > 8, np.sign(logits) * _SATURATED, stepped)
-        return stepped + np.linspace(0, 1e-5, self.width)
+        scores = np.empty(logits.shape)
+        kernels.step_logits(logits, scores)
+        return scores
 
     def _sum_paths(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         nodes = np.empty((len(left), 2 * self.width - 1), np.float32)

@@ -10,6 +10,7 @@ from tallygram.runtime.kernel import inline, kernel, prefetch
 SOFTMAX, SIGMOID, TREE = range(3)
 MAX_WORD_NGRAMS = 64
 
+_SATURATED = 12.0  # The logit that stands for a probability of exactly 1.
 _FNV_BASIS, _FNV_PRIME = np.uint64(2166136261), np.uint64(16777619)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _NGRAM_PRIME = np.uint64(116049371)
@@ -102,6 +103,7 @@ def _count_bits(bits: np.uint64) -> np.uint64:
 def _queue_row(rows: np.ndarray, row: int, queue: np.ndarray, waiting: int) -> None:
     queue[np.uint64(waiting)] = row
     prefetch(rows, row * rows.shape[1])
+    prefetch(rows, (row + 1) * rows.shape[1] - 1)
 
 
 @inline
@@ -287,6 +289,22 @@ def text_logits(
     count, known = sum_text(inputs, data, _NONE, len(data), True, False, total)
     multiply_row(outputs, total, count, logits[0])
     return known
+
+
+@inline
+def stepped(logit: np.float32) -> float:
+    """fastText reads the sigmoid from a table of steps, and takes it to be 0 or 1 beyond 8."""
+    return np.floor((logit + np.float32(8)) * np.float32(32)) / 32 - 8
+
+
+@kernel
+def step_logits(logits: np.ndarray, scores: np.ndarray) -> None:
+    """Logits of the table's values, tilted so that the later label wins a tie, as in fastText."""
+    for row in range(len(logits)):
+        for label in range(logits.shape[1]):
+            logit = logits[row, label]
+            score = stepped(logit) if abs(logit) <= 8 else _SATURATED * np.sign(logit)
+            scores[row, label] = score + 1e-5 * label / logits.shape[1]
 
 
 @kernel

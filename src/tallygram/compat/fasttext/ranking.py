@@ -11,6 +11,7 @@ from tallygram.classify.predict.fasttext_kernels import (
     Inputs,
     Outputs,
     multiply_row,
+    stepped,
     sum_text,
 )
 from tallygram.runtime.kernel import inline, kernel
@@ -112,8 +113,9 @@ def _search_list(
     for label in range(len(logits)):
         value = logits[label] * scale
         if link == SIGMOID:
-            stepped = np.floor((value + np.float32(8)) * np.float32(32)) / 32 - 8
-            value = np.float32(1 / (1 + math.exp(-stepped)) if abs(value) <= 8 else value > 0)
+            value = np.float32(
+                1 / (1 + math.exp(-stepped(value))) if abs(value) <= 8 else value > 0
+            )
         if value >= np.float32(threshold):
             held = _offer(values, labels, held, np.float32(value + _OFFSET), label)
     return held
