@@ -1,4 +1,4 @@
-"""The neural models beside plain PyTorch, scikit-learn and sentence-transformers, on two threads.
+"""The neural models beside plain PyTorch, scikit-learn and sentence-transformers.
 
 python -m benchmarks.neural [cnn] [epochs] [mlp] [encoder] [--sets mr 20ng banking77]
 """
@@ -19,7 +19,6 @@ import tallygram as tg
 from benchmarks.common import Labelled, print_markdown, read_split, timed
 from benchmarks.plain_cnn import PlainCNN
 
-THREADS = 2
 PRETRAINED = "intfloat/e5-small-v2"
 
 
@@ -59,11 +58,11 @@ class Plain:
         self.network.epoch(self.texts, self.labels, self.random)
 
 
-def cnn_speed(name: str) -> Iterator[list[Any]]:
+def cnn_speed(name: str, threads: int) -> Iterator[list[Any]]:
     """Our times are whole calls of `fit` and `predict`, from strings. An epoch's is a mean."""
     train, _, (texts, _) = parts(name)
     epochs = 1 if name == "20ng" else 3
-    model = tg.CNN(epochs=epochs, patience=0, threads=THREADS, device="cpu")
+    model = tg.CNN(epochs=epochs, patience=0, threads=threads, device="cpu")
     model.fit(*sample(train)).predict(texts[:9])
     fitting = timed(partial(model.fit, *train))[0] / epochs
     plain = Plain(model, train)
@@ -76,10 +75,10 @@ def cnn_speed(name: str) -> Iterator[list[Any]]:
     yield [name, "first prediction", f"{theirs:.3f}", f"{first:.3f}", "", f"{theirs / first:.1f}x"]
 
 
-def cnn_epochs(name: str) -> Iterator[list[Any]]:
+def cnn_epochs(name: str, threads: int) -> Iterator[list[Any]]:
     """The plain version stops, as ours does, after three epochs without a gain."""
     train, dev, _ = parts(name)
-    model = tg.CNN(threads=THREADS, device="cpu").fit(*train, dev=dev)
+    model = tg.CNN(threads=threads, device="cpu").fit(*train, dev=dev)
     ours = [100 * value for value in model.summary_["curves"]["dev_accuracy"]]
     plain, theirs = Plain(model, train), [0.0]
     while len(theirs) <= min(model.epochs, np.argmax(theirs) + model.patience):
@@ -91,10 +90,10 @@ def cnn_epochs(name: str) -> Iterator[list[Any]]:
     yield [name, f"{best:.1f}", np.argmax(theirs), reached, f"{max(ours):.1f} at epoch {at}"]
 
 
-def mlp(name: str) -> Iterator[list[Any]]:
+def mlp(name: str, threads: int) -> Iterator[list[Any]]:
     """The same layer and features. The peer is timed only up to its best epoch on dev rows."""
     train, dev, test = parts(name)
-    model = tg.MLP(threads=THREADS, device="cpu")
+    model = tg.MLP(threads=threads, device="cpu")
     model.fit(*sample(train))
     ours, _ = timed(partial(model.fit, *train, dev=dev), 2)
     features = tg.Features().fit(train[0])
@@ -119,7 +118,7 @@ def mlp(name: str) -> Iterator[list[Any]]:
     ]
 
 
-def encoder(name: str) -> Iterator[list[Any]]:
+def encoder(name: str, threads: int) -> Iterator[list[Any]]:
     """The peer reads only a text's first window, so both get texts that are cut to fit one."""
     from sentence_transformers import SentenceTransformer
 
@@ -128,7 +127,7 @@ def encoder(name: str) -> Iterator[list[Any]]:
     peer = SentenceTransformer(PRETRAINED, device="cpu")
     spans = peer.tokenizer(texts, truncation=True, return_offsets_mapping=True)["offset_mapping"]
     texts = [text[: own[-2][1]] for text, own in zip(texts, spans, strict=True)]
-    model = tg.Encoder(pretrained=PRETRAINED, threads=THREADS, device="cpu")
+    model = tg.Encoder(pretrained=PRETRAINED, threads=threads, device="cpu")
     model.fit(*sample(train))
     theirs, ours = (timed(partial(call, texts), 2)[0] for call in (peer.encode, model.predict))
     yield [
@@ -158,11 +157,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"some of {', '.join(TABLES)}; by default all")
     parser.add_argument("--sets", nargs="+", default=["mr", "20ng", "banking77"])
+    parser.add_argument("--threads", type=int, default=2)
     given = parser.parse_args()
-    torch.set_num_threads(THREADS)
-    with threadpool_limits(THREADS):
+    torch.set_num_threads(given.threads)
+    with threadpool_limits(given.threads):
         for measure, header in map(TABLES.__getitem__, given.tables or TABLES):
-            print_markdown(header, (row for name in given.sets for row in measure(name)))
+            rows = (row for name in given.sets for row in measure(name, given.threads))
+            print_markdown(header, rows)
 
 
 if __name__ == "__main__":

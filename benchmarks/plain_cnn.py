@@ -25,10 +25,16 @@ class PlainCNN(nn.Module):
         self.optimiser = torch.optim.Adam(self.parameters(), fused=True)
 
     def forward(self, texts: list[Tensor]) -> Tensor:
+        return self.output(functional.dropout(self.pooled(texts).relu(), 0.5, self.training))
+
+    def pooled(self, texts: list[Tensor]) -> Tensor:
+        """The texts are sorted. A batch that would be mostly padding is split."""
+        if len(texts) * len(texts[-1]) > 2 * sum(map(len, texts)) + 5000:
+            half = len(texts) // 2
+            return torch.cat([self.pooled(texts[:half]), self.pooled(texts[half:])])
         ids = nn.utils.rnn.pad_sequence(texts, batch_first=True)
         vectors = self.embed(ids).transpose(1, 2).contiguous()
-        pooled = torch.cat([layer(vectors).max(2).values for layer in self.convolutions], 1)
-        return self.output(functional.dropout(pooled.relu(), 0.5, self.training))
+        return torch.cat([layer(vectors).max(2).values for layer in self.convolutions], 1)
 
     def epoch(self, texts: list[Tensor], labels: Tensor, random: np.random.Generator) -> None:
         self.train()

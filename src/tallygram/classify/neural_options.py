@@ -1,7 +1,8 @@
 """The options of the neural learners: defaults, help and ranges. Standard library only."""
 
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from os import PathLike
+from typing import TypeVar
 
 from tallygram.classify.options import LearnerOptions
 from tallygram.runtime.options import option
@@ -49,7 +50,9 @@ class MLPOptions(DescentOptions, NgramOptions):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CNNOptions(DescentOptions):
-    vectors: str | Any = option(None, "A file of word vectors: word2vec, GloVe or .vec.")
+    vectors: str | PathLike[str] | None = option(
+        None, "A file of word vectors: word2vec, GloVe or .vec."
+    )
     variant: str | None = option(
         None, "By default non-static with vectors, and rand without.", choices=VARIANTS
     )
@@ -65,7 +68,9 @@ class CNNOptions(DescentOptions):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class EncoderOptions(DescentOptions):
-    pretrained: str | None = option(None, "A pretrained encoder: a Hugging Face name or a folder.")
+    pretrained: str | PathLike[str] | None = option(
+        None, "A pretrained encoder: a Hugging Face name or a folder."
+    )
     fine_tune: bool = option(False, "Train the encoder too, not only its linear head.")
     batch_size: int = _instead(32, DescentOptions, "batch_size")
     epochs: int = _instead(4, DescentOptions, "epochs")

@@ -42,6 +42,16 @@ def test_only_so_many_frequent_words_are_kept(vectors):
     assert model.info()["variant"] == "non-static" and model.info()["dimensions"] == 12
 
 
+def test_folds_read_the_file_once_and_learn_no_held_out_word(vectors):
+    learner = tg.CNN(vectors=vectors, frequent_words=0, epochs=1, threads=1)
+    data = learner.dataset(["my plum", "a saw", "quince", "chisel"], [0, 1, 0, 1])
+    learner.fit(data.select(np.array([0, 1])))
+    assert learner.scores(["plum", "quince"]).known.tolist() == [True, False]
+    vectors.unlink()
+    learner.fit(data.select(np.array([2, 3])))
+    assert learner.scores(["plum", "quince"]).known.tolist() == [False, True]
+
+
 def test_vectors_of_other_words_are_refused(tmp_path):
     path = write_vectors(tmp_path / "other.vec", {"слово": [1, 2]})
     with pytest.raises(tg.InputError, match="none of the words"):

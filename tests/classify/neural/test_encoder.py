@@ -77,6 +77,32 @@ def test_fine_tuning_learns_word_order_and_spares_the_shared_encoder(tiny_encode
     assert not torch.allclose(embed(learner.scorer_.module.encoder, texts[:2]), before, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "kind", ["roberta", "distilbert", "mpnet", "modernbert", "deberta-v2", "albert", "electra"]
+)
+def test_other_architectures_are_saved_and_take_long_texts(tiny_encoder, tmp_path, kind):
+    from transformers import AutoConfig, AutoModel
+
+    folder, like = (
+        shutil.copytree(tiny_encoder, tmp_path / kind),
+        AutoConfig.from_pretrained(tiny_encoder),
+    )
+    names = "vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "pad_token_id"
+    sizes = {name: getattr(like, name) for name in names} | {"max_position_embeddings": 16}
+    sizes |= dict.fromkeys(["intermediate_size", "hidden_dim"], 32)
+    AutoModel.from_config(AutoConfig.for_model(kind, **sizes)).save_pretrained(folder)
+    model = tg.Encoder(pretrained=folder, threads=1).fit(*topics(30))
+    model.save(tmp_path / "model.tgm")
+    texts = ["", "my plum", "the old saw " * 28]
+    alone = [model.predict_proba([text])[0] for text in texts]
+    assert_allclose(tg.load(tmp_path / "model.tgm", 1).predict_proba(texts), alone, atol=1e-3)
+
+
+def test_fine_tuning_recovers_from_a_wild_learning_rate(tiny_encoder, caplog):
+    learner = tg.Encoder(pretrained=tiny_encoder, fine_tune=True, learning_rate=1e6, threads=1)
+    assert accuracy(learner.fit(*topics(90)), *topics(seed=1)) > 0.9 and "diverged" in caplog.text
+
+
 def test_a_saved_model_needs_nothing_else(tiny_encoder, tmp_path):
     folder = shutil.copytree(tiny_encoder, tmp_path / "encoder")
     tg.Encoder(pretrained=folder).fit(*topics()).save(tmp_path / "model.tgm")

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from tallygram.runtime.errors import InputError
 
+FEW_ROWS = 32
+
 _FIRST_PROCESS = os.getpid()
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
-_ONEDNN_ROWS = 32
 
 # The setting that each thread inside `torch_threads` will leave behind: the user's own.
 _outside: list[int] = []
@@ -53,6 +54,6 @@ def project(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     On AMD processors oneDNN is twice as fast as the MKL that PyTorch calls. It builds code for
     each new shape, which a few rows would not repay.
     """
-    if _HAS_ONEDNN and rows.is_cpu and rows.numel() >= _ONEDNN_ROWS * rows.shape[-1]:
+    if _HAS_ONEDNN and rows.is_cpu and rows.numel() >= FEW_ROWS * rows.shape[-1]:
         return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
     return torch.nn.functional.linear(rows, weight, bias)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tallygram.classify.neural_options import MAX_LAYERS, MAX_UNITS, MAX_WINDOW, VARIANTS
-from tallygram.classify.predict.neural.backend import project, torch_threads
+from tallygram.classify.predict.neural.backend import FEW_ROWS, project, torch_threads
 from tallygram.classify.predict.neural.convolution import ConvolveAndPool, lag_offsets, pool
 from tallygram.classify.predict.neural.network import (
     Dense,
@@ -147,8 +147,10 @@ class _Products:
             for start in range(0, len(new), _WORDS_AT_ONCE):
                 part = new[start : start + _WORDS_AT_ONCE]
                 first, self.filled = self.filled, self.filled + len(part)
-                products = project(self.module.look_up(part), self.module.filters)
-                self.table[first : self.filled] = products.numpy()
+                # Always by the same routine, so that no digit depends on which thread came first.
+                vectors = self.module.look_up(np.resize(part, len(part) + -len(part) % FEW_ROWS))
+                products = project(vectors, self.module.filters)
+                self.table[first : self.filled] = products.numpy()[: len(part)]
                 self.slots[part] = np.arange(first, self.filled)
         return self.slots[ids]
 

@@ -1,6 +1,7 @@
 """Setting up a CNN: its vocabulary, word vectors and first weights."""
 
 import math
+import os
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from tallygram.io.batch import Utf8
 from tallygram.io.vectors import read_vectors
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note
-from tallygram.text.tokeniser import tokens
+from tallygram.text.tokeniser import text_blocks, tokens
 from tallygram.text.vocabulary import Vocabulary
 
 RATES = {
@@ -43,11 +44,11 @@ _VECTOR_SIZE = 0.4
 
 def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> Trained:
     data, dev = split_off_dev(data, dev, options)
-    random, vocabulary = np.random.default_rng(options.seed), Vocabulary()
-    vocabulary.add(tokens(joined(data.batch, data.roles)).hashes)
+    random = np.random.default_rng(options.seed)
+    vocabulary = _vocabulary_of(joined(data.batch, data.roles))
     ids, read = np.arange(0), np.zeros((0, options.dimensions), np.float32)
     if options.vectors is not None:
-        ids, read = _pretrained(options.vectors, vocabulary, options.frequent_words)
+        ids, read = _pretrained(options.vectors, options.frequent_words, data, vocabulary)
     network = built(
         ConvolutionalNetwork,
         len(vocabulary) + 1,
@@ -75,32 +76,47 @@ def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> Traine
     return descend(scorer, train, held, options, RATES[options.optimiser])
 
 
-def _pretrained(path: PathLike, vocabulary: Vocabulary, frequent: int) -> tuple[np.ndarray, ...]:
-    """The ids and vectors of the vocabulary's words, and of frequent words, which are added to it.
+def _pretrained(
+    path: PathLike, frequent: int, data: Dataset, vocabulary: Vocabulary
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and vectors of the vocabulary's words and of frequent ones, which are added to it."""
+    key = "vectors", os.fspath(path), frequent, tuple(data.roles.text)
+    keys, vectors = data.shared(key, lambda batch: _read(path, frequent, joined(batch, data.roles)))
+    in_training, words = vocabulary.find(keys) >= 0, len(vocabulary)
+    kept = in_training | (np.arange(len(keys)) < frequent)
+    found, vectors = in_training.sum(), vectors[kept]
+    size = math.sqrt(np.einsum("ij,ij->", vectors, vectors, dtype=np.float64) / (vectors.size or 1))
+    if not (found and size):
+        raise InputError(f"{path} has a vector for none of the words in the training texts.")
+    say = note if found < words / 4 else inform
+    say(f"{path} has vectors for {found:,} of the {words:,} words in the training texts.")
+    vectors /= size / _VECTOR_SIZE
+    return vocabulary.add(keys[kept]).astype(np.int64) + 1, vectors
+
+
+def _read(path: PathLike, frequent: int, texts: Utf8) -> tuple[np.ndarray, np.ndarray]:
+    """The hashes and vectors of the file's first words and of the texts' words, in its order.
 
     Files list words by falling frequency, so of spellings that fold alike the first is taken.
     """
-    taken, trained = Vocabulary(), len(vocabulary)
+    taken, needed = Vocabulary(), _vocabulary_of(texts)
 
     def choose(spellings: list[str]) -> np.ndarray:
         hashes, offsets = tokens(Utf8.of_texts(spellings))
         lone = np.flatnonzero(np.diff(offsets) == 1)
-        keys, firsts = np.unique(hashes[offsets[lone]], return_index=True)
-        order = np.argsort(firsts)
-        keys, places = keys[order], lone[firsts[order]]
+        places = lone[np.sort(np.unique(hashes[offsets[lone]], return_index=True)[1])]
+        keys = hashes[offsets[places]]
         new = taken.find(keys) < 0
-        early = len(taken) + np.cumsum(new) <= frequent
-        wanted = new & (early | (vocabulary.find(keys) >= 0))
+        wanted = new & ((len(taken) + np.cumsum(new) <= frequent) | (needed.find(keys) >= 0))
         taken.add(keys[wanted])
         return places[wanted]
 
     vectors = read_vectors(path, choose)
-    ids = vocabulary.add(taken.keys).astype(np.int64) + 1
-    found = int((ids <= trained).sum())
-    size = math.sqrt(np.einsum("ij,ij->", vectors, vectors, dtype=np.float64) / (vectors.size or 1))
-    if not (found and size):
-        raise InputError(f"{path} has a vector for none of the words in the training texts.")
-    say = note if found < trained / 4 else inform
-    say(f"{path} has vectors for {found:,} of the {trained:,} words in the training texts.")
-    vectors /= size / _VECTOR_SIZE
-    return ids, vectors
+    return taken.keys, vectors
+
+
+def _vocabulary_of(texts: Utf8) -> Vocabulary:
+    vocabulary = Vocabulary()
+    for _, block in text_blocks(texts):
+        vocabulary.add(tokens(block).hashes)
+    return vocabulary
