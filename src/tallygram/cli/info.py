@@ -70,7 +70,8 @@ def _blocks(blocks: list[dict[str, Any]]) -> list[str]:
         lengths = f" 1-{block['longest']}" if "longest" in block else ""
         skip = f", skipping up to {block['skip']}" if block.get("skip") else ""
         columns = " & ".join(filter(None, [block["column"], block.get("other")]))
-        return f"{block['family']}{lengths}{skip} of {columns}: {block['size']:,}, {block['weighting']}"
+        size = f"{block['size']:,}, {block['weighting']}"
+        return f"{block['family']}{lengths}{skip} of {columns}: {size}"
 
     return list(map(line, blocks))
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from datetime import datetime
 from typing import ClassVar
 
 import numpy as np
@@ -250,10 +251,14 @@ def _items(column: pa.Array) -> tuple[pa.Array, Tokens]:
     if pa.types.is_large_list(column.type) or pa.types.is_list(column.type):
         column, offsets = column.flatten(), _list_offsets(column)
     elif not pa.types.is_large_string(column.type):
-        form = "%Y-%m" if pa.types.is_timestamp(column.type) else ".1g"
-        cells = ["" if cell is None else format(cell, form) for cell in column.to_pylist()]
-        column = Utf8.of_texts(cells).column()
+        column = Utf8.of_texts(list(map(_band, column.to_pylist()))).column()
     return column, Tokens(fingerprints(Utf8.of_column(column)), offsets)
+
+
+def _band(cell: float | datetime | None) -> str:
+    if isinstance(cell, datetime):
+        return f"{cell:%Y-%m}"
+    return "" if cell is None else f"{float(f'{cell:.1g}'):g}"
 
 
 def _spelled(spellings: pa.Array, hashes: np.ndarray, keys: np.ndarray) -> list[str]:

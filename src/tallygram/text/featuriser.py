@@ -12,7 +12,7 @@ from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
 from tallygram.runtime.kernel import kernel, prefetch
-from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily
+from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Words
 from tallygram.text.folding import Folded, fold
 from tallygram.text.ngrams import Counts
 from tallygram.text.options import MAX_NGRAM, WEIGHTINGS
@@ -128,15 +128,32 @@ class Featuriser:
             _append_to_rows(*part, start, whole.ids, whole.values, filled)
         return whole
 
+    @cached_property
+    def numeric(self) -> np.ndarray:
+        """Which features are standardised numbers, and so no counts."""
+        return np.concatenate([(b.keys == VALUE_KEY) & bool(b.standard) for b in self.blocks])
+
     def known(self, parts: Sequence[Rows]) -> np.ndarray:
-        """Whether each row has a known n-gram or, in a model without text, any known feature."""
-        telling = [
-            p for p, b in zip(parts, self.blocks, strict=True) if isinstance(b.family, Ngrams)
-        ]
-        offsets = sum(
-            (part.offsets for part in (telling or parts)[1:]), (telling or parts)[0].offsets
-        )
+        """Whether each row has a known word: nearly any text has some known character.
+
+        A model without words goes by its characters or, without those, by any feature.
+        """
+        offsets = parts[self._telling[0]].offsets
+        for number in self._telling[1:]:
+            offsets = offsets + parts[number].offsets
         return offsets[1:] > offsets[:-1]
+
+    @cached_property
+    def _telling(self) -> list[int]:
+        by_kind = (
+            [
+                n
+                for n, block in enumerate(self.blocks)
+                if len(block) and isinstance(block.family, kind)
+            ]
+            for kind in (Words, Ngrams, Family)
+        )
+        return next(filter(None, by_kind), [0])
 
     def describe(self) -> list[dict[str, Any]]:
         return [

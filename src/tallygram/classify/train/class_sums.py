@@ -3,8 +3,14 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from tallygram.runtime.errors import InputError
 from tallygram.runtime.kernel import kernel
-from tallygram.text.featuriser import Rows
+from tallygram.text.featuriser import Featuriser, Rows
+
+
+def require_counts(rows: Rows, featuriser: Featuriser) -> None:
+    if "vector" in featuriser.roles.features.values() and rows.values.min(initial=0) < 0:
+        raise InputError("Naive Bayes and NBSVM take counts, but the matrix has negative values.")
 
 
 def add_class_sums(sums: np.ndarray, rows: Rows, labels: csr_array, weights: np.ndarray) -> None:

@@ -33,6 +33,8 @@ class Descent:
     def visit(self, examples: Examples, order: np.ndarray, rate: float) -> None:
         """Take a step for each of the rows, in this order."""
         columns = len(self.model.bias)
+        if self.squares[-1] == F(_FIRST_SQUARE) and self.sigmoid:
+            self._start_at_prior(examples)
         targets, room = targets_of(examples.labels, columns), padded(columns) + LANES
         wanted = targets.indices.astype(np.int32), targets.indptr.astype(np.int64)
         state = *self.model, self.squares, self.sigmoid, F(rate)
@@ -40,6 +42,11 @@ class Descent:
         calls = len(examples.rows.ids) * (columns + LANES) // _WORK_PER_CALL + 1
         for part in np.array_split(order, calls):
             _descend(*examples.rows, *wanted, examples.weights, part, *state, *scratch)
+
+    def _start_at_prior(self, examples: Examples) -> None:
+        """A rare label's bias lies further from 0 than the steps would take it."""
+        positive = examples.weights @ targets_of(examples.labels, len(self.model.bias))
+        self.model.bias[:] = np.log((positive + 1) / (examples.weights.sum() - positive + 1))
 
     def penalise(self, rate: float, l1: float, l2: float) -> None:
         if l1 or l2:

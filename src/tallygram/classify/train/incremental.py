@@ -106,7 +106,7 @@ class IncrementalLearner(NgramOptions, LinearLearner):
         roles = (
             self.scorer_.roles
             if fitted_before
-            else roles_of(batch, self.text, self.features, self.cross)
+            else roles_of(batch, self.text, self.features, self.cross, y)
         )
         data = labelled(batch, roles, y, classes=names, weights=sample_weight)
         if len(data.classes) > len(names):
@@ -147,8 +147,6 @@ def trained(
     spell: Callable[[np.ndarray], dict[int, str]],
 ) -> Trained:
     model = learned.model
-    if not np.isfinite(model.weights.sum() + model.bias.sum()):
-        raise InputError("Training overflowed. Scale the values down, or lower learning_rate.")
     strongest = Strongest.of(model, course.classes, frequencies)
     names = spell(strongest.distinct)
     named = strongest.named(names)

@@ -90,7 +90,9 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
                 raise InputError("A Dataset brings its own labels, weights and groups.")
             return X
         batch = to_batch(X)
-        return labelled(batch, roles_of(batch, self.text, self.features, self.cross), y, **per_row)
+        return labelled(
+            batch, roles_of(batch, self.text, self.features, self.cross, y), y, **per_row
+        )
 
     def weighted(self, data: Dataset, class_counts: np.ndarray | None = None) -> Dataset:
         """The rows with `class_weight` applied. The counts are their own unless given."""

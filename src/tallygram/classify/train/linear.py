@@ -108,7 +108,7 @@ def tallies_of(data: Dataset, families: Iterable[Family], threads: int | None) -
 def fit_features(
     data: Dataset, options: NgramOptions, threads: int | None, most: int | None = None
 ) -> Fitted:
-    """Features learned from the data's own rows; by default as many as its classes leave room for."""
+    """Features learned from the data's rows; by default as many as its classes leave room for."""
     tallies = tallies_of(data, families_for(data.source.batch, data.roles, options), threads)
     most = most_features(columns_for(data)) if most is None else most
     return fit_featuriser(tallies, data.positions, data.roles, options, most)
@@ -129,6 +129,8 @@ class Strongest(NamedTuple):
 
     @classmethod
     def of(cls, model: Linear, classes: int, frequencies: np.ndarray) -> "Strongest":
+        if not np.isfinite(model.weights.sum() + model.bias.sum()):
+            raise InputError("Training overflowed. Scale the values or the weights down.")
         shape = classes, 50 if classes <= 20 else 20
         # A feature of a single row says little about its class, and would quote that row.
         eligible = frequencies >= (2 if frequencies.max() >= 20 else 1)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tallygram.classify.options import NaiveBayesOptions
-from tallygram.classify.train.class_sums import add_class_sums, feature_sums
+from tallygram.classify.train.class_sums import add_class_sums, feature_sums, require_counts
 from tallygram.classify.train.incremental import Course, IncrementalLearner, Learned
 from tallygram.classify.train.linear import Linear
 from tallygram.io.batch import Utf8
 from tallygram.runtime.errors import InputError
-from tallygram.text.families import VALUE_KEY, Words
+from tallygram.text.families import Words
 from tallygram.text.featuriser import Featuriser
 from tallygram.text.folding import fold
 from tallygram.text.ngrams import key_grids
@@ -84,11 +84,7 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
         )
         counts.features[moved], counts.all_features[moved] = memory.features, memory.all_features
         for rows, labels, weights in course.blocks(np.random.default_rng(0)):
-            if (
-                "vector" in course.featuriser.roles.features.values()
-                and rows.values.min(initial=0) < 0
-            ):
-                raise InputError("Naive Bayes takes counts, but the matrix has negative values.")
+            require_counts(rows, course.featuriser)
             add_class_sums(counts.features, rows, labels, weights)
             counts.rows += weights.astype(np.float64) @ labels
             counts.all_rows += weights.sum(dtype=np.float64)
@@ -124,7 +120,7 @@ class _Classes:
         self.alpha, self.bernoulli = options.alpha, options.variant == "bernoulli"
         self.counts, self.rest, blocks = counts, rest, featuriser.blocks
         self.units = np.repeat([block.weight for block in blocks], list(map(len, blocks)))
-        self.numeric = np.concatenate([(b.keys == VALUE_KEY) & bool(b.standard) for b in blocks])
+        self.numeric = featuriser.numeric
         mass = counts.features.sum(axis=0) - counts.features[self.numeric].sum(axis=0)
         all_mass = counts.all_features[~self.numeric].sum() if multilabel else mass.sum()
         self.rows = counts.all_rows - counts.rows if rest else counts.rows

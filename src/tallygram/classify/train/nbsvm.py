@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.classify.options import NBSVMOptions
-from tallygram.classify.train.class_sums import feature_sums
+from tallygram.classify.train.class_sums import feature_sums, require_counts
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.learner import Trained
 from tallygram.classify.train.linear import (
@@ -35,14 +35,19 @@ class NBSVM(NBSVMOptions, LinearLearner):
         fitted = fit_features(data, self, self.threads)
         examples, columns = Examples.of(fitted, data), columns_for(data)
         totals = feature_sums(examples.rows, examples.weights, fitted.size)
+        require_counts(examples.rows, fitted.featuriser)
+        numeric = fitted.featuriser.numeric
+        totals[numeric] = 0
         model = Linear.zeros(fitted.size, columns)
 
         def solve(own: slice) -> None:
             tile = Tile(examples, totals, columns, own)
             scales = tile.ratios(self.alpha)
+            scales.matrix[numeric] = 1
             svm, ratios = tile.solve(self.cost, _EPOCHS, self.seed, scales), scales.matrix
             mean = np.abs(svm.matrix / np.where(ratios == 0, 1, ratios)).mean(axis=0, dtype=float)
             ratios *= (1 - self.beta) * mean
+            ratios[numeric] = 0
             model.matrix[:, own] = ratios + self.beta * svm.matrix
             model.bias[own] = self.beta * svm.bias
 

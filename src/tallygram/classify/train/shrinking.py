@@ -61,7 +61,9 @@ class _Pruner:
         cut = np.partition(worth, -most)[-most] if len(worth) > most else 0
         cells = np.flatnonzero((worth >= cut) & (worth > 0))
         self.features, self.columns = np.divmod(cells, matrix.shape[1])
-        self.worth, self.weights = worth[cells], matrix.ravel()[cells]
+        # Ties go to the features that were seen first.
+        self.worth = worth[cells] * np.linspace(1.1, 1, len(cells))
+        self.weights = matrix.ravel()[cells]
         index = np.min_scalar_type(matrix.shape[1]).itemsize
         self.weight_bytes, self.feature_bytes = 1 + index, 4 + 2 + index
 

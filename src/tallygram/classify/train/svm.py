@@ -27,7 +27,7 @@ def tiles(columns: int) -> list[slice]:
 
 @dataclass
 class Tile:
-    """The problem of a few columns. `totals` is each feature's sum over all the rows."""
+    """The problem of a few columns. `totals` has each feature's sum, or 0 if it is no count."""
 
     examples: Examples
     totals: np.ndarray
@@ -44,6 +44,7 @@ class Tile:
         rows, _, weights = self.examples
         sums = np.zeros((len(self.totals), self.targets.shape[1]))
         add_class_sums(sums, rows, self.targets, weights)
+        sums[self.totals == 0] = 0
         return sums, np.einsum("fc->c", sums)
 
     def ratios(self, alpha: float) -> Linear:

@@ -84,8 +84,8 @@ def groups_for(data: Dataset, threads: int | None) -> list[Group]:
         Group("categories", tuple(f for f in plain if isinstance(f, Items | Cross)), _FOR_SIDES),
         Group("numbers", tuple(f for f in plain if not can_drop(f)), _FOR_SIDES),
     ]
-    tallied = [(group, tallies_of(data, group.families, threads)) for group in groups]
-    return [g for g, tallies in tallied if any(len(t.keys) for t in tallies)] or groups[:1]
+    filled = [g for g in groups if any(len(t.keys) for t in tallies_of(data, g.families, threads))]
+    return [g for g in filled if groups[0] in filled or not g.optional] or groups[:1]
 
 
 @dataclass(frozen=True)

@@ -113,9 +113,7 @@ def fit_streamed_features(
         least_frequency([spectrum], options.min_count, most) for most in (limits[0], min(limits))
     )
     if least > wanted:
-        note(
-            f"To stay within the memory limit, features found in fewer than {least} rows are dropped."
-        )
+        note(f"To fit the memory limit, features in fewer than {least} rows are dropped.")
     fitted, frequencies = [], []
     for family, counter in zip(families, counters, strict=True):
         cut = least * can_drop(family)

@@ -166,8 +166,8 @@ class _Stream:
         return best
 
     def _most_features(self, learner: IncrementalLearner) -> int:
-        """As many as half the room holds: a key, its slots and counts, and its weights."""
-        return self.room // 2 // (80 + learner.bytes_per_weight() * len(self.first.classes))
+        """As many as two thirds of the room hold: a key, its slots and counts, and its weights."""
+        return self.room * 2 // 3 // (80 + learner.bytes_per_weight() * len(self.first.classes))
 
     def _train(self, learner: Learner, chosen: IncrementalLearner, dev: Dataset | None) -> None:
         """Make `learner` the model that `chosen` learns."""

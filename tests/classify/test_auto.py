@@ -1,0 +1,135 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.optimize import Bounds
+from sklearn.linear_model import LogisticRegression
+
+import tallygram as tg
+from tallygram.classify.train.auto.members import Trainer, groups_for
+from tallygram.classify.train.auto.stacking import Blend, fit_blend
+from tests.classify.tickets import TEST, TRAIN, read_tickets
+
+
+def noisy_rows(rows, seed, shares=(1, 1, 1), signal=0.25):
+    """Texts of common words, into which each class mixes some of its own."""
+    random = np.random.default_rng(seed)
+    labels = random.choice(len(shares), rows, p=np.divide(shares, sum(shares)))
+    own = random.random((rows, 8)) < signal
+    numbers = np.where(
+        own,
+        40 * labels[:, None] + random.integers(40, size=own.shape),
+        random.integers(40 * len(shares), size=own.shape),
+    )
+    letters = np.random.default_rng(0).choice(list("abcdefghijklmnop"), (40 * len(shares), 5))
+    words = np.array(["".join(word) for word in letters])
+    return [" ".join(row) for row in words[numbers]], labels
+
+
+def test_the_saved_model_equals_the_blend():
+    learner = tg.Classifier()
+    data = learner.dataset(*read_tickets())
+    new, groups = learner.dataset(*read_tickets(TEST)), groups_for(data, 1)
+    members = np.concatenate([Trainer.of(g, data, 0, 1).scores(new)[0] for g in groups], axis=1)
+    random = np.random.default_rng(0)
+    blend = Blend(random.random(members.shape[1]), random.normal(size=5))
+    expected = blend.scores(members.transpose(1, 0, 2))
+    found = learner._refitted(groups, blend, data).scores(new.batch, 1).values
+    np.testing.assert_allclose(found, expected - expected.mean(axis=1, keepdims=True), atol=1e-4)
+
+
+def test_stacking_is_logistic_regression_without_negative_weights():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=5000)
+    members = (np.array([[1], [0.5], [-1]]) * labels + random.normal(size=(3, 5000)))[..., None]
+    data = tg.MaxEnt().dataset(["x"] * 5000, labels)
+    blend = fit_blend(
+        members.astype(np.float32), data, np.zeros(3), Bounds(np.zeros(3), np.full(3, np.inf))
+    )
+    peer = LogisticRegression().fit(members[:2, :, 0].T, labels)
+    np.testing.assert_allclose(
+        [*blend.weights, *blend.bias], [*peer.coef_[0], 0, *peer.intercept_], atol=0.02
+    )
+
+
+def test_the_estimate_and_the_probabilities_are_honest():
+    model, new = tg.Classifier().fit(*noisy_rows(3000, 0)), noisy_rows(6000, 1)
+    result = tg.evaluate(model, *new)
+    assert model.summary_["estimate"]["accuracy"] == pytest.approx(result.accuracy, abs=0.03)
+    assert result.ece < 0.03
+    decisions = model.decide(new[0], precision=0.9)
+    right = (decisions.indices[:, 0] == new[1])[decisions.accepted[:, 0]]
+    assert len(right) > 500
+    assert right.mean() > 0.88
+
+
+def test_duplicates_do_not_flatter_the_estimate():
+    texts, labels = noisy_rows(300, 0, signal=0)
+    assert (
+        tg.Classifier().fit(texts * 4, np.tile(labels, 4)).summary_["estimate"]["accuracy"] < 0.45
+    )
+
+
+def families(model):
+    return {block["family"] for block in model.info()["blocks"]}
+
+
+def test_characters_are_kept_only_where_they_help():
+    assert families(tg.Classifier().fit(*noisy_rows(4000, 0))) == {"words"}
+    random = np.random.default_rng(0)
+    endings = random.choice(["ing", "ung"], 300)
+    texts = [f"{number}{ending}" for number, ending in enumerate(endings)]
+    model = tg.Classifier().fit(texts, endings)
+    assert "characters" in families(model)
+    assert model.predict(["999ing", "999ung"]).tolist() == ["ing", "ung"]
+
+
+def test_macro_f1_serves_rare_labels():
+    shares = (30, 10, 3, 2, 1, 1)
+    train, new = noisy_rows(3000, 0, shares), noisy_rows(6000, 1, shares)
+    plain, leaning = (tg.Classifier(optimise=goal).fit(*train) for goal in ("accuracy", "macro-f1"))
+    assert tg.evaluate(leaning, *new).macro_f1 > tg.evaluate(plain, *new).macro_f1 + 0.005
+    assert {4, 5} <= set(plain.summary_["rarely_right"]) <= {2, 3, 4, 5}
+
+
+def test_time_holds_out_the_newest_rows(cli, tmp_path):
+    texts, labels = noisy_rows(500, 0, signal=0.9)
+    labels[400:] = (labels[400:] + 1) % 3  # The queues were renamed.
+    rows = [
+        f"{text},q{label},{day}"
+        for day, (text, label) in enumerate(zip(texts, labels, strict=True))
+    ]
+    (tmp_path / "rows.csv").write_text("\n".join(["text,label,day", *reversed(rows)]))
+    arguments = "train", tmp_path / "rows.csv", "-o", tmp_path / "m.tgm", "--json"
+    assert json.loads(cli(*arguments).out)["estimate"]["accuracy"] > 0.7
+    estimate = json.loads(cli(*arguments, "--time", "day").out)["estimate"]
+    assert estimate["held_out_rows"] == 100
+    assert estimate["accuracy"] < 0.5
+
+
+def test_dev_rows_take_the_place_of_folds():
+    model = tg.Classifier().fit(*read_tickets(), dev=read_tickets(TEST))
+    assert model.summary_["estimate"]["held_out_rows"] == len(read_tickets(TEST)[0])
+
+
+@pytest.mark.parametrize("model", ["auto", "maxent", "naive-bayes", "nbsvm"])
+def test_max_size_is_met_and_its_cost_reported(cli, tmp_path, model):
+    saved = tmp_path / "m.tgm"
+    printed = cli("train", TRAIN, "-o", saved, "--model", model, "--max-size", "15kB").out
+    assert 13_000 < saved.stat().st_size <= 15_000
+    assert "shrinking cost" in printed
+    assert tg.evaluate(tg.load(saved), *read_tickets(TEST)).accuracy > 0.7
+
+
+def test_a_shrunk_model_is_near_the_whole_one_and_saves_exactly(tmp_path):
+    whole, texts = tg.MaxEnt().fit(*read_tickets()), read_tickets(TEST)[0]
+    small = tg.shrink(whole, "60kB")
+    small.save(tmp_path / "m.tgm")
+    assert small.info()["quantised"]
+    np.testing.assert_allclose(small.predict_proba(texts), whole.predict_proba(texts), atol=0.05)
+    np.testing.assert_array_equal(
+        tg.load(tmp_path / "m.tgm").predict_proba(texts), small.predict_proba(texts)
+    )
+    assert tg.shrink(whole, "1GB") is whole
+    with pytest.raises(ValueError, match="at least"):
+        tg.shrink(whole, 500)

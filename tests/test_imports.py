@@ -1,0 +1,86 @@
+"""Imports go one way, and the quick paths stay free of the slow libraries."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tallygram as tg
+from tests.classify.tickets import read_tickets
+
+PACKAGE = Path(tg.__file__).parent
+LAYERS = [
+    ["runtime"],
+    ["io"],
+    ["text"],
+    ["lm"],
+    ["classify.options", "classify.neural_options"],
+    ["classify.catalogue"],
+    ["classify.predict"],
+    ["classify.metrics"],
+    ["classify.train"],
+    ["classify.analyse"],
+    ["loading"],
+    ["bulk"],
+    ["compat", "serve"],
+    ["cli", "__main__"],
+]
+
+
+def layer(module):
+    within = module.removeprefix("tallygram.") + "."
+    numbers = [
+        n
+        for n, names in enumerate(LAYERS)
+        if within.startswith(tuple(f"{name}." for name in names))
+    ]
+    return numbers[0] if numbers else None
+
+
+def imported(file):
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_modules_import_only_from_their_own_layer_and_earlier_ones():
+    upward = []
+    for file in PACKAGE.rglob("*.py"):
+        module = ".".join(file.relative_to(PACKAGE).with_suffix("").parts)
+        if module not in ("__init__", "classify.__init__"):
+            assert layer(module) is not None, f"{module} is in no layer"
+            ours = [name for name in imported(file) if name.startswith("tallygram.")]
+            upward += [(module, name) for name in ours if (layer(name) or 0) > layer(module)]
+    assert upward == []
+
+
+def loaded_by(code):
+    report = "import sys; print(*{name.split('.')[0] for name in sys.modules}, file=sys.stderr)"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}\n{report}"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return set(done.stderr.split())
+
+
+def test_help_needs_no_numerical_library():
+    code = "from tallygram.cli.main import run; run(['train', '--help'])"
+    assert not loaded_by(code) & {"numpy", "numba", "pyarrow", "pandas"}
+
+
+def test_prediction_needs_no_training_library(tmp_path):
+    model = tg.Classifier().fit(*read_tickets())
+    model.predict(["compiled", "now"])
+    model.save(tmp_path / "m.tgm")
+    code = f"import tallygram as tg; tg.load({str(tmp_path / 'm.tgm')!r}).predict(['a', 'b'])"
+    assert not loaded_by(code) & {"sklearn", "pandas", "torch"}
+
+
+@pytest.mark.parametrize("name", tg.__all__)
+def test_public_names_exist_and_are_documented(name):
+    assert getattr(tg, name).__doc__
