@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TORCH := 2.13.0
 DEMO := build/demo
 
 .PHONY: demo test lint peers
@@ -34,8 +35,10 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
 	@touch $@
 
-# PyTorch comes first and pinned, so that pip takes a CPU build where it is given one.
+# PyTorch's CPU build comes first, since its default for Linux brings gigabytes of CUDA.
+# Where pip has no source for that build, uv knows one.
 $(VENV)/.test: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q $(TORCH_FLAGS) torch==2.13.0
+	$(BIN)/pip install -q torch==$(TORCH)+cpu 2>/dev/null || { $(BIN)/pip install -q uv && \
+		$(BIN)/uv pip install -q --python $(BIN)/python --torch-backend cpu torch==$(TORCH); }
 	$(BIN)/pip install -q -e '.[neural,serve,cluster,sentencepiece,test]'
 	@touch $@

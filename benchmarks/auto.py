@@ -1,4 +1,7 @@
-"""The default classifier: `python -m benchmarks.auto [accuracy|speed|size|unequal|multilabel]...`."""
+"""The default classifier: `python -m benchmarks.auto [PART...]`.
+
+The parts are accuracy, speed, size, unequal and multilabel.
+"""
 
 import math
 import sys
@@ -62,7 +65,7 @@ def accuracy() -> None:
 def _prediction_ratio(
     model: tg.Classifier, train: tuple[list[str], list[str]], texts: list[str]
 ) -> str:
-    """Against scikit-learn, on one thread. Its model sees a sample, which only makes it faster."""
+    """Against scikit-learn on one thread. Its model sees a sample, which makes it faster."""
     characters = any(block["family"] == "characters" for block in model.info()["blocks"])
     step = sum(map(len, train[0])) // _PEER_SAMPLE_BYTES + 1
     peer = svm_pipeline(characters).fit(train[0][::step], train[1][::step])

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from tallygram.classify.predict.linear import LinearScorer
 from tallygram.classify.predict.products import product
 from tallygram.classify.train.dataset import Dataset
+from tallygram.runtime.errors import InputError
 from tallygram.runtime.kernel import kernel
 from tallygram.runtime.lanes import LANES, padded_zeros
 from tallygram.text.families import Family

@@ -65,7 +65,8 @@ class _Pruner:
         self.worth = worth[cells] * np.linspace(1.1, 1, len(cells))
         self.weights = matrix.ravel()[cells]
         index = np.min_scalar_type(matrix.shape[1]).itemsize
-        self.weight_bytes, self.feature_bytes = 1 + index, 4 + 2 + index
+        idf = 2 * any(len(block.idf) for block in featuriser.blocks)
+        self.weight_bytes, self.feature_bytes = 1 + index, 4 + idf + index
 
     def price_for(self, room: int) -> float:
         """The least worth of a byte at which what stays takes no more than `room`."""
