@@ -38,6 +38,7 @@ def scores_of(tmp_path, condition, texts):
             lambda n, t: f'{{ "n":{n}.0 ,"m": {["[]", "7"][n % 2]},"text":{json.dumps(t)}}}\r\n',
         ),
         ("in.csv", "n;Text\r\n", lambda n, t: '00{};"{}\n"\r\n'.format(n, t.replace('"', '""'))),
+        ("in.json.gz", "", lambda n, t: json.dumps({"text": t}) + "\n"),
         ("in.txt.gz", "", lambda n, t: f"{t} \n"),
     ],
 )
@@ -70,6 +71,16 @@ def test_parquet_keeps_its_types_and_gains_scores(model, texts, tmp_path):
     out, expected = pq.read_table(tmp_path / "out.parquet"), probabilities(model, texts, "returns")
     assert out.select(["body", "meta"]).equals(table.filter(expected >= 0.5))
     np.testing.assert_allclose(out["queues_returns"], expected[expected >= 0.5])
+
+
+def test_an_array_stays_an_array_and_an_empty_shard_stays_empty(model, tmp_path):
+    (tmp_path / "in").mkdir()
+    rows = [{"text": "I was charged twice", "n": [1]}, {"text": "where is my parcel"}]
+    (tmp_path / "in/a.json").write_text(json.dumps(rows, indent=2))
+    (tmp_path / "in/b.csv").touch()
+    tg.filter_files(tmp_path / "in", f"{model}:billing>0.5", tmp_path / "out")
+    assert json.loads((tmp_path / "out/a.json").read_text()) == rows[:1]
+    assert (tmp_path / "out/b.csv").read_bytes() == b""
 
 
 def test_a_percentile_is_among_the_records_kept_so_far(model, language_model, texts, tmp_path):

@@ -91,7 +91,11 @@ def test_blocks_may_end_anywhere_and_both_parsers_agree(tmp_path, rows, size, by
         assert read(tmp_path / "t.csv")[1] == rows
 
 
-@given(rows=ROWS, form=st.sampled_from(["lines", "array", "indented", "series"]), data=st.data())
+@given(
+    rows=ROWS,
+    form=st.sampled_from(["lines", "array", "indented", "series", "wrapped", "columns"]),
+    data=st.data(),
+)
 def test_json_forms(tmp_path, rows, form, data):
     rows = [[text, data.draw(st.sampled_from([label, 7, 1.5]))] for text, label in rows]
     objects = [{"text": text, "label": label} for text, label in rows]
@@ -99,6 +103,8 @@ def test_json_forms(tmp_path, rows, form, data):
         "lines": "\r\n".join(map(json.dumps, objects)),
         "array": json.dumps(objects, ensure_ascii=False),
         "indented": json.dumps(objects, indent=2),
+        "wrapped": json.dumps({"version": "1", "data": objects}, indent=2),
+        "columns": json.dumps({k: {n: o[k] for n, o in enumerate(objects)} for k in objects[0]}),
         "series": "\n".join(json.dumps(row, indent=1) for row in objects),
     }[form]
     (tmp_path / "t").write_bytes(content.encode())

@@ -20,20 +20,13 @@ from tallygram.io.tables import writing
 from tallygram.io.tables.base import Cells, FileOptions, Parsed, Table
 from tallygram.io.tables.binding import Binding, bind
 from tallygram.io.tables.opening import format_suffix, open_table
-from tallygram.io.tables.writing import Header, Piece, Rows, Writer
+from tallygram.io.tables.plain import FolderTable
+from tallygram.io.tables.saving import OUTPUT_FORMATS, new_writer
+from tallygram.io.tables.writing import Header, Piece, Rows
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
 
-OUTPUT_FORMATS = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".parquet": "parquet",
-    ".xlsx": "xlsx",
-}
 _STYLES: dict[str, Style] = {"fields": "bare", "csv": "flat", "tsv": "flat", "xlsx": "flat"}
 
 
@@ -141,7 +134,7 @@ class _Output:
     """The format that a plan writes, as settled by the output's name and the first table."""
 
     def __init__(self, plan: Plan, table: Table, path: PathLike | None, file: BinaryIO) -> None:
-        self.plan, self.format = plan, output_format(plan, table, path)
+        self.plan, self.format = plan, _format(plan, table, path)
         self.style = _STYLES.get(self.format, "nested")
         keep = plan.keep_columns or plan.job.copies_rows or self.format == "xlsx"
         is_json = table.format == "jsonl" and self.format in ("jsonl", "json")
@@ -153,26 +146,8 @@ class _Output:
         self._first = table
         added = writing.free_names(plan.job.names(self.style), self.own)
         headings = table.headings if keep else self.own
-        self.writer = self._writer(file, Header(self.own, headings, types, added, table.preamble))
-
-    def _writer(self, file: BinaryIO, header: Header) -> Writer:
-        if self.format in ("csv", "tsv"):
-            delimiter = "," if self.format == "csv" else "\t"
-            return writing.DelimitedWriter(file, header, delimiter, not self.plan.exact_cells)
-        if self.format == "xlsx":
-            from tallygram.io.tables.workbook_writing import WorkbookWriter, number_columns
-
-            table = self._first
-            numbers = number_columns(table.sample) if table.format == "delimited" else set()
-            return WorkbookWriter(file, header, getattr(table, "sheet", None), numbers)
-        writers: dict[str, type[Writer]] = {
-            "fields": writing.FieldsWriter,
-            "records": writing.RecordsWriter,
-            "jsonl": writing.JsonLinesWriter,
-            "json": writing.JsonArrayWriter,
-            "parquet": writing.ParquetWriter,
-        }
-        return writers[self.format](file, header)
+        header = Header(self.own, headings, types, added, table.preamble)
+        self.writer = new_writer(self.format, file, header, table, not plan.exact_cells)
 
     def check_fit(self, table: Table) -> None:
         """Rows of another file may follow only under the same columns."""
@@ -208,8 +183,8 @@ class _Output:
         elif self.own_columns:
             columns = dict(zip(table.names, table.originals(chunk), strict=True))
             own = [_take(columns[name], kept) for name in self.own]
-        elif self.own:
-            own = [table.file_names(chunk)]  # type: ignore[attr-defined]
+        elif isinstance(table, FolderTable):
+            own = [table.file_names(chunk)]
         piece = self.writer.render(Rows(own, added, records))
         return piece, Report(
             rows=len(readable),
@@ -229,25 +204,24 @@ def _take(cells: Cells, kept: np.ndarray | None) -> Any:
     return [cells[row] for row in kept.tolist()]
 
 
-def output_format(plan: Plan, table: Table, path: PathLike | None) -> str:
+def _format(plan: Plan, table: Table, path: PathLike | None) -> str:
     named = None if path is None else OUTPUT_FORMATS.get(format_suffix(path))
     if plan.json and named not in (None, "jsonl", "json"):
         raise InputError(f"--json asks for JSON lines, but {path} is named for another format.")
     wanted = named or ("jsonl" if plan.json else None)
-    if plan.job.copies_rows:
-        same = OUTPUT_FORMATS.get(format_suffix(table.path))
-        if table.format == "jsonl":
-            same = "json" if table.unit == "record" and path is not None else "jsonl"
-            if (
-                format_suffix(table.path) == ".json" == format_suffix(path or "")
-                and same == "jsonl"
-            ):
-                wanted = "jsonl"
-            wanted = wanted or same
-        elif table.format == "delimited" and same is None:
-            same = "tsv" if table.spelling[0] == "\t" else "csv"
-        is_text = table.format in ("jsonl", "delimited", "lines", "fasttext")
-        if is_text and wanted in (None, same) and wanted != "json" and not plan.job.names("flat"):
-            return "records"
-        return wanted or "tsv"
-    return wanted or ("tsv" if plan.keep_columns else "fields")
+    if not plan.job.copies_rows:
+        return wanted or ("tsv" if plan.keep_columns else "fields")
+    own = _own_format(table)
+    if (own, wanted, format_suffix(table.path)) == ("jsonl", "json", ".json"):
+        wanted = own  # Many crawls call their JSON lines .json.
+    as_it_is = table.unit == "line" and wanted in (None, own) and not plan.job.names("flat")
+    return "records" if as_it_is else wanted or own or "tsv"
+
+
+def _own_format(table: Table) -> str | None:
+    if table.format == "jsonl":
+        return "jsonl" if table.unit == "line" else "json"
+    if table.is_empty or table.format == "delimited":
+        by_delimiter = "tsv" if table.spelling[:1] == ("\t",) else "csv"
+        return OUTPUT_FORMATS.get(format_suffix(table.path), by_delimiter)
+    return None

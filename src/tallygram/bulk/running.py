@@ -10,12 +10,13 @@ from typing import Any
 
 from tallygram.bulk import loop, resuming
 from tallygram.bulk.job import Job, Report
-from tallygram.bulk.loop import OUTPUT_FORMATS, Plan
+from tallygram.bulk.loop import Plan
 from tallygram.bulk.resuming import Shard
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.lines import COMPRESSIONS, STDIN, is_rereadable
 from tallygram.io.tables.base import FileOptions
 from tallygram.io.tables.opening import WORKBOOKS, data_files, format_suffix, table_paths
+from tallygram.io.tables.saving import OUTPUT_FORMATS
 from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note, progress

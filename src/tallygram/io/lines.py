@@ -19,6 +19,8 @@ from tallygram.runtime.errors import InputError
 STDIN = "-"
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 256 << 20
+PARQUET_START = b"PAR1\x15"
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 COMPRESSIONS = (".gz", ".xz", ".bz2", ".zst")
 
 
@@ -168,6 +170,8 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
     except (LookupError, UnicodeError):
         raise InputError(f"{encoding!r} is not an encoding. Try utf-16 or cp1252.") from None
     first = next(chunks, b"")
+    if first.startswith((PARQUET_START, *WORKBOOK_STARTS)):
+        raise _Unreadable("this is Parquet, a workbook or a zip archive, where text is expected.")
     if first.startswith(codecs.BOM_UTF8) or codecs.lookup(encoding).name.startswith("utf-8"):
         if first.count(0, 0, 4096) > max(1, min(len(first), 4096) // 4):
             raise _Unreadable("this is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")

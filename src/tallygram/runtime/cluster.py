@@ -13,7 +13,7 @@ from tallygram.runtime.parallel import ordered_map
 T = TypeVar("T")
 R = TypeVar("R")
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 30
 _TASKS_AHEAD = 10_000
 
 

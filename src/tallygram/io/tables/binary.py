@@ -186,9 +186,9 @@ def _typed(cell: Any) -> Any:
 
 
 def cell_text(cell: Any) -> str:
-    """A cell as a CSV export would spell it, but never ambiguously."""
+    """With ISO dates, and whole numbers without a point."""
     if isinstance(cell, str):
         return cell
     if isinstance(cell, bool):
-        return str(cell).upper()
+        return str(cell).lower()
     return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(_typed(cell))

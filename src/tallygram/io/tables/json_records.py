@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
 from tallygram.io.lines import BLOCK_BYTES, MAX_LINE_BYTES, Block, Fault, is_rereadable, read_blocks
+from tallygram.io.names import match_name
 from tallygram.io.tables.base import (
     SAMPLE_ROWS,
     Cells,
@@ -44,15 +45,25 @@ class JsonTable(Table):
     format = "jsonl"
 
     def __init__(
-        self, path: PathLike, options: FileOptions, head: Block, rest: Iterator[Block]
+        self,
+        path: PathLike,
+        options: FileOptions,
+        head: Block,
+        rest: Iterator[Block],
+        expected: Sequence[str],
+        lone: bool,
     ) -> None:
+        """With `lone`, a file that is one object may wrap the records."""
         blocks: Iterator[Block] = chain([head], rest)
-        self._spread = _is_spread(head)
+        self._spread, self._unwrapped = _is_spread(head), list[Block]()
         if self._spread:
             self.unit, blocks = "record", _one_a_line(path, blocks)
-            head = next(blocks, Block.of(b"", 1))
-            blocks = chain([head] if head.line_count else [], blocks)
-        super().__init__(path, options, blocks)
+        first = list(islice(blocks, 1 + lone))
+        if lone and len(first) == 1 and (records := _wrapped_records(first[0], expected)):
+            self._unwrapped = list(_in_blocks(json.dumps(record) for record in records))
+            self.unit, first = "record", self._unwrapped
+        head = first[0] if first else Block.of(b"", 1)
+        super().__init__(path, options, chain(first, blocks))
         objects, faults = _objects(head, _SPELLED)
         if faults and not (options.tolerant and any(objects)):
             raise faults[0].error(path, self.unit)
@@ -69,7 +80,7 @@ class JsonTable(Table):
                 Fault(line, f"its {name!r} is an object. It should be a string or a number.")
                 for line, row in enumerate(objects, chunk.first_line)
                 for name in columns
-                if type(row.get(name)) is dict
+                if _holds_objects(row.get(name))
             ]
         batch = Batch(dict(zip(columns, arrays, strict=True)), chunk.line_numbers())
         return Parsed(batch, faults, chunk.lines())
@@ -109,12 +120,37 @@ class JsonTable(Table):
             return None
         blocks: Iterator[Block] = read_blocks(self.path, self.options.encoding, tolerant=True)
         kinds: dict[str, pa.DataType | None] = dict.fromkeys(self.names, pa.null())
-        for block in _one_a_line(self.path, blocks) if self._spread else blocks:
+        for block in self._unwrapped or (
+            _one_a_line(self.path, blocks) if self._spread else blocks
+        ):
             objects, _ = _objects(block, _TYPED)
             for name in dict.fromkeys(chain.from_iterable(objects)):
                 kinds[name] = _widened(kinds.get(name, pa.null()), [o.get(name) for o in objects])
         self.names = list(kinds)
         return [pa.large_string() if kind is None else kind for kind in kinds.values()]
+
+
+def _holds_objects(cell: Any) -> bool:
+    return type(cell) is dict or (type(cell) is list and dict in map(type, cell))
+
+
+def _wrapped_records(block: Block, expected: Sequence[str]) -> list[Any]:
+    """The records of `{"data": [...]}`, or of an object of columns as pandas writes it."""
+    if block.data.strip().count(b"\n") or not (whole := _objects(block, _TYPED)[0][0]):
+        return []
+    text = match_name(list(whole), expected[0] if expected else "text")
+    if text is not None and isinstance(whole[text], str):
+        return []
+    lists = [value for value in whole.values() if type(value) is list and _holds_objects(value)]
+    if len(lists) == 1:
+        return lists[0]
+    if not all(isinstance(cells, list | dict) for cells in whole.values()):
+        return []
+    columns = {k: c if type(c) is dict else dict(enumerate(c)) for k, c in whole.items()}
+    rows = next(iter(columns.values())).keys()
+    if any(cells.keys() != rows for cells in columns.values()):
+        return []
+    return [{name: cells[row] for name, cells in columns.items()} for row in rows]
 
 
 def _widened(kind: pa.DataType | None, cells: list[Any]) -> pa.DataType | None:
@@ -200,11 +236,15 @@ def _is_spread(head: Block) -> bool:
 
 def _one_a_line(path: PathLike, blocks: Iterable[Block]) -> Iterator[Block]:
     """Blocks with a line for each record. JSON's strings hold no line breaks to lose."""
+    values = (re.sub(r"[\r\n]\s*", " ", value) for value in _values(path, iter(blocks)))
+    return _in_blocks(f'{{"text": {v}}}' if v.startswith('"') else v for v in values)
+
+
+def _in_blocks(records: Iterable[str]) -> Iterator[Block]:
     lines: list[bytes] = []
     number, size = 1, 0
-    for spelling in _values(path, iter(blocks)):
-        record = f'{{"text": {spelling}}}' if spelling.startswith('"') else spelling
-        lines.append(re.sub(r"[\r\n]\s*", " ", record).encode() + b"\n")
+    for record in records:
+        lines.append(record.encode() + b"\n")
         if (size := size + len(record)) >= BLOCK_BYTES:
             yield Block.of(b"".join(lines), number)
             lines, number, size = [], number + len(lines), 0

@@ -105,7 +105,9 @@ def _vote(cell: str, column: list[str], expected: Sequence[str]) -> int:
     if len(column) >= 4 and lone <= 0.05 * len(column):
         return 2
     if words > 3 or len(cell.encode()) > 30:
-        asks = cell.endswith("?") and sum(value.endswith("?") for value in column) < len(column) / 10
+        asks = (
+            cell.endswith("?") and sum(value.endswith("?") for value in column) < len(column) / 10
+        )
         return -1 if asks else -2
     if column and median(map(len, column)) > 2 * len(cell) and cell[-1] not in ".!?。！？":
         return 1

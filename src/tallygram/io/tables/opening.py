@@ -17,7 +17,9 @@ from typing import BinaryIO
 from tallygram.io.atomic import PathLike
 from tallygram.io.lines import (
     COMPRESSIONS,
+    PARQUET_START,
     STDIN,
+    WORKBOOK_STARTS,
     Block,
     decompressed,
     is_rereadable,
@@ -39,7 +41,6 @@ JSON = (".jsonl", ".ndjson", ".json")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _TABLES = (*DELIMITED, *JSON, *WORKBOOKS, ".parquet")
 _FULL_PIPE_BYTES = 1 << 15
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def format_suffix(path: PathLike) -> str:
@@ -161,7 +162,7 @@ def _open_binary(
     file: BinaryIO = stack.enter_context(open(path, "rb"))  # noqa: SIM115
     start = file.read(5)
     file.seek(0)
-    parquet, workbook = start == b"PAR1\x15", start.startswith(_WORKBOOK_STARTS)
+    parquet, workbook = start == PARQUET_START, start.startswith(WORKBOOK_STARTS)
     if not (parquet or workbook) and suffix in (".parquet", *WORKBOOKS):
         if Path(path).suffix.lower() in COMPRESSIONS:
             file = io.BytesIO(b"".join(decompressed(path)))
@@ -199,7 +200,8 @@ def _open_text(
     lines = text_lines(head.slice(0, 1) if live else first_lines(head))
     if options.delimiter is None:
         if suffix in JSON or (suffix not in DELIMITED and _is_json(lines)):
-            return JsonTable(path, options, head, rest)
+            lone = not live and suffix not in (".jsonl", ".ndjson")
+            return JsonTable(path, options, head, rest, expected, lone)
         if _is_fasttext(lines):
             return FastTextTable(path, options, chain([head], rest))
     delimiter = _given_delimiter(options.delimiter)
@@ -212,6 +214,8 @@ def _open_text(
     elif suffix in DELIMITED or options.header:
         dialect = Dialect(ONE_COLUMN, width=1)
     else:
+        if scoring and live and "\t" in lines[0].strip():
+            note("Reading each line as one text. If this is a table, add --delimiter tab.")
         return LinesTable(path, options, chain([head], rest))
     if live and options.header is None:
         options = replace(options, header=guess.named)
@@ -265,8 +269,10 @@ def _is_table(
     if scoring and suffix not in DELIMITED:
         if not dialect.spaced and any(match_name(top, name) for name in expected):
             return True
-        if len(rows) < 2 or dialect.spaced:
-            return len(rows) > dialect.spaced and guess.fit >= 0.95 and all(map(is_known_name, top))
+        if dialect.spaced:
+            return len(rows) > 1 and guess.fit >= 0.95 and all(map(is_known_name, top))
+        if len(rows) < 2:
+            return guess.named and all(len(cell.split()) < 3 for cell in top)
         if guess.fit < 0.95 or guess.named:
             return guess.fit >= 0.95
         words = [max(len(cell.split()) for cell in cells) for cells in zip(*rows, strict=False)]

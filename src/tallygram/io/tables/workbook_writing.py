@@ -11,6 +11,8 @@ from typing import Any, BinaryIO
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
+from tallygram.io.tables.base import Table
+from tallygram.io.tables.binary import WorkbookTable
 from tallygram.io.tables.cells import text_of, values
 from tallygram.io.tables.writing import Header, Piece, Rows, Writer
 from tallygram.runtime.errors import InputError
@@ -25,13 +27,11 @@ _TIME_FORMATS = {
 }
 
 
-def number_columns(sample: dict[str, list[Any]]) -> set[str]:
-    """The columns of a CSV file whose cells would be spelled the same as numbers."""
-    return {
-        name
-        for name, cells in sample.items()
-        if all(map(_PLAIN_NUMBER.fullmatch, filter(None, cells)))
-    }
+def _holds_numbers(source: Table | None, name: str) -> bool:
+    """Whether this is a column of a CSV file, whose cells would be spelled the same as numbers."""
+    if source is None or source.format != "delimited":
+        return False
+    return all(map(_PLAIN_NUMBER.fullmatch, filter(None, source.sample[name])))
 
 
 def _fits_number_cell(cell: Any) -> bool:
@@ -42,11 +42,10 @@ def _fits_number_cell(cell: Any) -> bool:
 
 
 class WorkbookWriter(Writer):
-    def __init__(
-        self, file: BinaryIO, header: Header, sheet: str | None, numbers: set[str]
-    ) -> None:
+    def __init__(self, file: BinaryIO, header: Header, source: Table | None) -> None:
         super().__init__(file, header)
-        self._numbers = [name in numbers for name in header.own]
+        self._numbers = [_holds_numbers(source, name) for name in header.own]
+        sheet = source.sheet if isinstance(source, WorkbookTable) else None
         self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._zipped = io.BytesIO()
         options = {"constant_memory": True, "remove_timezone": True, "tmpdir": self._folder.name}
