@@ -124,6 +124,9 @@ def test_lid_176_matches_fasttext():
     texts += theirs.words[1:]
     assert_same_predictions(theirs, ours, texts, 2, 0.0)
     assert ours.predictor.predict(texts[:4]).tolist() == ["fr", "de", "ja", "uk"]
+    strongest = dict(ours.predictor.strongest_features(5)["de"])
+    assert set(ours.predictor.predict(list(strongest))) == {"de"}
+    assert min(strongest.values()) > 5
 
 
 def test_lid_176_matches_fasttext_on_real_sentences(data_folder):

@@ -128,7 +128,9 @@ class FastTextScorer(Scorer):
             part = slice(start, min(start + step, words))
             scores = self._logits(self.inputs.rows[part], features[part])
             if self.outputs.link == kernels.TREE:
+                # Log-probabilities level off at zero, so take the lead over the next best class.
                 scores = self._link(scores)
+                scores = scores - np.sort(scores, axis=1)[:, -2:][:, :1]
             numbers = np.broadcast_to(np.arange(start, part.stop)[:, None], scores.shape)
             best, weights = np.vstack([best, numbers]), np.vstack([weights, scores])
             order = np.argsort(-weights, axis=0, kind="stable")[:count]
