@@ -28,7 +28,7 @@ class DescentOptions(LearnerOptions):
     learning_rate: float | None = option(
         None, "Step size; by default one that suits the optimiser.", low=1e-12, high=1e12
     )
-    batch_size: int = option(50, "Rows per step; 0 for all of them.", low=0)
+    batch_size: int | None = option(None, "Rows per step; 0 for all. By default 50 at most.", low=0)
     epochs: int = option(25, "Most passes over the training rows.", low=1)
     patience: int = option(
         3, "Stop after this many epochs without a gain on dev rows; 0 never stops.", low=0
@@ -72,6 +72,6 @@ class EncoderOptions(DescentOptions):
         None, "A pretrained encoder: a Hugging Face name or a folder."
     )
     fine_tune: bool = option(False, "Train the encoder too, not only its linear head.")
-    batch_size: int = _instead(32, DescentOptions, "batch_size")
+    batch_size: int | None = _instead(32, DescentOptions, "batch_size")
     epochs: int = _instead(4, DescentOptions, "epochs")
     dropout: float = _instead(0.1, DescentOptions, "dropout")

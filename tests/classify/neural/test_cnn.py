@@ -60,7 +60,7 @@ def test_vectors_of_other_words_are_refused(tmp_path):
 
 def test_word_order_matters():
     texts, labels = ["dog bites man", "man bites dog"] * 20, ["dull", "news"] * 20
-    assert accuracy(tg.CNN().fit(texts, labels), texts, labels) == 1
+    assert accuracy(tg.CNN(**SMALL).fit(texts, labels), texts, labels) == 1
 
 
 @pytest.mark.parametrize("layers", [1, 2])

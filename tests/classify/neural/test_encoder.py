@@ -89,10 +89,11 @@ def test_other_architectures_are_saved_and_take_long_texts(tiny_encoder, tmp_pat
     )
     names = "vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "pad_token_id"
     sizes = {name: getattr(like, name) for name in names} | {"max_position_embeddings": 16}
-    sizes |= dict.fromkeys(["intermediate_size", "hidden_dim"], 32)
+    sizes |= dict.fromkeys(["intermediate_size", "hidden_dim"], 32) | {"conv_kernel_size": 3}
     AutoModel.from_config(AutoConfig.for_model(kind, **sizes)).save_pretrained(folder)
     model = tg.Encoder(pretrained=folder, threads=1).fit(*topics(30))
     model.save(tmp_path / "model.tgm")
+    assert model.stored().settings["transformer"]["conv_kernel_size"] == 3
     texts = ["", "my plum", "the old saw " * 28]
     alone = [model.predict_proba([text])[0] for text in texts]
     assert_allclose(tg.load(tmp_path / "model.tgm", 1).predict_proba(texts), alone, atol=1e-3)

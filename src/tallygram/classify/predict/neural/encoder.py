@@ -1,6 +1,7 @@
 """A pretrained transformer with a linear head, and its scorer."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ MAX_WINDOW = 512
 
 _CPU_TOKENS, _GPU_TOKENS = 1024, 32768
 _MOST_LAYERS = 256
+# Settings that name a path, or code for Transformers to fetch or run; and those of no use here.
+_LEFT_OUT = re.compile(
+    "^_|name_or_path|implementation|auto_map|quantization|kernel_config|use_kernels"
+    "|label|dtype|chunk_size_feed_forward"
+)
 
 
 class _Linear(nn.Linear):
@@ -87,7 +93,7 @@ class TextEncoder(nn.Module):
 
     def states(self, windows: Ragged) -> Tensor:
         """Windows by places by `size`, with zeros in the padding."""
-        ids = torch.from_numpy(windows.padded(self.transformer.config.pad_token_id or 0))
+        ids = torch.from_numpy(windows.padded())
         mask = torch.from_numpy(np.arange(ids.shape[1]) < windows.lengths[:, None])
         ids, mask = ids.to(self.transformer.device), mask.to(self.transformer.device)
         hidden = self.transformer(
@@ -170,17 +176,7 @@ def plain_config(config: Any) -> dict[str, Any]:
 
 
 def _plain(config: dict[str, Any]) -> dict[str, Any]:
-    """Without the settings that name paths, or code for Transformers to fetch or run."""
-    unsafe = (
-        "name_or_path",
-        "implementation",
-        "auto_map",
-        "quantization",
-        "kernel",
-        "label",
-        "dtype",
-    )
-    return {k: v for k, v in config.items() if k[0] != "_" and not any(u in k for u in unsafe)}
+    return {name: value for name, value in config.items() if not _LEFT_OUT.search(name)}
 
 
 def is_text_encoder(model_type: str) -> bool:

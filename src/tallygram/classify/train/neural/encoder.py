@@ -93,7 +93,8 @@ def open_encoder(name: str) -> TextEncoder:
         check_fit(encoder)
     except Exception as error:  # Transformers and the Hub's client raise all kinds.
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"The pretrained encoder {name!r} cannot be used: {cause}") from error
+        what = "The folder" if os.path.isdir(name) else "There is no such folder, and the name"
+        raise InputError(f"{what} {name!r} cannot be used as an encoder: {cause}") from error
     return encoder
 
 

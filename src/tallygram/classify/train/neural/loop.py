@@ -243,8 +243,10 @@ def _is_best(result: _Result, history: _History) -> bool:
     return result.accuracy == best.accuracy and result.loss < best.loss - 1e-4
 
 
-def _batches(count: int, size: int, random: np.random.Generator) -> list[np.ndarray]:
+def _batches(count: int, size: int | None, random: np.random.Generator) -> list[np.ndarray]:
     """Of nearly equal sizes, since a last batch of one row would take a wild step."""
+    if size is None:  # A few hundred rows need smaller batches, or they get too few steps.
+        size = min(50, max(8, count // 20))
     return np.array_split(random.permutation(count), -(-count // (size or count)))
 
 
