@@ -40,7 +40,7 @@ def test_entries_agree_with_lmplz_on_brown(prune, data_folder, tmp_path):
 
 
 def test_a_mix_of_novels_and_brown_beats_both(data_folder):
-    """With a tenth of the novels. `benchmarks.lm_quality` takes them all."""
+    """With a tenth of the novels. `benchmarks.lm_variety` takes them all."""
 
     def lines(name):
         with lzma.open(data_folder / f"{name}.txt.xz", "rt", encoding="utf-8") as file:

@@ -96,11 +96,11 @@ def compare(
     """Held-out perplexity of each smoother and order, and Church and Gale's table."""
     import tallygram as tg
 
-    texts = (_corpus(paths, reading) for paths in (corpus, test, dev))
+    texts = _corpus(corpus, reading), _corpus(test, reading), _corpus(dev, reading)
     result = tg.compare_smoothers(*texts, smoothing or SMOOTHERS, threads=threads, **options)
     if as_json:
-        rows = [row._asdict() for row in result.church_gale]
-        print_json(with_finite_numbers(asdict(result) | {"church_gale": rows}))
+        table = [row._asdict() for row in result.church_gale]
+        print_json(with_finite_numbers(asdict(result) | {"church_gale": table}))
         return
     print(f"Perplexity on {result.tokens:,} held-out tokens, {result.oov:,} of them unknown")
     rows = [[name, *(f"{p:.1f}" for p in row)] for name, row in result.perplexity.items()]

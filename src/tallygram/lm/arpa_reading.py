@@ -20,8 +20,8 @@ from tallygram.lm.backoff import Entries
 from tallygram.lm.building import Prepared, RepeatedError, TableBuilder
 from tallygram.lm.model import NgramModel
 from tallygram.lm.options import MAX_ORDER
+from tallygram.lm.regions import list_unigrams
 from tallygram.lm.splitter import Splitter
-from tallygram.lm.tables import list_unigrams
 from tallygram.lm.vocabulary import EOS, MARKERS, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, progress

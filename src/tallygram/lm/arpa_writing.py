@@ -9,7 +9,7 @@ import numpy as np
 
 from tallygram.io.atomic import PathLike, atomic_output
 from tallygram.io.lines import COMPRESSIONS
-from tallygram.lm.backoff import Entries
+from tallygram.lm.backoff import Listing
 from tallygram.lm.bits import choose, load_eight, lowest_byte, store_eight, used_bytes
 from tallygram.lm.splitter import Splitter
 from tallygram.lm.vocabulary import Vocabulary
@@ -36,11 +36,11 @@ def _digits(number: int) -> np.uint64:
 @inline
 def _write_number(out: np.ndarray, at: int, value: np.float32) -> int:
     """With enough decimals to read back as the same number, for any above 1e-7."""
-    size = abs(np.float64(value))
+    size: float = abs(np.float64(value))
     if not size < 1e7:  # ARPA has -99 for the logarithm of zero.
         value, size = np.float32(-99), 99.0
     out[U64(at)] = 45
-    at += value < 0
+    at += int(value < 0)
     seven, eight = np.int64(size * 1e7 + 0.5) * 10, np.int64(size * 1e8 + 0.5)
     scaled, rest = choose(np.float32(seven / 1e8) == np.float32(size), seven, eight), 0
     if np.float32(scaled / 1e8) != np.float32(size):  # Only below 1/8.
@@ -103,21 +103,30 @@ def _spelled_size(offsets: np.ndarray, words: np.ndarray) -> int:
 
 
 def _render(
-    spelling: np.ndarray, offsets: np.ndarray, order: int, suffix: str, part: Entries | str
+    spelling: np.ndarray,
+    offsets: np.ndarray,
+    order: int,
+    suffix: str,
+    advance: Callable[[float], None],
+    part: Listing | str,
 ) -> bytes | memoryview:
     """Compressed formats allow streams to be joined, so each part is compressed by itself."""
     if isinstance(part, str):
         text = memoryview(part.encode())
     else:
-        size = _spelled_size(offsets, part.words.ravel()) + 2 * _NUMBER_BYTES * len(part.words)
+        entries = part()
+        advance(len(entries.words))
+        size = _spelled_size(offsets, entries.words.ravel()) + 2 * _NUMBER_BYTES * len(
+            entries.words
+        )
         out = np.empty(size, np.uint8)
-        text = out[: _format(spelling, offsets, *part, part.words.shape[1] < order, out)].data
+        text = out[: _format(spelling, offsets, *entries, entries.words.shape[1] < order, out)].data
     if suffix not in COMPRESSIONS:
         return text
     from xopen import xopen
 
     packed = io.BytesIO()
-    with xopen(packed, "wb", threads=0, format=suffix[1:]) as file:  # type: ignore[call-overload]
+    with xopen(packed, "wb", threads=0, format=suffix[1:]) as file:
         file.write(text)
     return packed.getvalue()
 
@@ -127,18 +136,16 @@ def write_arpa(
     splitter: Splitter,
     vocabulary: Vocabulary,
     counts: list[int],
-    entries: Callable[[int], Iterable[Entries]],
+    listings: Callable[[int], Iterable[Listing]],
     threads: int | None,
 ) -> None:
-    def parts() -> Iterator[Entries | str]:
+    def parts() -> Iterator[Listing | str]:
         settings = splitter.to_json()
         comment = "" if settings == Splitter().to_json() else SPLITTER_COMMENT.format(**settings)
         yield comment + "\\data\\\n" + "".join(f"ngram {k}={n}\n" for k, n in enumerate(counts, 1))
         for order in range(1, len(counts) + 1):
             yield f"\n\\{order}-grams:\n"
-            for part in entries(order):
-                yield part
-                advance(len(part.words))
+            yield from listings(order)
         yield "\n\\end\\\n"
 
     spelling = np.frombuffer(vocabulary.spelling + bytes(16), np.uint8)
@@ -146,4 +153,4 @@ def write_arpa(
         _render, spelling, vocabulary.arrays[2], len(counts), Path(path).suffix.lower()
     )
     with atomic_output(path) as file, progress("Writing", sum(counts)) as advance:
-        file.writelines(ordered_map(render, parts(), threads))
+        file.writelines(ordered_map(partial(render, advance), parts(), threads))

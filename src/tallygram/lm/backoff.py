@@ -1,5 +1,6 @@
 """What tables of n-grams offer, and the one routine that applies back-off to what they find."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -36,6 +37,9 @@ class Entries(NamedTuple):
     def join(parts: "list[Entries]", order: int) -> "Entries":
         none = Entries(np.empty((0, order), np.uint32), *np.empty((2, 0), np.float32))
         return Entries(*map(np.concatenate, zip(none, *parts, strict=True)))
+
+
+Listing = Callable[[], Entries]  # Lists some n-grams, on whichever thread calls it.
 
 
 class Tables(Protocol):

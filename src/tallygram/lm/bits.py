@@ -1,14 +1,15 @@
 """Machine instructions that Numba does not expose. Supported processors are little-endian."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from tallygram.runtime.kernel import inline
 
 _EIGHT = ir.IntType(64)
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # Its own hints count the typing context.
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any = _EIGHT) -> Any:

@@ -8,8 +8,9 @@ import numpy as np
 
 from tallygram.lm.backoff import Entries, find_rows, last_word_log_probs
 from tallygram.lm.keys import pair_keys
+from tallygram.lm.regions import fill_region, rank_of, region_sizes, sort_keys
 from tallygram.lm.routing import even_routes, follow
-from tallygram.lm.tables import HashTables, fill_region, rank_of, region_sizes, sort_keys
+from tallygram.lm.tables import HashTables
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.kernel import kernel
 from tallygram.runtime.parallel import ordered_map

@@ -155,7 +155,7 @@ def _group_by_context(
     """
     contexts, first, parent = 1, 1, -1
     for j in range(len(rows)):
-        first, parent = choose(rows[j, 3] != parent, contexts, first), np.int64(rows[j, 3])
+        first, parent = choose(rows[j, 3] != parent, contexts, first), rows[j, 3]
         word = older[rows[j, 0]]
         new = (seen[word] < first) & (word != EOS)
         context = choose(new, contexts, seen[word])
@@ -184,7 +184,7 @@ def _count_ngrams(
     """Number the distinct words after each context. `seen[word]` is its last n-gram, plus one."""
     ngrams, first, context = 0, 0, -1
     for j in range(len(rows)):
-        first, context = choose(rows[j, 3] != context, ngrams, first), np.int64(rows[j, 3])
+        first, context = choose(rows[j, 3] != context, ngrams, first), rows[j, 3]
         word = rows[j, 1]
         new = seen[word] <= first
         ngram = U64(choose(new, ngrams, np.int64(seen[word]) - 1))
@@ -233,7 +233,7 @@ def count_shard(
         shares.append(Share(links[k], oldest[k][rows], raw[k][rows], outside))
         spectra[k] = [spectrum(counts) - spectrum(counts[rows]) for counts in (raw[k], adjusted)]
     parked = parking.put(*suffix, *map(narrowest, oldest), *copies)
-    columns = [parked[at : at + order] for at in range(0, 3 * order, order)]
+    columns = parked[:order], parked[order : 2 * order], parked[2 * order :]
     return Shard(*columns, parking.put(*map(narrowest, raw))), shares, spectra
 
 
@@ -244,7 +244,8 @@ def _trunk_copies(
     copies, links = [np.arange(len(oldest[0]), dtype=np.uint32)], [suffix[0].copy()]
     places = np.full(len(oldest[0]), ROOT, np.int32)
     for k in range(1, len(suffix)):
-        rows = link = np.empty(0, np.uint32)
+        rows: np.ndarray = np.empty(0, np.uint32)
+        link = rows
         if len(places):
             among = np.full(len(oldest[k - 1]), -1, np.int32)
             among[copies[-1]] = np.arange(len(places))

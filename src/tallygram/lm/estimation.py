@@ -21,9 +21,9 @@ from tallygram.lm.counting import (
 )
 from tallygram.lm.parking import Parked, discard
 from tallygram.lm.reading import Chunk, Tokens
+from tallygram.lm.regions import region_sizes, slots_for
 from tallygram.lm.routing import TRUNK, balanced_routes
 from tallygram.lm.smoothing import Rule, Statistics, smooth, usual_backoff
-from tallygram.lm.tables import region_sizes, slots_for
 from tallygram.lm.trunk import TrunkCounter
 from tallygram.lm.vocabulary import BOS
 from tallygram.lm.weighing import (
@@ -40,6 +40,7 @@ from tallygram.lm.workspace import Workspace
 from tallygram.runtime.notes import progress
 
 _SAMPLE_PER_SHARD = 2000
+_BYTES_PER_WORD, _TRUNK_BYTES_PER_SHARD = 200, 500_000  # Roughly, for words in English.
 
 
 @dataclass
@@ -109,6 +110,7 @@ def count(tokens: Tokens, order: int, space: Workspace) -> Counts:
     """Count every n-gram. This uses up `tokens.chunks`."""
     shard_tokens, words = space.shard_tokens(tokens.count), len(tokens.vocabulary)
     shards = -(-tokens.count // shard_tokens)
+    space.make_room(_BYTES_PER_WORD * words + _TRUNK_BYTES_PER_SHARD * shards)
     routes = balanced_routes(tokens.sample(_SAMPLE_PER_SHARD * shards), order, shards)
     shards, groups = int(routes.max()), _groups(tokens.chunks, 4 * shard_tokens)
     task = partial(partition, space.parking, routes, order, tokens.limited)
@@ -119,12 +121,13 @@ def count(tokens: Tokens, order: int, space: Workspace) -> Counts:
     slices = ([(rows, at[s], at[s + 1]) for rows, at in windows] for s in range(1, shards + 1))
     trunk, spectra = TrunkCounter(order, words), np.zeros((order, 2, SPECTRUM), np.int64)
     counted, trunk_rows = [], []
-    task = partial(count_shard, space.parking, routes, words)
-    for shard, shares, own_spectra in stage(space, "Counting", task, slices, shards):
+    counter = partial(count_shard, space.parking, routes, words)
+    for shard, shares, own_spectra in stage(space, "Counting", counter, slices, shards):
         counted.append(shard)
         trunk_rows.append(space.parking.put(*trunk.add(shares)))
         spectra += own_spectra
     discard(rows for rows, _ in windows)
+    space.check_limit()
     levels = trunk.levels()
     spectra += [[spectrum(level.raw), spectrum(level.adjusted)] for level in levels]
     statistics = Statistics(spectra, int(levels[0].raw.sum()), words - 1)
@@ -154,8 +157,10 @@ def estimate(counts: Counts, rules: list[Rule], space: Workspace, park: bool) ->
         part, links = weighed.pop(0), (shard.suffix, shard.oldest, shard.copies)
         return Indexing(*links, references, part.log_probs, part.entries, first_references, inbox)
 
-    links: list[Any] = [[level.suffix for level in trunk], [level.oldest for level in trunk]]
-    work = indexing(TRUNK, Shard(*links, no_rows, []), [trunk[0].oldest, *no_rows[1:]])
+    whole = Shard(
+        [level.suffix for level in trunk], [level.oldest for level in trunk], [*no_rows], []
+    )
+    work = indexing(TRUNK, whole, [trunk[0].oldest, *no_rows[1:]])
     weights = backoffs(work, usual)
     unigrams = _unigram_weights(trunk[0], unigram_probs, next(weights, 0))
     trunk_cells, references = index(work, weights)

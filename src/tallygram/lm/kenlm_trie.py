@@ -27,7 +27,7 @@ from tallygram.lm.kenlm_layout import (
     eight_at,
     is_context,
 )
-from tallygram.lm.tables import list_unigrams
+from tallygram.lm.regions import list_unigrams
 from tallygram.runtime.direct import on_stack
 from tallygram.runtime.kernel import inline, kernel, prefetch
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ import numpy as np
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.container import Pieces, write_model
 from tallygram.io.corpus import Corpus, text_blocks
-from tallygram.lm.backoff import Entries
 from tallygram.lm.estimation import Estimate, count, estimate
 from tallygram.lm.model import NgramModel
 from tallygram.lm.options import LanguageModelOptions
 from tallygram.lm.reading import read_tokens
+from tallygram.lm.regions import cells_per_slot, listings, read_only
 from tallygram.lm.smoothing import CONSTANT_OF, make_rules, per_order
 from tallygram.lm.splitter import Splitter
 from tallygram.lm.storing import is_arpa_name, to_stored
-from tallygram.lm.tables import HashTables, cells_per_slot, list_region, list_unigrams, read_only
+from tallygram.lm.tables import HashTables
 from tallygram.lm.vocabulary import Vocabulary
 from tallygram.lm.workspace import Workspace, workspace
 from tallygram.runtime.errors import InputError
@@ -58,7 +59,10 @@ class LanguageModel(LanguageModelOptions, NgramModel):
     def fit_to_file(self, corpus: Any, path: PathLike, dev: Any = None) -> dict[str, Any]:
         """`fit` and `save` at once, without ever holding the model. Returns the summary."""
         files = [Corpus(c) if isinstance(c, os.PathLike) else c for c in (corpus, dev)]
-        check_output(path, [p for c in files if isinstance(c, Corpus) for p in c.paths])
+        inputs = [p for c in files if isinstance(c, Corpus) for p in c.paths]
+        if isinstance(self.word_list, str | os.PathLike):
+            inputs.append(self.word_list)
+        check_output(path, inputs)
         with self._estimating(corpus, dev, path) as (space, vocabulary, found):
             if is_arpa_name(path):
                 self._write_arpa(path, vocabulary, found, space.threads)
@@ -149,14 +153,9 @@ class LanguageModel(LanguageModelOptions, NgramModel):
             cells = parked[shard][ends[shard, order - 2] : ends[shard, order - 1]]
             return read_only(cells.reshape(-1, cells_per_slot(order, self.order)))
 
-        def entries(order: int) -> Iterator[Entries]:
-            if order == 1:
-                yield list_unigrams(found.unigrams)
-            for shard in range(len(parked) if order > 1 else 0):
-                yield from list_region(region, shard, order, len(vocabulary))
-
+        listed = partial(listings, found.unigrams, region, len(parked))
         splitter = Splitter(self.unit, self.tokenise)
-        write_arpa(path, splitter, vocabulary, found.counts, entries, threads)
+        write_arpa(path, splitter, vocabulary, found.counts, listed, threads)
 
 
 def _numbers(value: Any) -> list[float]:

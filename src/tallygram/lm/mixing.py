@@ -74,7 +74,7 @@ def mix(
     sections = [section(k + 1) for k in range(max(model.tables.order for model in models))]
     levels = link(build_tables(sections, sum(sum(m.counts) for m in models), threads), threads)
     mixed = NgramModel(models[0].splitter, union, normalised(levels, threads), threads)
-    mixed.weights_ = shares.tolist()  # type: ignore[attr-defined]
+    mixed.weights_ = shares.tolist()
     return mixed
 
 

@@ -31,6 +31,8 @@ class NgramModel:
     Each line of a text is a sentence.
     """
 
+    weights_: list[float]  # Only of a model that `mix` has just made.
+
     def __init__(
         self, splitter: Splitter, vocabulary: Vocabulary, tables: Tables, threads: int | None = None
     ) -> None:
@@ -202,7 +204,8 @@ class NgramModel:
         if is_arpa_name(path):
             from tallygram.lm.arpa_writing import write_arpa
 
-            write_arpa(path, self.splitter, self.lexicon, self.counts, self.entries, self.threads)
+            listings = self.hash_tables().listings
+            write_arpa(path, self.splitter, self.lexicon, self.counts, listings, self.threads)
         else:
             write_model(path, self.stored())
 

@@ -11,7 +11,7 @@ from tallygram.io.container import stored_size
 from tallygram.lm.building import shards_for
 from tallygram.lm.linking import Linked, link, normalised, unclaimed
 from tallygram.lm.model import NgramModel
-from tallygram.lm.tables import region_sizes
+from tallygram.lm.regions import region_sizes
 from tallygram.lm.vocabulary import BOS, EOS
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note

@@ -4,6 +4,9 @@ import numpy as np
 
 from tallygram.lm.counting import Level, Share, adjust, tally
 from tallygram.lm.keys import KeyIndex, pair_keys
+from tallygram.lm.parking import narrowest
+
+_STEP = 1 << 16  # Contexts are few, so an index that is fed in steps stays small.
 
 
 class TrunkCounter:
@@ -28,18 +31,23 @@ class TrunkCounter:
         return rows
 
     def levels(self) -> list[Level]:
+        """This uses up the counter."""
         keys = [np.arange(len(self._raw[0]), dtype=np.uint64), *(i.keys for i in self._indexes[1:])]
+        self._indexes.clear()
         suffixes = [(key >> np.uint64(32)).astype(np.uint32) for key in keys]
         levels: list[Level] = []
         for k, suffix in enumerate(suffixes):
             size, oldest = len(suffix), keys[k].astype(np.uint32)
-            raw = adjusted = self._raw[k][:size].copy()
+            raw = adjusted = narrowest(self._raw.pop(0)[:size])
             if k + 1 < len(keys):
-                preceded = self._preceded[k][:size] + tally(suffixes[k + 1], size)
-                adjusted = adjust(oldest, raw, preceded)
-            context = np.zeros(size, np.uint32)
-            if k:
-                context[:] = KeyIndex().add(pair_keys(levels[-1].context[suffix], oldest))
+                preceded = self._preceded.pop(0)[:size] + tally(suffixes[k + 1], size)
+                adjusted = narrowest(adjust(oldest, raw, preceded))
+            context, contexts = np.zeros(size, np.uint32), KeyIndex()
+            for at in range(0, size if k else 0, _STEP):
+                rows = slice(at, at + _STEP)
+                context[rows] = contexts.add(
+                    pair_keys(levels[-1].context[suffix[rows]], oldest[rows])
+                )
             example = np.empty(int(context.max()) + 1 if size else 0, np.uint32)
             example[context] = np.arange(size)
             levels.append(Level(suffix, oldest, raw, adjusted, context, example))

@@ -115,7 +115,7 @@ def word_id(
     at: int,
     stop: int,
     key: np.uint64,
-) -> int:
+) -> np.int64:
     """The id of a word that `scan_word` found, or UNK."""
     return np.int64(np.uint32(slots[_slot(slots, spelling, offsets, data, at, stop, key)[0], 1]))
 
@@ -136,7 +136,7 @@ def _intern(
     at: int,
     stop: int,
     key: np.uint64,
-) -> int:
+) -> np.int64:
     """A word's id. Once a new word finds no room, `size[1]` is set and no more are added."""
     slot, tail = _slot(slots, spelling, offsets, data, at, stop, key)
     if grow and not slots[slot, 0] and key != _CAPITAL_UNK:

@@ -13,9 +13,9 @@ import numpy as np
 from tallygram.lm.counting import Level, Shard
 from tallygram.lm.keys import EMPTY_HASH, KeyIndex, extend_hashes
 from tallygram.lm.parking import Parked, Parking
+from tallygram.lm.regions import fill_region, rank_all, region_sizes, sort_keys
 from tallygram.lm.routing import ROOT, TRUNK, follow
 from tallygram.lm.smoothing import Rule, smooth, usual_backoff
-from tallygram.lm.tables import fill_region, rank_all, region_sizes, sort_keys
 from tallygram.lm.vocabulary import EOS
 from tallygram.runtime.kernel import kernel
 

@@ -12,6 +12,7 @@ from tallygram.lm.parking import Parking
 from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.memory import resident_memory, usable_memory
+from tallygram.runtime.notes import note
 from tallygram.runtime.options import parse_size
 from tallygram.runtime.parallel import thread_count
 
@@ -31,10 +32,22 @@ class Workspace:
     threads: int
     remote: bool  # Whether tasks run in other processes.
     most_tokens: int  # In one shard.
+    limit: int
 
     @property
     def block_bytes(self) -> int:
         return min(4 << 20, 8 * self.most_tokens)
+
+    def make_room(self, size: int) -> None:
+        """Keep less in memory from now on, for the sake of what cannot go to disk."""
+        self.parking.budget -= size
+
+    def check_limit(self) -> None:
+        if (held := resident_memory()) > self.limit:
+            note(
+                f"This process holds {held / 1e6:,.0f} MB, which is over the memory limit. The "
+                "vocabulary and the n-grams after the commonest words cannot go to disk."
+            )
 
     def shard_tokens(self, tokens: int) -> int:
         return min(max(CACHED_SHARD, tokens // _SHARDS), self.most_tokens)
@@ -61,5 +74,5 @@ def workspace(
         parking = stack.enter_context(Parking(folder, 0 if cluster else int(spare * _PARKED)))
         map = stack.enter_context(task_map(cluster, threads))
         yield Workspace(
-            parking, map, threads, bool(cluster), min(tokens // threads, _LARGEST_SHARD)
+            parking, map, threads, bool(cluster), min(tokens // threads, _LARGEST_SHARD), limit
         )
