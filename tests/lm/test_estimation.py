@@ -130,7 +130,7 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
 
 def test_a_cluster_gives_the_same_model_though_a_worker_dies(lines, tmp_path, monkeypatch, cli):
     pytest.importorskip("distributed", reason="the cluster extra is not installed")
-    monkeypatch.setattr(workspace, "CACHED_SHARD", 600)
+    monkeypatch.setattr(workspace, "CACHED_SHARD", 300)
     for name in ("corpus", "dask", "out"):
         (tmp_path / name).mkdir()
     for i in range(3):
@@ -138,7 +138,7 @@ def test_a_cluster_gives_the_same_model_though_a_worker_dies(lines, tmp_path, mo
             "\n".join(lines[200 * i : 200 * i + 200]) + "\n"
         )
     expected, output = entries_of(tg.LanguageModel(3).fit(lines)), tmp_path / "out" / "m.tgm"
-    stage = estimation.stage
+    stage = workspace.Workspace.stage
 
     def killing(space, name, *rest):
         for done, result in enumerate(stage(space, name, *rest)):
@@ -149,7 +149,8 @@ def test_a_cluster_gives_the_same_model_though_a_worker_dies(lines, tmp_path, mo
     with start_cluster(tmp_path / "dask", workers=2) as cluster:
         options = {"smoothing": "absolute", "cluster": cluster.address, "temp_dir": output.parent}
         tuned = tg.LanguageModel(3, **options).fit(lines, dev=lines[:50])
-        monkeypatch.setattr(estimation, "stage", killing)
+        monkeypatch.setattr(workspace, "_FEW_TASKS", 2)
+        monkeypatch.setattr(workspace.Workspace, "stage", killing)
         cli(
             "lm",
             "train",

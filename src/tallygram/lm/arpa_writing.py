@@ -42,7 +42,7 @@ def _write_number(out: np.ndarray, at: int, value: np.float32) -> int:
     out[U64(at)] = 45
     at += int(value < 0)
     seven, eight = np.int64(size * 1e7 + 0.5) * 10, np.int64(size * 1e8 + 0.5)
-    scaled, rest = choose(np.float32(seven / 1e8) == np.float32(size), seven, eight), 0
+    scaled, rest = choose(np.float32(seven / 1e8) == np.float32(size), seven, eight), np.int64(0)
     if np.float32(scaled / 1e8) != np.float32(size):  # Only below 1/8.
         precise = np.int64(size * (1e10 if size > 0.002 else 1e16) + 0.5)
         scaled, rest = divmod(precise * (1_000_000 if size > 0.002 else 1), 100_000_000)

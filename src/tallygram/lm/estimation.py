@@ -4,10 +4,10 @@ Each stage is a map over blocks or shards. Threads, a memory limit and a cluster
 the `Workspace`: what runs the map, and where its results wait for the next stage.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -37,7 +37,6 @@ from tallygram.lm.weighing import (
     weigh_shard,
 )
 from tallygram.lm.workspace import Workspace
-from tallygram.runtime.notes import progress
 
 _SAMPLE_PER_SHARD = 2000
 _BYTES_PER_WORD, _TRUNK_BYTES_PER_SHARD = 200, 500_000  # Roughly, for words in English.
@@ -85,15 +84,6 @@ class Estimate:
         return [len(self.unigrams), *self.entries_in.sum(axis=0).tolist()]
 
 
-def stage(
-    space: Workspace, name: str, function: Callable[[Any], Any], tasks: Iterable[Any], count: int
-) -> Iterator[Any]:
-    with progress(name, count) as advance:
-        for result in space.map(function, tasks):
-            advance(1)
-            yield result
-
-
 def _groups(chunks: list[Chunk], tokens: int) -> list[list[Chunk]]:
     groups: list[list[Chunk]] = []
     filled = tokens
@@ -114,7 +104,7 @@ def count(tokens: Tokens, order: int, space: Workspace) -> Counts:
     routes = balanced_routes(tokens.sample(_SAMPLE_PER_SHARD * shards), order, shards)
     shards, groups = int(routes.max()), _groups(tokens.chunks, 4 * shard_tokens)
     task = partial(partition, space.parking, routes, order, tokens.limited)
-    windows = list(stage(space, "Sorting", task, groups, len(groups)))
+    windows = list(space.stage("Sorting", task, groups, len(groups)))
     discard(array for chunk in tokens.chunks for array in chunk)
     del groups, tokens.chunks[:]
 
@@ -122,7 +112,7 @@ def count(tokens: Tokens, order: int, space: Workspace) -> Counts:
     trunk, spectra = TrunkCounter(order, words), np.zeros((order, 2, SPECTRUM), np.int64)
     counted, trunk_rows = [], []
     counter = partial(count_shard, space.parking, routes, words)
-    for shard, shares, own_spectra in stage(space, "Counting", counter, slices, shards):
+    for shard, shares, own_spectra in space.stage("Counting", counter, slices, shards):
         counted.append(shard)
         trunk_rows.append(space.parking.put(*trunk.add(shares)))
         spectra += own_spectra
@@ -142,7 +132,8 @@ def estimate(counts: Counts, rules: list[Rule], space: Workspace, park: bool) ->
     own, probs = weigh(space.parking, routes, rules, trunk, no_rows, [unigram_probs, *no_values])
     tasks = ((shard, counts.of_copies(s, probs)) for s, shard in enumerate(shards))
     task = partial(weigh_shard, space.parking, routes, rules)
-    weighed: list[Weighed] = [own, *stage(space, "Smoothing", task, tasks, len(shards))]
+    weighed: list[Weighed] = [own, *space.stage("Smoothing", task, tasks, len(shards))]
+    probs.clear()
     for shard in shards:
         discard(shard.raw)
         shard.raw.clear()
@@ -165,17 +156,24 @@ def estimate(counts: Counts, rules: list[Rule], space: Workspace, park: bool) ->
     unigrams = _unigram_weights(trunk[0], unigram_probs, next(weights, 0))
     trunk_cells, references = index(work, weights)
 
-    def cells() -> Iterator[Parked]:
+    def cells(trunk_cells: np.ndarray) -> Iterator[Parked]:
         yield trunk_cells
-        count = len(shards)
-        tasks = (
-            indexing(s + 1, shards.pop(0), counts.of_copies(s, references)) for s in range(count)
-        )
+        del trunk_cells
+        started: deque[Indexing] = deque()
+
+        def tasks() -> Iterator[Indexing]:
+            for s in range(len(shards)):
+                started.append(indexing(s + 1, shards.pop(0), counts.of_copies(s, references)))
+                yield started[-1]
+
         task = partial(index_shard, usual, space.parking if park or space.remote else None)
-        yield from stage(space, "Indexing", task, tasks, count)
+        for part in space.stage("Indexing", task, tasks(), len(shards)):
+            done = started.popleft()
+            discard([*done.suffix, *done.log_probs])
+            yield part
 
     counts.trunk = []
-    return Estimate(unigrams, routes, entries_in, cells())
+    return Estimate(unigrams, routes, entries_in, cells(trunk_cells))
 
 
 def _unigram_weights(level: Level, probs: np.ndarray, backoff: np.ndarray | int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.io.batch import Utf8
 from tallygram.lm.counting import Level, Shard
-from tallygram.lm.estimation import Counts, stage
+from tallygram.lm.estimation import Counts
 from tallygram.lm.keys import EMPTY_HASH, KeyIndex, extend_hashes
 from tallygram.lm.routing import ROOT, follow_all
 from tallygram.lm.smoothing import Rule, smooth
@@ -135,7 +135,7 @@ class HeldOut:
         counts, task = self.counts, partial(_evidence, self.counts.routes)
         found = task((counts.trunk, self._wanted(None)))
         tasks = zip(counts.shards, map(self._wanted, self._by_shard), strict=True)
-        parts = stage(space, "Tuning", task, tasks, len(counts.shards))
+        parts = space.stage("Tuning", task, tasks, len(counts.shards))
         for rows, part in zip(self._by_shard, parts, strict=True):
             found[..., rows] += part
         return found
@@ -159,7 +159,7 @@ class HeldOut:
             for s, (shard, rows) in enumerate(zip(counts.shards, self._by_shard, strict=True))
         )
         task = partial(_finish, counts.routes, candidates)
-        parts = stage(space, "Smoothing", task, tasks, len(counts.shards))
+        parts = space.stage("Smoothing", task, tasks, len(counts.shards))
         for rows, part in zip(self._by_shard, parts, strict=True):
             found[:, rows] = part
         return found

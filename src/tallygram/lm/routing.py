@@ -17,7 +17,7 @@ from tallygram.lm.vocabulary import EOS
 from tallygram.runtime.kernel import inline
 
 ROOT = TRUNK = 0
-_BRANCHES_PER_SHARD = 8
+_BRANCHES_PER_SHARD, _MOST_BRANCHES = 8, 1 << 14
 
 
 @inline
@@ -43,7 +43,8 @@ def balanced_routes(sample: np.ndarray, order: int, shards: int) -> np.ndarray:
     """Routes to this many shards, of about equal size for a corpus that is like the sample."""
     if shards == 1:
         return even_routes(1)
-    width = 1 << (_BRANCHES_PER_SHARD * shards - 1).bit_length()
+    branches = min(_BRANCHES_PER_SHARD * shards, _MOST_BRANCHES, max(int(sample.max()) + 1, 256))
+    width = 1 << (branches - 1).bit_length()
     nodes: list[np.ndarray] = []
     loads: list[np.ndarray] = []
     # Each is a node to make: the positions of the tokens that reach it, and its depth.

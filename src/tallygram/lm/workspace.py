@@ -2,17 +2,20 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from tallygram.io.atomic import PathLike
 from tallygram.lm.parking import Parking
 from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.memory import resident_memory, usable_memory
-from tallygram.runtime.notes import note
+from tallygram.runtime.notes import note, progress
 from tallygram.runtime.options import parse_size
 from tallygram.runtime.parallel import thread_count
 
@@ -20,6 +23,7 @@ CACHED_SHARD = 1 << 18  # Tokens whose n-grams about fit the processor's cache.
 _SHARDS = 128  # Each writes to every other, so beyond this many they grow while memory allows.
 _LARGEST_SHARD = 1 << 30  # A shard numbers and counts in 32 bits.
 _SMALLEST_SHARD = 1 << 15
+_BUNDLE, _FEW_TASKS = 4, 24
 _LEAST_LIMIT = 400_000_000
 _LIBRARIES = 230_000_000  # Python, NumPy, Arrow and Numba, with the kernels loaded.
 _PARKED, _WORKING = 0.25, 0.55  # Shares of the rest. What remains is for the vocabulary and trunk.
@@ -38,6 +42,19 @@ class Workspace:
     def block_bytes(self) -> int:
         return min(4 << 20, 8 * self.most_tokens)
 
+    def stage(
+        self, name: str, function: Callable[[Any], Any], tasks: Iterable[Any], count: int
+    ) -> Iterator[Any]:
+        """`map`, with progress. Small tasks reach a cluster in bundles, to spare its scheduler."""
+        size = _BUNDLE if self.remote and count >= _BUNDLE * _FEW_TASKS else 1
+        tasks = iter(tasks)
+        bundles = iter(lambda: list(islice(tasks, size)), [])
+        with progress(name, count) as advance:
+            for results in self.map(partial(_run_all, function), bundles):
+                advance(len(results))
+                while results:
+                    yield results.pop(0)
+
     def make_room(self, size: int) -> None:
         """Keep less in memory from now on, for the sake of what cannot go to disk."""
         self.parking.budget -= size
@@ -51,6 +68,10 @@ class Workspace:
 
     def shard_tokens(self, tokens: int) -> int:
         return min(max(CACHED_SHARD, tokens // _SHARDS), self.most_tokens)
+
+
+def _run_all(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
+    return list(map(function, tasks))
 
 
 @contextmanager
