@@ -30,42 +30,51 @@ def write_csv(path: Path, name: str, megabytes: float = 0, copies: int = 1) -> i
 
 # Each reading has a process of its own, as memory that a process has used before comes cheaper.
 _READERS = {
-    "import pyarrow as pa, pyarrow.csv as csv; pa.set_cpu_count(threads)": (
-        "csv.read_csv(path, csv.ReadOptions(threads > 1))"
-    ),
-    "from tallygram import read; import pyarrow.csv": "read(path, threads=threads)",
+    "PyArrow": "len(csv.read_csv(path, csv.ReadOptions(use_threads=threads > 1)))",
+    "Table reader": "sum(map(len, [*enter(open_table(path)).batches(None, threads)]))",
+    "`tg.read`": "len(read(path, threads=threads))",
 }
 _TIMED = """
-import sys, time
-path, threads = sys.argv[1], int(sys.argv[2])
-{}
-start = time.perf_counter()
+import contextlib, sys, time
+import pyarrow
+from pyarrow import compute, csv
+from tallygram import read
+from tallygram.io.tables.opening import open_table
+
+path, threads, enter = sys.argv[1], int(sys.argv[2]), contextlib.ExitStack().enter_context
+pyarrow.set_cpu_count(threads)
+clock = time.process_time if threads == 1 else time.perf_counter
+start = clock()
 rows = {}
-print(time.perf_counter() - start, len(rows))
+print(clock() - start, rows)
 """
 
 
 def reading(folder: Path, megabytes: float) -> None:
+    """All three hold every row. `tg.read` also codes the labels and joins the texts in one array."""
     path, table = folder / "large.csv", []
     for name in ("imdb", "banking77"):
         rows = write_csv(path, name, megabytes)
         for threads in sorted({1, thread_count(None)}):
             best = dict.fromkeys(_READERS, math.inf)
-            for setup, call in [*_READERS.items()] * 3:
-                script = _TIMED.format(setup, call)
-                seconds, count = cost(sys.executable, "-c", script, path, threads).output.split()
+            for reader, call in [*_READERS.items()] * 3:
+                done = cost(sys.executable, "-c", _TIMED.format(call), path, threads)
+                seconds, count = done.output.split()
                 assert int(count) == rows
-                best[setup] = min(best[setup], float(seconds))
-            arrow, ours = best.values()
-            times = f"{arrow:.2f}", f"{ours:.2f}", f"{ours / arrow:.2f}x"
+                best[reader] = min(best[reader], float(seconds))
+            arrow, *ours = best.values()
+            times = [f"{arrow:.2f} s", *(f"{s:.2f} s ({s / arrow:.2f}x)" for s in ours)]
             table.append([name, f"{rows:,}", threads, *times, "1.3x"])
-    header = [f"{megabytes:g} MB of", "Rows", "Threads", "PyArrow, s", "`tg.read`, s", "Ratio"]
-    print_markdown([*header, "Target"], table)
+    print_markdown([f"{megabytes:g} MB of", "Rows", "Threads", *_READERS, "Target"], table)
 
 
 def growth(folder: Path) -> None:
     data, model, costs = folder / "imdb.csv", folder / "model.tgm", {}
-    for copies in (1, 1, 10):  # The first run compiles.
+    write_csv(data, "trec")
+    for name in ("maxent", "auto"):  # These runs compile.
+        cost(*TALLYGRAM, "train", data, "-o", model, "--model", name)
+    cost(*TALLYGRAM, "predict", model, data)
+    for copies in (1, 10):
         write_csv(data, "imdb", copies=copies)
         for name in ("maxent", "auto"):
             command = "train", data, "-o", model, "--model", name

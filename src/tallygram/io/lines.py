@@ -113,6 +113,9 @@ def read_blocks(
     With `live`, a line from a pipe is yielded as soon as it arrives. With `tolerant`, a line that
     cannot be read is listed in its block's `faults` instead of being refused.
     """
+    # Freeing one large buffer raises glibc's threshold for handing memory back to the system,
+    # which would otherwise fault in fresh pages for every block.
+    bytes(min(8 * block_bytes, 16 << 20))
     chunks = _as_utf8(decompressed(path, block_bytes, live and is_stream(path)), encoding)
     line = 1
     try:
