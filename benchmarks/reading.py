@@ -51,7 +51,7 @@ print(clock() - start, rows)
 
 
 def reading(folder: Path, megabytes: float) -> None:
-    """All three hold every row. `tg.read` also codes the labels and joins the texts in one array."""
+    """All three hold every row. `tg.read` also codes the labels and joins the texts."""
     path, table = folder / "large.csv", []
     for name in ("imdb", "banking77"):
         rows = write_csv(path, name, megabytes)

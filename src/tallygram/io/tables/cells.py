@@ -2,7 +2,6 @@
 
 import base64
 import json
-import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -124,9 +123,11 @@ def join_items(lists: pa.Array, spell: Callable[[Cells], pa.Array], separator: s
 def _json(cell: Any) -> str:
     if isinstance(cell, str):
         return json.encoder.encode_basestring(cell)
-    if isinstance(cell, float) and not math.isfinite(cell):
-        return "null"
-    return json.dumps(cell, ensure_ascii=False, default=_plain)
+    try:
+        return json.dumps(cell, ensure_ascii=False, allow_nan=False, default=_plain)
+    except ValueError:  # JSON has no NaN or infinity, so they become null.
+        finite = json.loads(json.dumps(cell, default=_plain), parse_constant=lambda _: None)
+        return json.dumps(finite, ensure_ascii=False)
 
 
 def json_members(names: Sequence[str], columns: Sequence[Cells]) -> pa.Array:
