@@ -28,6 +28,7 @@ from tallygram.runtime.errors import InputError
 
 MAX_NESTING = 500
 
+_QUICK_LOOK_LINES = 100  # Enough, if they have the keys that the caller expects.
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep, which is the limit."
@@ -64,7 +65,9 @@ class JsonTable(Table):
             self.unit, first = "record", self._unwrapped
         head = first[0] if first else Block.of(b"", 1)
         super().__init__(path, options, chain(first, blocks))
-        objects, faults = _objects(head, _SPELLED)
+        objects, faults = _objects(head.slice(0, _QUICK_LOOK_LINES), _SPELLED)
+        if not (expected and all(any(name in row for row in objects) for name in expected)):
+            objects, faults = _objects(head, _SPELLED)
         if faults and not (options.tolerant and any(objects)):
             raise faults[0].error(path, self.unit)
         self.names = list(dict.fromkeys(chain.from_iterable(objects))) or ["text"]
