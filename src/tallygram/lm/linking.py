@@ -1,6 +1,7 @@
 """A whole model as arrays, each n-gram linked to its prefix and suffix: for pruning and mixing."""
 
 from itertools import pairwise
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -23,18 +24,17 @@ class Linked(NamedTuple):
 
     def probs(self) -> np.ndarray:
         """BOS is never predicted, whatever its entry says."""
-        return np.exp(self.entries.log_prob.astype(np.float64) * np.log(10)) * (
-            self.entries.words[:, -1] != BOS
-        )
+        probs = np.multiply(self.entries.log_prob, np.log(10), dtype=np.float64)
+        probs[self.entries.words[:, -1] == BOS] = -np.inf
+        return np.exp(probs, out=probs)
 
 
 def link(tables: HashTables, threads: int | None) -> list[Linked]:
     nowhere = np.zeros(tables.counts[0], np.uint32)
     levels = [Linked(next(tables.entries(1)), nowhere, nowhere)]
     for order in range(2, tables.order + 1):
-        entries = Entries.join(list(tables.entries(order)), order)
-        spans = (entries.words, 0, order - 1), (entries.words, 1, order)
-        levels.append(Linked(entries, *ordered_map(lambda s: tables.positions(*s), spans, threads)))
+        entries = Entries.join(list(ordered_map(call, tables.listings(order), threads)), order)
+        levels.append(Linked(entries, *tables.links(entries.words, threads)))
     return levels
 
 

@@ -18,6 +18,7 @@ from tallygram.runtime.notes import note
 from tallygram.runtime.options import parse_size
 
 _HEADER_BYTES = 1024
+_STEP = 1 << 16
 
 
 def prune(model: NgramModel, size: str | int | None, ngrams: int | None) -> NgramModel:
@@ -29,14 +30,14 @@ def prune(model: NgramModel, size: str | int | None, ngrams: int | None) -> Ngra
         return NgramModel(model.splitter, model.lexicon, tables, model.threads)
     levels = link(tables, model.threads)
     costs = _costs(levels)
-    ranked = [np.sort(cost) for cost in costs]
 
     def counts_above(threshold: float) -> list[int]:
-        above = (len(cost) - int(np.searchsorted(cost, threshold, "right")) for cost in ranked)
-        return [model.counts[0], *above]
+        return [model.counts[0], *(int(np.count_nonzero(cost > threshold)) for cost in costs)]
 
-    thresholds = np.append(-np.inf, np.sort(np.concatenate([[], *ranked])))
+    thresholds = np.concatenate([[-np.inf], *costs])
+    thresholds.sort()
     threshold = thresholds[bisect_left(thresholds, True, key=lambda t: fits(counts_above(t)))]
+    del thresholds
     rows = np.arange(model.counts[0])
     for k, cost in enumerate(costs, 1):
         kept, (entries, prefix, suffix) = np.flatnonzero(cost > threshold), levels[k]
@@ -72,21 +73,33 @@ def _limit(
     return lambda counts: measure(counts) <= limit
 
 
+def _divergence(
+    prob: np.ndarray, shorter: np.ndarray, left: np.ndarray, left_below: np.ndarray
+) -> np.ndarray:
+    """Of a context's distribution from what it would be if this n-gram backed off."""
+    backoff = (left + prob) / (left_below + shorter)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        own = np.where(prob > 0, prob * np.log(prob / (shorter * backoff)), 0)
+        return own + left * np.log(left / (left_below * backoff))
+
+
 def _costs(levels: list[Linked]) -> list[np.ndarray]:
     """From order 2: the entropy that dropping each n-gram would add, or any that depends on it."""
     lower = levels[0].probs()
     history, costs = lower.copy(), []
     history[BOS] = lower[EOS]
     for level in levels[1:]:
-        prob, shorter, weight = level.probs(), lower[level.suffix], history[level.prefix]
-        left, left_below = (unclaimed(level, p, len(lower))[level.prefix] for p in (prob, shorter))
-        backoff = (left + prob) / (left_below + shorter)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            own = np.where(prob > 0, prob * np.log(prob / (shorter * backoff)), 0)
-            cost = weight * (own + left * np.log(left / (left_below * backoff)))
-        # Rare n-grams often cost exactly the same. Breaking ties lets the target be met closely.
-        costs.append(np.nan_to_num(cost, posinf=1e30) * np.linspace(1, 1 + 1e-6, len(cost)))
-        lower, history = prob, weight * prob
+        probs, cost = level.probs(), np.empty(len(level.prefix))
+        lefts = [unclaimed(level, p, len(lower)) for p in (probs, lower[level.suffix])]
+        for at in range(0, len(cost), _STEP):
+            rows = slice(at, at + _STEP)
+            prefix, shorter = level.prefix[rows], lower[level.suffix[rows]]
+            added = _divergence(probs[rows], shorter, lefts[0][prefix], lefts[1][prefix])
+            # Rare n-grams often cost the same. Breaking ties lets the target be met closely.
+            cost[rows] = history[prefix] * added * (1 + 1e-14 * np.arange(at, at + len(prefix)))
+        costs.append(np.nan_to_num(cost, copy=False, posinf=1e30))
+        lower, history = probs, history[level.prefix]
+        history *= probs
     for (level, cost), (_, below) in pairwise(zip(levels[:0:-1], costs[::-1], strict=True)):
         np.maximum.at(below, level.prefix, cost)
         np.maximum.at(below, level.suffix, cost)

@@ -25,12 +25,14 @@ from tallygram.lm.regions import (
 from tallygram.lm.routing import ROOT, TRUNK, follow
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.kernel import inline, kernel, prefetch
+from tallygram.runtime.parallel import ordered_map
 
 START, HOMES, SLOTS, FIRST_REFERENCE = range(4)  # What the directory says of a region.
-BLOCK = 128  # The tokens that are searched for together.
+BLOCK = 256  # The tokens that are searched for together.
 
 U64 = np.uint64
 _TOKEN, _REFERENCE, _WORD, _PLACE, _RANK, _CELL, _FOUND = range(7)  # A row of scratch.
+_STEP = 1 << 16  # The rows in one task.
 _WINDOW = 16  # The cells that a search compares at once.
 
 
@@ -51,8 +53,11 @@ def _aim(
         home = home_of(rank, region[HOMES])
         at, reference = region[START] + home * width, region[FIRST_REFERENCE] + home
         s[_PLACE], s[_RANK], s[_CELL], s[_REFERENCE] = place, rank, at, reference
-        for ahead in (0, _WINDOW - 1, 2 * _WINDOW - 1):  # One search in eight needs two windows.
-            prefetch(cells, at + ahead)
+        prefetch(cells, at)
+        prefetch(cells, at + _WINDOW - 1)
+    for j in range(count):  # One search in eight goes on into a second window.
+        at = scratch[j, _CELL]
+        prefetch(cells, at + (2 * _WINDOW - 1) * (cells[U64(at + 12)] <= scratch[j, _RANK]))
 
 
 @inline
@@ -194,24 +199,27 @@ class HashTables:
         _locate(*self.arrays[1:], rows, start, stop, references, places, self.scratch())
         return references, places
 
-    def positions(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """The place in `entries(stop - start)` of each `row[start:stop]`, which must be stored."""
-        references, places = self.locate(rows, start, stop)
-        if stop - start == 1:
-            return references
-        shards, regions = np.maximum(places, TRUNK), self.directory[stop - start - 2]
-        used = np.concatenate(
-            [self.region(s, stop - start)[:, 1] != EMPTY for s in range(len(regions))]
-        )
+    def links(self, rows: np.ndarray, threads: int | None) -> np.ndarray:
+        """For stored n-grams, the places in `entries` of their prefixes and of their suffixes."""
+        order = rows.shape[1] - 1
+        if order == 1:
+            return rows.T.copy()
+        regions = self.directory[order - 2]
+        used = np.concatenate([self.region(s, order)[:, 1] != EMPTY for s in range(len(regions))])
+        before = np.cumsum(used, dtype=np.min_scalar_type(len(used))) - used
         offsets = np.cumsum(regions[:, SLOTS]) - regions[:, SLOTS] - regions[:, FIRST_REFERENCE]
-        slots = offsets[shards] + references
-        if (
-            references.min(initial=0) < 0
-            or slots.max(initial=0) >= len(used)
-            or not used[slots].all()
-        ):
-            raise InputError(DAMAGED)
-        return (np.cumsum(used, dtype=np.min_scalar_type(len(used))) - used)[slots]
+        links = np.empty((2, len(rows)), before.dtype)
+
+        def fill(first: int) -> None:
+            for start in (0, 1):
+                references, places = self.locate(rows[first : first + _STEP], start, start + order)
+                slots = offsets[np.maximum(places, TRUNK)] + references
+                if references.min() < 0 or slots.max() >= len(used) or not used[slots].all():
+                    raise InputError(DAMAGED)
+                links[start, first : first + _STEP] = before[slots]
+
+        list(ordered_map(fill, range(0, len(rows), _STEP), threads))
+        return links
 
     def region(self, shard: int, order: int) -> np.ndarray:
         start, _, slots, _ = self.directory[order - 2, shard]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.io.batch import Utf8
 from tallygram.lm.bits import less_among_16, load_eight, lowest_bit
-from tallygram.runtime.kernel import inline, kernel
+from tallygram.runtime.kernel import inline, kernel, prefetch
 
 UNK, BOS, EOS = 0, 1, 2
 MARKERS = ("<unk>", "<s>", "</s>")
@@ -166,6 +166,9 @@ def _encode(
     starts: np.ndarray,
 ) -> int:
     n = 0
+    if ends[-1] - ends[0] > len(slots):  # Loading the whole table at once is quicker than by need.
+        for slot in range(0, len(slots), 4):
+            prefetch(slots, 2 * slot)
     for text in range(len(ends) - 1):
         at, end, starts[text] = ends[text], ends[text + 1], n
         tokens[n] = BOS
