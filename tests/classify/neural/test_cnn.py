@@ -89,6 +89,20 @@ def test_prediction_follows_an_edit_of_the_public_module():
     assert_allclose(*model.predict_proba(["plum", "saw"]))
 
 
+def test_the_table_of_products_grows_as_words_are_met(monkeypatch):
+    monkeypatch.setattr("tallygram.classify.predict.neural.cnn._FIRST_TABLE_SIZE", 1)
+    model, texts = tg.CNN(epochs=3, **SMALL).fit(*topics()), ["plum", *topics(9)[0]]
+    expected = model.scorer_.module(model.scorer_.inputs(texts)).detach()
+    assert_allclose([model.scores([text]).values[0] for text in texts], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [tg.CNN, tg.MLP])
+def test_another_models_inputs_are_refused(kind):
+    small, large = (kind(epochs=1, threads=1).fit(*topics(rows)) for rows in (2, 60))
+    with pytest.raises(IndexError):
+        small.scorer_.module(large.scorer_.inputs(topics(60)[0]))
+
+
 def test_feature_columns_are_refused_not_ignored():
     with pytest.raises(tg.InputError, match="only text, not age"):
         tg.CNN(text="text", features=["age"]).fit({"text": ["a", "b"], "age": [1, 2]}, [0, 1])

@@ -35,6 +35,7 @@ UNKNOWN = 0  # Its vector stays zero, like padding's.
 
 _STACKED_WIDTH = 3
 _PADDED_TOKENS = 1 << 14
+_FIRST_TABLE_SIZE = 1 << 26  # Memory is used only as the table is filled.
 _WORDS_AT_ONCE = 1024
 
 
@@ -77,6 +78,7 @@ class ConvolutionalNetwork(Network):
         return [self.filters, self.bias, *self.stacked.parameters(), *self.output.parameters()]
 
     def forward(self, rows: Ragged) -> Tensor:
+        rows.check(len(self.channels[0]))
         used, places = distinct(rows.ids, len(self.channels[0]))
         return self.from_vectors(self.look_up(used), Ragged(places, rows.offsets))
 
@@ -135,7 +137,8 @@ class _Products:
     def __init__(self, module: ConvolutionalNetwork) -> None:
         count = len(module.channels[0])
         self.module, self.made_for = module, _identity(module)
-        self.table = np.empty((count, len(module.filters)), np.float32)
+        taps = len(module.filters)
+        self.table = np.empty((min(count, _FIRST_TABLE_SIZE // taps), taps), np.float32)
         self.slots, self.filled, self.lock = np.full(count, -1), 0, threading.Lock()
 
     def rows_of(self, ids: np.ndarray) -> np.ndarray:
@@ -144,6 +147,11 @@ class _Products:
             return slots
         with self.lock:
             new = np.unique(ids[self.slots[ids] < 0])
+            if (needed := self.filled + len(new)) > len(self.table):
+                rows = min(len(self.slots), 2 * needed)
+                larger = np.empty((rows, self.table.shape[1]), np.float32)
+                larger[: self.filled] = self.table[: self.filled]
+                self.table = larger
             for start in range(0, len(new), _WORDS_AT_ONCE):
                 part = new[start : start + _WORDS_AT_ONCE]
                 first, self.filled = self.filled, self.filled + len(part)
@@ -186,7 +194,8 @@ class CNNScorer(NeuralScorer):
         products = self._products
         if products is None or products.made_for != _identity(self.module):
             products = self._products = _Products(self.module)
-        return products.table, products.rows_of(rows.ids)
+        slots = products.rows_of(rows.ids)  # First, since it may replace the table.
+        return products.table, slots
 
     def contributions(self, row: Batch, label: int) -> Contributions:
         """Gradient times input. The network is piecewise linear, so the rest is due to biases."""

@@ -65,6 +65,7 @@ class Perceptron(Network):
         return self.from_products(self.products(rows))
 
     def products(self, rows: Ragged) -> Tensor:
+        rows.check(len(self.table))
         if self.fused:
             return SparseProduct.apply(self.table, rows)
         arrays = rows.ids, rows.offsets[:-1], rows.values

@@ -29,6 +29,11 @@ class Ragged:
         values = None if self.values is None else self.values[places]
         return Ragged(self.ids[places], offsets, values)
 
+    def check(self, count: int) -> None:
+        """Kernels check no bounds, and a user may hand a module another model's inputs."""
+        if not 0 <= self.ids.min(initial=0) <= self.ids.max(initial=0) < count:
+            raise IndexError(f"These inputs are not this model's: its ids are below {count}.")
+
     def padded(self, filler: int = 0) -> np.ndarray:
         """Rows by the longest length, which is at least 1."""
         lengths = self.lengths
