@@ -12,7 +12,7 @@ demo: $(VENV)/.base
 	printf 'I was charged twice this month\nMy parcel has not arrived\n' | $(BIN)/tallygram predict $(DEMO)/tickets.tgm --keep-columns
 	$(BIN)/tallygram evaluate $(DEMO)/tickets.tgm examples/tickets-test.csv --report $(DEMO)/report.html
 	$(BIN)/tallygram lm train examples/sentences.txt -o $(DEMO)/sentences.tgm --order 3
-	$(BIN)/tallygram lm complete $(DEMO)/sentences.tgm "my order"
+	$(BIN)/tallygram lm complete $(DEMO)/sentences.tgm "the train"
 	$(BIN)/tallygram lm sample $(DEMO)/sentences.tgm -n 3
 
 test: $(VENV)/.test

@@ -32,7 +32,9 @@ def test_the_saved_model_equals_the_blend():
     new, groups = learner.dataset(*read_tickets(TEST)), groups_for(data, 1)
     members = np.concatenate([Trainer.of(g, data, 0, 1).scores(new)[0] for g in groups], axis=1)
     random = np.random.default_rng(0)
-    blend = Blend(random.random(members.shape[1]), random.normal(size=5))
+    blend = Blend(
+        random.random(members.shape[1]), random.normal(size=5), random.random((5, 5), np.float32)
+    )
     expected = blend.scores(members.transpose(1, 0, 2))
     found = learner._refitted(groups, blend, data).scores(new.batch, 1).values
     np.testing.assert_allclose(found, expected - expected.mean(axis=1, keepdims=True), atol=1e-4)

@@ -9,13 +9,14 @@ from scipy.optimize import Bounds
 from tallygram.classify.metrics.folds import fold_numbers
 from tallygram.classify.metrics.measures import class_counts, one_hot
 from tallygram.classify.train.auto.members import Group
-from tallygram.classify.train.auto.stacking import Blend, fit_blend, spreads
+from tallygram.classify.train.auto.stacking import Blend, Loss, fit_blend, spreads, with_mixing
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.linear import class_scores
 from tallygram.runtime.parallel import ordered_map
 
-_EARNS = 0.003  # The share of the log loss that an optional group has to save.
+_EARNS = 0.003  # The share of the log loss that an optional group, or mixing, has to save.
 _SLIGHT = 0.02  # A member with less of the say than this is not worth training again.
+_MIXABLE = range(3, 41)  # Numbers of classes.
 _FLOOR = 0.05  # The first member always has a say, so that the training rows are fitted.
 
 
@@ -34,12 +35,9 @@ def choose(
     owner[: len(listed)], usual[: len(listed)] = zip(*listed, strict=True)
     spread = spreads(members)
 
-    def fit(kept: np.ndarray, rows: np.ndarray | None = None) -> Blend:
-        scores, data = (
-            (members, held_out) if rows is None else (members[:, rows], held_out.select(rows))
-        )
+    def fit(kept: np.ndarray, scores: np.ndarray = members, rows: Dataset = held_out) -> Blend:
         low = _FLOOR * (np.arange(len(kept)) == 0)
-        return fit_blend(scores, data, usual * kept, Bounds(low, np.where(kept, np.inf, low)))
+        return fit_blend(scores, rows, usual * kept, Bounds(low, np.where(kept, np.inf, low)))
 
     def say(blend: Blend) -> np.ndarray:
         return blend.weights * spread / (blend.weights @ spread)
@@ -54,13 +52,24 @@ def choose(
                 kept, blend = others, without
     strong = say(blend) >= _SLIGHT
     strong[0] = True
-    halves = fold_numbers(held_out.labels, held_out.groups, 2, seed)
-    parts = [None, *(halves != half for half in range(2) if halves.max())]
-    blend, *crossed = ordered_map(lambda rows: fit(strong, rows), parts, threads)
-    scores = blend.scores(members)
-    for half, other in enumerate(crossed):
-        scores[halves == half] = other.scores(members[:, halves == half])
-    return Choice(blend, say(blend), class_scores(scores))
+    columns = members.shape[2]
+
+    def finalists(chosen: np.ndarray) -> list[Blend]:
+        scores, rows = members.compress(chosen, axis=1), held_out.select(chosen)
+        plain = fit(strong, scores, rows)
+        return [plain, with_mixing(plain, scores, rows)] if columns in _MIXABLE else [plain]
+
+    # Each third of the rows is scored by blends that were fitted to the other two.
+    thirds = fold_numbers(held_out.labels, held_out.groups, 3, seed)
+    parts = [thirds != third for third in range(thirds.max() + 1) if thirds.max()]
+    blends, *crossed = ordered_map(finalists, [thirds >= 0, *parts], threads)
+    scores = [blend.scores(members) for blend in blends]
+    for part, others in zip(parts, crossed, strict=True):
+        for own, other in zip(scores, others, strict=True):
+            own[~part] = other.scores(members.compress(~part, axis=1))
+    plain, *mixed = (Loss(held_out, columns)(own)[0] for own in scores)
+    best = int(any(loss * (1 + _EARNS) < plain for loss in mixed))
+    return Choice(blends[best], say(blends[best]), class_scores(scores[best]))
 
 
 def lean_to_rare(choice: Choice, held_out: Dataset, counts: np.ndarray) -> Choice:

@@ -24,6 +24,7 @@ from tallygram.text.featuriser import Featuriser
 from tallygram.text.fitting import Fitted, NoFeaturesError
 
 _FOLDS = 5
+_ROWS_MIXED = 1 << 14
 _TOO_FEW_ROWS = 30  # To learn a blend from.
 _NEEDED_ROWS = 1500
 # Past those, folds are left out at any of these: held-out rows, their scores, and weights visited.
@@ -70,7 +71,7 @@ class Classifier(AutoOptions, LinearLearner):
             summary = {"blend": {name: round(say, 3) for name, say in shares if say}} | summary
         scorer = self._refitted(groups, choice.blend, data)
         if encoder and choice.blend.weights[-1]:
-            scorer = encoder.beside(scorer, float(choice.blend.weights[-1]))
+            scorer = encoder.beside(scorer, choice.blend)
         return Trained(scorer, decision, summary)
 
     def _held_out_scores(
@@ -116,7 +117,10 @@ class Classifier(AutoOptions, LinearLearner):
                 outer,
             ):
                 advance(1)
-        model.bias[:] = biases.sum(axis=0) + blend.bias
+        model.bias[:] = blend.mixed(biases.sum(axis=0)) + blend.bias
+        if blend.mixing is not None:
+            for rows in np.array_split(model.matrix, fitted.size // _ROWS_MIXED + 1):
+                rows[:] = blend.mixed(rows)
         if len(model.bias) > 1 and not data.multilabel:
             # The softmax ignores what all classes share, and explanations should too.
             np.subtract(model.matrix, model.matrix.mean(axis=1, keepdims=True), out=model.matrix)
@@ -146,7 +150,8 @@ def _folds(data: Dataset, groups: Sequence[Group], seed: int) -> np.ndarray:
         / len(data.source.batch)
         * (columns + 8)
     )
-    affordable = max(math.ceil(_NEEDED_ROWS * _FOLDS / len(data)), round(_ENOUGH_WORK / (work + 1)))
+    needed = rows if data.multilabel else _NEEDED_ROWS  # Each label has a threshold to tune.
+    affordable = max(math.ceil(needed * _FOLDS / len(data)), round(_ENOUGH_WORK / (work + 1)))
     wanted = min(math.ceil(rows * _FOLDS / len(data)), affordable)
     if len(data) > _FOLDS * rows and data.times is None:
         folds = split(data, len(data) // rows, seed)

@@ -53,6 +53,8 @@ _FOR_NGRAMS = (
     Member("bayes", 0.1, 0.1),
     Member("bayes", 0.01, 0.0),
 )
+# Naive Bayes's scores for different labels of a row cannot be set side by side.
+_FOR_SEVERAL_LABELS = (*_FOR_NGRAMS[:3], Member("nbsvm", 0.15, 0.0))
 _FOR_SIDES = Member("svm", 0.5, 0.5), Member("svm", 0.03, 0.5)
 
 
@@ -69,12 +71,13 @@ def groups_for(data: Dataset, threads: int | None) -> list[Group]:
     batch, texts = data.source.batch, list(data.roles.text)
     size = sum(np.diff(batch.text(name).offsets)[data.positions].sum() for name in texts)
     plain = families_for(batch, data.roles, NgramOptions())
-    groups = [Group("words", tuple(f for f in plain if isinstance(f, Words)), _FOR_NGRAMS)]
+    usual = _FOR_SEVERAL_LABELS if data.multilabel else _FOR_NGRAMS
+    groups = [Group("words", tuple(f for f in plain if isinstance(f, Words)), usual)]
     if size <= _FOR_LONG_CHARACTERS or size <= min(_FOR_CHARACTERS, _LONG_TEXT * len(data)):
         longest = 5 if size <= _FOR_LONG_CHARACTERS else 3
         characters = tuple(Characters(name, longest) for name in texts)
-        groups.append(Group("characters", characters, _FOR_NGRAMS, optional=True))
-    if size <= _FOR_SKIPS:
+        groups.append(Group("characters", characters, usual, optional=True))
+    if size <= _FOR_SKIPS and not data.multilabel:
         members = Member("svm", 1.5, 0.0), Member("bayes", 0.01, 0.0)
         groups += [
             Group("skip-grams", tuple(Words(name, 2, 3) for name in texts), members, optional=True),

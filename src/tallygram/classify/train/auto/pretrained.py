@@ -4,6 +4,7 @@ import numpy as np
 
 from tallygram.classify.predict.blended import BlendedScorer
 from tallygram.classify.predict.scorer import Scorer
+from tallygram.classify.train.auto.stacking import Blend
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.linear import columns_for
 from tallygram.classify.train.neural.encoder import Frozen
@@ -37,7 +38,9 @@ class EncoderMember:
     def known(self, rows: Dataset) -> np.ndarray:
         return self._frozen.embed(rows)[1]
 
-    def beside(self, linear: Scorer, weight: float) -> Scorer:
+    def beside(self, linear: Scorer, blend: Blend) -> Scorer:
+        """The encoder is the blend's last member."""
         head = Regression(self._embeddings, self._data).fit(self._penalty)
-        head = head._replace(weights=head.weights * weight, bias=head.bias * weight)
+        weights, bias = (blend.mixed(part * float(blend.weights[-1])) for part in head[2:])
+        head = head._replace(weights=weights, bias=bias)
         return BlendedScorer(linear, self._frozen.scorer(head, self._data.roles))
