@@ -71,7 +71,8 @@ def _prediction_ratio(
     peer = svm_pipeline(characters).fit(train[0][::step], train[1][::step])
     texts = texts[:: sum(map(len, texts)) // _PEER_SAMPLE_BYTES + 1]
     model.set_params(threads=1)
-    return f"{timed(lambda: peer.predict(texts), 2)[0] / timed(lambda: model.predict(texts), 3)[0]:.0f}x"
+    theirs, ours = timed(lambda: peer.predict(texts), 2), timed(lambda: model.predict(texts), 3)
+    return f"{theirs[0] / ours[0]:.0f}x"
 
 
 def speed() -> None:

@@ -12,6 +12,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"(?<!-->\n)^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SHELL = "__import__('subprocess').run(['bash', '-eo', 'pipefail', '-c', {!r}], check=True)\n"
 
 
 @pytest.mark.parametrize(
@@ -21,9 +22,7 @@ def test_examples_run(page, tmp_path):
     """One process runs a page's examples in order, so that later ones can use earlier ones."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     steps = [
-        code
-        if language == "python"
-        else f"__import__('subprocess').run(['bash', '-eo', 'pipefail', '-c', {code!r}], check=True)\n"
+        code if language == "python" else SHELL.format(code)
         for language, code in EXAMPLE.findall(page.read_text("utf-8"))
     ]
     (tmp_path / "page.py").write_text("".join(steps), "utf-8")

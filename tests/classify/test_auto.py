@@ -6,6 +6,7 @@ from scipy.optimize import Bounds
 from sklearn.linear_model import LogisticRegression
 
 import tallygram as tg
+from tallygram.classify.catalogue import make_learner
 from tallygram.classify.train.auto.members import Trainer, groups_for
 from tallygram.classify.train.auto.stacking import Blend, fit_blend
 from tests.classify.tickets import TEST, TRAIN, read_tickets
@@ -120,7 +121,8 @@ def test_max_size_is_met_and_its_cost_reported(cli, tmp_path, model):
     printed = cli("train", TRAIN, "-o", saved, "--model", model, "--max-size", "15kB").out
     assert 13_000 < saved.stat().st_size <= 15_000
     assert "shrinking cost" in printed
-    assert tg.evaluate(tg.load(saved), *read_tickets(TEST)).accuracy > 0.7
+    whole = make_learner(model).fit(*read_tickets()).score(*read_tickets(TEST))
+    assert tg.evaluate(tg.load(saved), *read_tickets(TEST)).accuracy > whole - 0.1
 
 
 def test_a_shrunk_model_is_near_the_whole_one_and_saves_exactly(tmp_path):
@@ -135,3 +137,17 @@ def test_a_shrunk_model_is_near_the_whole_one_and_saves_exactly(tmp_path):
     assert tg.shrink(whole, "1GB") is whole
     with pytest.raises(ValueError, match="at least"):
         tg.shrink(whole, 500)
+
+
+def test_mixing_lets_neighbouring_grades_speak_for_each_other():
+    random = np.random.default_rng(0)
+    grades = random.integers(5, size=4000)
+    texts = [
+        " ".join(f"w{n}" for n in random.normal(400 * grade, 900, 12).astype(int))
+        for grade in grades
+    ]
+    mixed = tg.Classifier().fit(texts[:2000], grades[:2000])
+    plain = tg.MaxEnt(char_ngrams=5).fit(texts[:2000], grades[:2000])
+    assert (
+        mixed.score(texts[2000:], grades[2000:]) > plain.score(texts[2000:], grades[2000:]) + 0.05
+    )

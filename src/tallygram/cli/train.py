@@ -62,7 +62,7 @@ def train(
     learner = learner_from(model, options, seed, threads)
     files = tg.LabelledFiles(data, **reading, threads=threads)
     rows = next(files.datasets()) if memory else files.dataset()
-    held_out = dev and tg.read(dev, like=rows, **for_test_file(reading), threads=threads)
+    held_out = tg.read(dev, like=rows, **for_test_file(reading), threads=threads) if dev else None
     if memory:
         tg.fit_streamed(learner, files, memory, held_out, temp_dir)
     else:

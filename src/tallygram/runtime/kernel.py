@@ -5,17 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic, is_jitted
+from numba import extending, njit, types
 
 from tallygram.runtime.kernel_cache import KernelCache
 
 Function = Callable[..., Any]
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # Its own hints count the typing context.
 
 
 def _compile(function: Function, **flags: Any) -> Function:
     compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **flags)(function)
-    if is_jitted(compiled) and not flags.get("forceinline"):
+    if extending.is_jitted(compiled) and not flags.get("forceinline"):
         with suppress(RuntimeError):  # No folder is writable: compile in every process.
             compiled._cache = KernelCache(function)
     return compiled

@@ -1,17 +1,21 @@
-"""An ordered map on threads."""
+"""Threads: how many, an ordered map on them, and a limit for BLAS's own."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain, islice
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tallygram.runtime.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_blas_lock, _blas_limits = threading.Lock(), list[Any]()
 
 
 def thread_count(threads: int | None) -> int:
@@ -23,6 +27,20 @@ def thread_count(threads: int | None) -> int:
     if not isinstance(threads, Integral) or threads < 1:
         raise InputError(f"threads must be a whole number, at least 1; got {threads!r}")
     return int(threads)
+
+
+@contextmanager
+def blas_threads(count: int) -> Iterator[None]:
+    """Limit BLAS, whose setting is process-wide: the last thread to leave puts it back."""
+    from threadpoolctl import threadpool_limits
+
+    with _blas_lock:
+        _blas_limits.append(threadpool_limits(count, "blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int | None) -> Iterator[R]:

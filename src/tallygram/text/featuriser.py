@@ -162,7 +162,7 @@ class Featuriser:
         ]
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        blocks, arrays = [], {}
+        blocks, arrays = [], dict[str, np.ndarray]()
         for number, block in enumerate(self.blocks):
             family = {"kind": block.family.kind, **asdict(block.family)}
             names = "weighting", "weight", "unknown_idf", "standard"

@@ -175,7 +175,7 @@ def least_frequency(spectra: Iterable[np.ndarray], min_count: int, most: int | N
     if most is None:
         return min_count
     left = np.cumsum(sum(spectra, np.zeros(_SPECTRUM, np.int64))[::-1])[::-1]
-    return max(min_count, min(np.count_nonzero(left > most), np.count_nonzero(left) - 1))
+    return max(min_count, min(int((left > most).sum()), int((left > 0).sum()) - 1))
 
 
 def checked_featuriser(roles: Roles, blocks: Sequence[Block], least: int) -> Featuriser:

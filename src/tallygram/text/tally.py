@@ -85,7 +85,7 @@ class Tally:
             return self.family.names(self.batch, self.keys[numbers])
         rows = np.empty(len(numbers), np.int64)
         _first_rows(self.counted.ids, self.counted.offsets, numbers.astype(np.int64), rows)
-        distinct, names, done = np.unique(rows), [], 0
+        distinct, names, done = np.unique(rows), list[str](), 0
         for part in (
             blocks(self.batch.take(distinct), _BLOCK_BYTES, _BLOCK_ROWS) if len(rows) else ()
         ):

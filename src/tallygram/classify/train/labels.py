@@ -80,7 +80,7 @@ def labelled(
 
 
 def _is_indicator(labels: Any) -> bool:
-    shape = getattr(labels, "shape", ())
+    shape: Sequence[int] = getattr(labels, "shape", ())
     if len(shape) != 2 or shape[1] < 2:
         return False
     return hasattr(labels, "nnz") or bool(np.isin(np.asarray(labels), (0, 1)).all())

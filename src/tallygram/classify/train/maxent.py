@@ -17,6 +17,7 @@ from tallygram.classify.train.linear import (
 )
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, progress
+from tallygram.runtime.parallel import blas_threads
 
 _EPOCHS_WITH_DEV = 30
 _LBFGS_ITERATIONS = 2000
@@ -82,7 +83,6 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
     ) -> Linear:
         """L-BFGS. Under L1 a weight is the difference of two parts, each bounded below by 0."""
         from scipy.optimize import Bounds, minimize
-        from threadpoolctl import threadpool_limits
 
         features, columns = course.featuriser.size, course.columns
         size, parts, random = features * columns, 1 + bool(self.l1), np.random.default_rng(0)
@@ -112,7 +112,7 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
         bounds = Bounds(np.r_[start[:-columns], [-np.inf] * columns]) if self.l1 else None
         options = {"maxiter": self.epochs or _LBFGS_ITERATIONS, "gtol": 1e-8, "ftol": 1e-13}
         # BLAS sums differ between thread counts.
-        with threadpool_limits(1, "blas"), progress("Optimising") as advance:
+        with blas_threads(1), progress("Optimising") as advance:
             found = minimize(
                 objective,
                 start,

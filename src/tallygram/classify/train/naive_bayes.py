@@ -1,7 +1,7 @@
 """Naive Bayes, stored as the linear model that it is."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -65,10 +65,8 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
         return dict(zip(self.classes_.tolist(), found.tolist(), strict=True))
 
     def feature_options(self) -> NgramOptions:
-        own = {spec.name: getattr(self, spec.name) for spec in fields(NgramOptions)}
-        return NgramOptions(
-            **own | ({} if self.variant == "multinomial" else {"weighting": "presence"})
-        )
+        own = NgramOptions(**{spec.name: getattr(self, spec.name) for spec in fields(NgramOptions)})
+        return own if self.variant == "multinomial" else replace(own, weighting="presence")
 
     def bytes_per_weight(self) -> int:
         return 16

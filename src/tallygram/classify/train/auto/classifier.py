@@ -19,7 +19,7 @@ from tallygram.classify.train.linear_learner import LinearLearner
 from tallygram.classify.train.out_of_fold import NEVER_HELD_OUT, out_of_fold, split
 from tallygram.runtime.errors import InputError, require_extra
 from tallygram.runtime.notes import note, progress
-from tallygram.runtime.parallel import ordered_map, thread_count
+from tallygram.runtime.parallel import blas_threads, ordered_map, thread_count
 from tallygram.text.featuriser import Featuriser
 from tallygram.text.fitting import Fitted, NoFeaturesError
 
@@ -37,6 +37,10 @@ class Classifier(AutoOptions, LinearLearner):
     name = "auto"
 
     def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+        with blas_threads(1):  # Its sums differ between thread counts, and idle threads spin.
+            return self._train(data, dev)
+
+    def _train(self, data: Dataset, dev: Dataset | None) -> Trained:
         threads, encoder = thread_count(self.threads), None
         if self.pretrained:
             if self.max_size:

@@ -133,7 +133,7 @@ class _Stream:
     def _chosen(self, learner: Classifier) -> IncrementalLearner:
         """The best on a sample, of the learners that can stream. The cheapest come first."""
         balanced = "balanced" if learner.optimise == "macro-f1" else None
-        common = {
+        common: dict[str, Any] = {
             "class_weight": learner.class_weight or balanced,
             "seed": learner.seed,
             "threads": self.threads,
@@ -154,7 +154,7 @@ class _Stream:
         if held.sum() < 100:
             return candidates[0]
         train, held_out = sample.select(~held), sample.select(held)
-        results = []
+        results: list[float] = []
         for candidate in candidates:
             most = self._most_features(candidate)
             with hushed():
