@@ -17,12 +17,11 @@ from tallygram.classify.predict.scorer import Contributions, Scorer, Scores, Sha
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, Utf8
 from tallygram.io.container import Stored
-from tallygram.io.fasttext_file import read_fasttext
+from tallygram.io.fasttext_file import LABEL_PREFIX, read_fasttext
 from tallygram.io.roles import PLAIN_TEXT
 from tallygram.runtime.direct import direct
 from tallygram.runtime.kernel import Function
 
-LABEL_PREFIX = "__label__"  # A model does not store the one that it was trained with.
 WORD = re.compile("[^ \t\n\v\f\r\0]+")
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallygram.io.fasttext_file import LABEL_PREFIX
 from tallygram.runtime.direct import on_stack
 from tallygram.runtime.kernel import inline, kernel, prefetch
 
@@ -17,7 +18,7 @@ _NGRAM_PRIME = np.uint64(116049371)
 _SPACES = np.uint64(sum(1 << byte for byte in b" \t\n\v\f\r\0"))
 _END = np.frombuffer(b"</s>", np.uint8)
 _END_HASH = np.uint64(3617362777)  # What `_fnv_step` makes of it.
-_LABEL = np.frombuffer(b"__label__", np.uint8)
+_LABEL = np.frombuffer(LABEL_PREFIX.encode(), np.uint8)
 _NONE = np.int64(0)  # A plain 0 would have a type of its own, and callees compiled twice.
 _QUEUE = 256  # Rows wait here while their memory is fetched.
 _QUEUE_ROOM = _QUEUE + MAX_WORD_NGRAMS

@@ -10,6 +10,7 @@ from tallygram.io.batch import Utf8
 from tallygram.io.container import Stored, require
 from tallygram.io.fasttext_file import CENTROIDS
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.lanes import LANES, padded_zeros
 
 _LINKS = {
     "softmax": kernels.SOFTMAX,
@@ -97,7 +98,8 @@ def input_layer(model: Stored, projection: np.ndarray | None = None) -> Inputs:
     require(count == wanted < 2**32, "its input does not fit its words and buckets")
 
     dimension = model.settings["dimension"]
-    rows = _aligned_rows(count, dimension if projection is None else projection.shape[1])
+    width = dimension if projection is None else projection.shape[1]
+    rows = padded_zeros(count * width)[:-LANES].reshape(count, width)  # Aligned to a cache line.
     step = _BLOCK_VALUES // dimension + 1
     for start in range(0, count, step):
         part = slice(start, start + step)
@@ -110,13 +112,6 @@ def input_layer(model: Stored, projection: np.ndarray | None = None) -> Inputs:
     inputs = Inputs(slots, rows, kept, words, buckets, shortest, longest, word_ngrams)
     kernels.index_words(inputs, *spellings, np.empty(rows.shape[1], np.float32))
     return inputs
-
-
-def _aligned_rows(count: int, width: int) -> np.ndarray:
-    """A matrix that starts on a cache line, so that a narrow row lies in one."""
-    memory = np.empty(count * width + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + count * width].reshape(count, width)
 
 
 def _kept_buckets(pairs: np.ndarray, words: int, buckets: int) -> tuple[np.ndarray, np.ndarray]:

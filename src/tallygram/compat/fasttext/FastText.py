@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import tallygram
-from tallygram.classify.predict.fasttext import LABEL_PREFIX, WORD, FastTextScorer, sum_spans
+from tallygram.classify.predict.fasttext import WORD, FastTextScorer, sum_spans
 from tallygram.classify.predict.fasttext_kernels import Inputs
 from tallygram.classify.predict.fasttext_tables import input_layer
 from tallygram.classify.predict.predictor import Predictor
@@ -18,6 +18,7 @@ from tallygram.compat.fasttext.training import bind, labelled_lines, train
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Utf8
 from tallygram.io.container import stored_size
+from tallygram.io.fasttext_file import LABEL_PREFIX
 from tallygram.io.frames import blocks
 from tallygram.runtime.direct import direct
 from tallygram.runtime.errors import InputError

@@ -11,6 +11,7 @@ import tallygram
 from tallygram.classify.predict.fasttext import WORD
 from tallygram.classify.predict.predictor import Predictor
 from tallygram.io.atomic import PathLike
+from tallygram.io.fasttext_file import LABEL_PREFIX
 from tallygram.io.lines import read_blocks
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -33,7 +34,7 @@ DEFAULTS: dict[str, Any] = {
     "thread": 0,
     "lrUpdateRate": 100,
     "t": 1e-4,
-    "label": "__label__",
+    "label": LABEL_PREFIX,
     "verbose": 2,
     "pretrainedVectors": "",
     "seed": 0,
