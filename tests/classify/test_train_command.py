@@ -30,6 +30,7 @@ def test_several_files_and_json(cli, tmp_path):
         (["--model", "naive-bayes", "--alpha", "nan"], "alpha"),
         (["--model", "maxent", "--class-weight", "equal"], "balanced"),
         (["--max-size", "small"], "not a size"),
+        (["--temp-dir", "."], "only with --memory"),
         (["--dev", "missing.csv"], "missing.csv"),
     ],
 )

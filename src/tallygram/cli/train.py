@@ -11,6 +11,7 @@ from tallygram.cli.flags import Json, Seed, Threads, refuse_foreign, with_option
 from tallygram.cli.info import print_summary
 from tallygram.cli.printing import print_json
 from tallygram.cli.reading import for_test_file, with_training_flags
+from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import check_options, parse_size
 
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled files, or a folder.")]
@@ -58,7 +59,10 @@ def train(
 
     started = time.perf_counter()
     check_output(output, [*data, *filter(None, [dev, options.get("vectors")])])
-    parse_size(memory or 0)
+    if memory:
+        parse_size(memory)
+    elif temp_dir:
+        raise InputError("--temp-dir applies only with --memory.")
     learner = learner_from(model, options, seed, threads)
     files = tg.LabelledFiles(data, **reading, threads=threads)
     rows = next(files.datasets()) if memory else files.dataset()

@@ -14,7 +14,8 @@ intrinsic: Callable[[Any], Any] = extending.intrinsic  # Its own hints count the
 
 
 def _compile(function: Function, **flags: Any) -> Function:
-    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **flags)(function)
+    flags |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    compiled = njit(**flags)(function)
     if extending.is_jitted(compiled) and not flags.get("forceinline"):
         with suppress(RuntimeError):  # No folder is writable: compile in every process.
             compiled._cache = KernelCache(function)
@@ -27,17 +28,12 @@ def kernel(function: Function) -> Function:
     With no allocation there is no reference counting, which is slow to compile and makes
     threads contend. NumPy also asks for huge pages, which Numba does not.
     """
-    return _compile(function, _nrt=False)
-
-
-def allocating_kernel(function: Function) -> Function:
-    """A `kernel` that may create and return arrays."""
-    return _compile(function, _nrt=True)
+    return _compile(function)
 
 
 def inline(function: Function) -> Function:
     """A step of a kernel, compiled into its callers. Python cannot call it."""
-    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 @intrinsic

@@ -21,6 +21,11 @@ _IMPOSSIBLE = -1e30
 _HALVES = np.array([-0.5, 0.5], np.float32)
 
 
+def class_scores(scores: np.ndarray) -> np.ndarray:
+    """A column per class, from scores in which two classes may share one."""
+    return scores * _HALVES if scores.shape[1] == 1 else scores
+
+
 @dataclass(eq=False)
 class LinearScorer(Scorer):
     """Scores are `features @ weights + bias`.
@@ -73,8 +78,7 @@ class LinearScorer(Scorer):
             impossible = values[:, self.width : self._columns] > 1e-6
             values = np.where(impossible, _IMPOSSIBLE, values[:, : self.width])
             values[impossible.all(axis=1)] = self.log_prior
-        values = values * _HALVES if self._columns < self.width else values[:, : self.width]
-        return Scores(values, self.featuriser.known(parts))
+        return Scores(class_scores(values[:, : self.width]), self.featuriser.known(parts))
 
     def contributions(self, row: Batch, label: int) -> Contributions:
         column, sign = (0, float(_HALVES[label])) if self._columns < self.width else (label, 1.0)
@@ -125,6 +129,7 @@ def feature_shares(
 
 def restore(stored: Stored) -> LinearScorer:
     featuriser, width = Featuriser.restore(stored), len(stored.settings["classes"])
+    require(width > 1, "it has fewer than two labels")
     bias, log_prior = stored.array("bias", np.float32, None), stored.settings["log_prior"]
     if log_prior is None:
         require(len(bias) == width or (len(bias), width) == (1, 2), "its bias has the wrong shape")

@@ -66,11 +66,6 @@ def columns_for(data: Dataset) -> int:
     return 1 if len(data.classes) == 2 and not data.multilabel else len(data.classes)
 
 
-def class_scores(scores: np.ndarray) -> np.ndarray:
-    """A column per class, from scores in which two classes may share one."""
-    return scores * np.array([-0.5, 0.5], np.float32) if scores.shape[1] == 1 else scores
-
-
 def targets_of(labels: csr_array, columns: int) -> csr_array:
     """Rows by columns: ones where a score should be high."""
     return labels[:, 1:] if columns == 1 else labels

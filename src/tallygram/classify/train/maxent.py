@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from tallygram.classify.options import MaxEntOptions
+from tallygram.classify.predict.linear import class_scores
 from tallygram.classify.train.descent import Descent
 from tallygram.classify.train.incremental import Course, IncrementalLearner, Learned
 from tallygram.classify.train.linear import (
     Examples,
     Linear,
-    class_scores,
     cross_entropy,
     targets_of,
 )

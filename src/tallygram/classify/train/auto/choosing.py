@@ -8,10 +8,10 @@ from scipy.optimize import Bounds
 
 from tallygram.classify.metrics.folds import fold_numbers
 from tallygram.classify.metrics.measures import class_counts, one_hot
+from tallygram.classify.predict.linear import class_scores
 from tallygram.classify.train.auto.members import Group
 from tallygram.classify.train.auto.stacking import Blend, Loss, fit_blend, spreads, with_mixing
 from tallygram.classify.train.dataset import Dataset
-from tallygram.classify.train.linear import class_scores
 from tallygram.runtime.parallel import ordered_map
 
 _EARNS = 0.003  # The share of the log loss that an optional group, or mixing, has to save.
