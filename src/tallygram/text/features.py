@@ -8,7 +8,8 @@ from scipy.sparse import vstack
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tallygram.io.frames import blocks, conform, roles_of, to_batch
+from tallygram.io.conforming import conform
+from tallygram.io.frames import blocks, roles_of, to_batch
 from tallygram.runtime.options import check_options, option
 from tallygram.runtime.parallel import ordered_map
 from tallygram.text.fitting import Fitted, families_for, fit_featuriser

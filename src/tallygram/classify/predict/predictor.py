@@ -11,8 +11,9 @@ from tallygram.classify.predict.decision import Decision, Decisions
 from tallygram.classify.predict.scorer import Scorer, Scores, Share
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
+from tallygram.io.conforming import conform
 from tallygram.io.container import Stored, require, write_model
-from tallygram.io.frames import blocks, conform, to_batch
+from tallygram.io.frames import blocks, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map, thread_count
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallygram.io.batch import Batch
-from tallygram.io.frames import conform, to_batch
+from tallygram.io.conforming import conform
+from tallygram.io.frames import to_batch
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 

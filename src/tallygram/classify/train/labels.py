@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from tallygram.classify.predict.predictor import class_array
 from tallygram.classify.train.dataset import Dataset, Source
 from tallygram.io.batch import Batch
-from tallygram.io.frames import conform
+from tallygram.io.conforming import conform
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
