@@ -1,15 +1,13 @@
 """Machine instructions that Numba does not expose. Supported processors are little-endian."""
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 
-from tallygram.runtime.kernel import inline
+from tallygram.runtime.kernel import inline, intrinsic
 
 _EIGHT = ir.IntType(64)
-intrinsic: Callable[[Any], Any] = extending.intrinsic  # Its own hints count the typing context.
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any = _EIGHT) -> Any:

@@ -1,6 +1,7 @@
 """Estimating a language model from a corpus."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -46,10 +47,11 @@ class LanguageModel(LanguageModelOptions, NgramModel):
                 cells, at = np.empty(size, np.uint32), 0
                 for part in found.loaded_cells():
                     cells[at : at + len(part)], at = part, at + len(part)
-            else:  # The mapping outlives the file's name.
-                with open(path := space.parking.new_file(), "wb") as file:
+            else:  # This file lasts as long as its mapping.
+                with tempfile.TemporaryFile(dir=space.parking.folder.parent) as file:
                     file.writelines(part.data for part in found.loaded_cells())
-                cells = np.asarray(np.memmap(path, np.uint32, "r", shape=size))
+                    file.flush()
+                    cells = np.asarray(np.memmap(file, np.uint32, "r", shape=size))
         self.splitter, self.lexicon = Splitter(self.unit, self.tokenise), vocabulary
         self.tables = HashTables(
             found.unigrams, found.routes, found.entries_in, found.starts, cells

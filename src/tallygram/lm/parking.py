@@ -72,10 +72,6 @@ class Parking:
             if self._open:
                 self.folder.mkdir(mode=0o700, exist_ok=True)
 
-    def new_file(self) -> Path:
-        self._make_folder()
-        return self.folder / secrets.token_hex(8)
-
     def claim(self, size: int) -> bool:
         """Take bytes from the budget if it has them. A negative size gives them back."""
         with self._lock:
@@ -98,7 +94,8 @@ class Parking:
         return copies
 
     def _write(self, arrays: tuple[np.ndarray, ...], offsets: list[int]) -> list[OnDisk]:
-        path = str(self.new_file())
+        self._make_folder()
+        path = str(self.folder / secrets.token_hex(8))
         with open(path, "wb") as file:
             for array in arrays:
                 file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

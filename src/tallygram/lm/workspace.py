@@ -1,12 +1,14 @@
 """What an estimation runs on: threads or a cluster, and how its memory is divided."""
 
 import os
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +50,11 @@ class Workspace:
         """`map`, with progress. Small tasks reach a cluster in bundles, to spare its scheduler."""
         size = _BUNDLE if self.remote and count >= _BUNDLE * _FEW_TASKS else 1
         tasks = iter(tasks)
-        bundles = iter(lambda: list(islice(tasks, size)), [])
+        bundles = (partial(_run_all, function, b) for b in iter(lambda: [*islice(tasks, size)], []))
+        # As bytes, they are not unpickled by the scheduler too.
+        sent = (_run_pickled, map(pickle.dumps, bundles)) if self.remote else (call, bundles)
         with progress(name, count) as advance:
-            for results in self.map(partial(_run_all, function), bundles):
+            for results in self.map(*sent):
                 advance(len(results))
                 while results:
                     yield results.pop(0)
@@ -72,6 +76,10 @@ class Workspace:
 
 def _run_all(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
     return list(map(function, tasks))
+
+
+def _run_pickled(bundle: bytes) -> list[Any]:
+    return pickle.loads(bundle)()
 
 
 @contextmanager
