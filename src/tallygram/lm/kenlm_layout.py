@@ -24,7 +24,7 @@ def eight_at(data: np.ndarray, at: int) -> np.uint64:
 
 
 @inline
-def as_float(bits: int) -> float:
+def as_float(bits: int) -> np.float32:
     return np.uint32(bits).view(np.float32)
 
 

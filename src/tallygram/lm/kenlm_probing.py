@@ -61,7 +61,7 @@ def read_probing(
 
 
 @inline
-def _weights(data: np.ndarray, at: int, width: int) -> tuple[np.uint32, float]:
+def _weights(data: np.ndarray, at: int, width: int) -> tuple[np.uint32, np.float32]:
     """The bits of an entry's probability, and its back-off."""
     if width == 12:
         return np.uint32(eight_at(data, at + 4) >> U64(32)), np.float32(0)
@@ -121,9 +121,9 @@ def find_probing(
                     prefetch(data, homes[ahead] + 64)
                 if ahead < _AHEAD:
                     continue
-                j = U64(ahead - _AHEAD)
-                key, i = keys[j], places[j]
-                at = _probe(data, start, start + slots * width, width, homes[j], key)
+                due = U64(ahead - _AHEAD)
+                key, i = keys[due], places[due]
+                at = _probe(data, start, start + slots * width, width, homes[due], key)
                 found = eight_at(data, at) == key
                 bits, backoff[U64(k), U64(i)] = _weights(data, at, width)
                 shorter = np.float32(log_prob[U64(i)]).view(np.uint32)

@@ -8,7 +8,7 @@ table gives the first record with each value of the high bits.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -123,7 +123,7 @@ def _level(trie: Trie, number: int) -> Level:
 
 
 @inline
-def _bits(data: np.ndarray, at: int, count: int) -> int:
+def _bits(data: np.ndarray, at: int, count: int) -> Any:
     return np.int64(eight_at(data, at >> 3) >> U64(at & 7)) & ((1 << count) - 1)
 
 
@@ -133,7 +133,7 @@ def _word(trie: Trie, level: Level, record: int) -> int:
 
 
 @inline
-def _weights(trie: Trie, level: Level, record: int) -> tuple[float, float]:
+def _weights(trie: Trie, level: Level, record: int) -> tuple[np.float32, np.float32]:
     at = level.first_bit + record * level.width + level.word_bits
     if level.centres < 0:
         log_prob = as_float(_bits(trie.data, at, 31) | SIGN)
@@ -226,11 +226,11 @@ def find_in_trie(
                 wanted = live
             live = 0
             for j in range(found):
-                i, search = U64(places[j]), searches[U64(live)]
-                log_prob[i], backoff[U64(k), i] = _weights(trie, level, records[j])
-                length[i] = k + 1
+                token, search = U64(places[j]), searches[U64(live)]
+                log_prob[token], backoff[U64(k), token] = _weights(trie, level, records[j])
+                length[token] = k + 1
                 if k + 1 < len(backoff):
-                    search[0], search[6] = _pointer(trie, level, records[j]), i
+                    search[0], search[6] = _pointer(trie, level, records[j]), token
                     search[1] = _pointer(trie, level, records[j] + 1)
                     live += search[0] < search[1]
 

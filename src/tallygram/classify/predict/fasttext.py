@@ -133,7 +133,8 @@ class FastTextScorer(Scorer):
             numbers = np.broadcast_to(np.arange(start, part.stop)[:, None], scores.shape)
             best, weights = np.vstack([best, numbers]), np.vstack([weights, scores])
             order = np.argsort(-weights, axis=0, kind="stable")[:count]
-            best, weights = (np.take_along_axis(a, order, axis=0) for a in (best, weights))
+            best = np.take_along_axis(best, order, axis=0)
+            weights = np.take_along_axis(weights, order, axis=0)
         return [
             [(_text(self.spellings(w, w + 1)[0]), v) for w, v in zip(ws, vs, strict=True)]
             for ws, vs in zip(best.T.tolist(), weights.T.tolist(), strict=True)

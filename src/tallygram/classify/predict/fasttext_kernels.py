@@ -19,7 +19,7 @@ _SPACES = np.uint64(sum(1 << byte for byte in b" \t\n\v\f\r\0"))
 _END = np.frombuffer(b"</s>", np.uint8)
 _END_HASH = np.uint64(3617362777)  # What `_fnv_step` makes of it.
 _LABEL = np.frombuffer(LABEL_PREFIX.encode(), np.uint8)
-_NONE = np.int64(0)  # A plain 0 would have a type of its own, and callees compiled twice.
+_NONE: Any = np.int64(0)  # A plain 0 would have a type of its own, and callees compiled twice.
 _QUEUE = 256  # Rows wait here while their memory is fetched.
 _QUEUE_ROOM = _QUEUE + MAX_WORD_NGRAMS
 
@@ -108,7 +108,7 @@ def _queue_row(rows: np.ndarray, row: int, queue: np.ndarray, waiting: int) -> N
 
 
 @inline
-def _queue_bucket(model: Inputs, bucket: np.uint64, queue: np.ndarray, waiting: int) -> int:
+def _queue_bucket(model: Inputs, bucket: np.uint64, queue: np.ndarray, waiting: int) -> Any:
     """Returns 1, or 0 if the bucket was pruned away."""
     if not len(model.kept):
         _queue_row(model.rows, model.words + np.int64(bucket), queue, waiting)
