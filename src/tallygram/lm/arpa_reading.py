@@ -5,7 +5,7 @@ Words are bytes to those tools, so they are here: a file need not be valid UTF-8
 
 import os
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -122,7 +122,7 @@ def _shown(text: bytes) -> str:
 
 def load_arpa(path: PathLike, threads: int | None = None) -> NgramModel | None:
     """None if the file does not start like an ARPA file."""
-    chunks: Generator[bytes, None, None] = decompressed(path, _BLOCK_BYTES)  # type: ignore[assignment]
+    chunks = decompressed(path, _BLOCK_BYTES)
     try:
         with closing(chunks):
             start = next(chunks, b"")
