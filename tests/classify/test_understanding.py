@@ -111,7 +111,7 @@ def test_audit_finds_a_missing_and_a_surplus_label():
     assert {s.row: set(s.suggested) for s in suspects} == {0: {"red", "box"}, 1: {"red", "ball"}}
 
 
-def test_audit_names_files_and_lines(cli, tmp_path):
+def test_audit_names_files_and_rows(cli, tmp_path):
     extra, test, output = (tmp_path / name for name in ("extra.csv", "test.csv", "found.csv"))
     other = next(label for label in LABELS if label != LABELS[0])
     with open(extra, "w", newline="") as file:
@@ -123,11 +123,11 @@ def test_audit_names_files_and_lines(cli, tmp_path):
         found = [row for row in csv.DictReader(file) if row["problem"] != "suspect label"]
     places = [(row["file"], row["row"], row["other_file"], row["other_row"]) for row in found]
     assert places == [
-        (str(TRAIN), "2", str(extra), "4"),
-        (str(extra), "4", str(TRAIN), "2"),
-        (str(test), "3", str(extra), "6"),
+        (str(TRAIN), "2", str(extra), "3"),
+        (str(extra), "3", str(TRAIN), "2"),
+        (str(test), "3", str(extra), "5"),
     ]
-    assert found[2]["text"] == "'=1+1" and "extra.csv:4" in out
+    assert found[2]["text"] == "'=1+1" and "extra.csv:3" in out
 
 
 @pytest.mark.parametrize("suffix", ["tsv", "jsonl", "json", "parquet", "xlsx", "csv.gz"])

@@ -177,15 +177,15 @@ def _parse(spelling: str, model_at: Callable[[str], Model]) -> Condition:
     model, (subject, comparison, number, percent) = model_at(path), match.groups()
     limit, stem = float(number), Path(path).name.split(".")[0]
     if model.is_classifier:
+        measure = Probability(model, f"{stem}_{subject}", _label_number(model, subject))
         if percent or not 0 <= limit <= 1:
             raise InputError(f"In {spelling!r}, the limit is a probability, from 0 to 1.")
-        measure = Probability(model, f"{stem}_{subject}", _label_number(model, subject))
         return Condition(spelling, measure, comparison, limit)
+    measured = _language_measure(model, stem, subject, model_at)
     if comparison[0] != "<":
         raise InputError(f"In {spelling!r}, use <: a lower limit would keep unknown words.")
     if percent and not 0 < limit <= 100:
         raise InputError(f"In {spelling!r}, a percentile is above 0 and at most 100.")
-    measured = _language_measure(model, stem, subject, model_at)
     if percent:
         return Condition(spelling, measured, "<=", math.nan, limit)
     return Condition(spelling, measured, comparison, limit)
@@ -214,4 +214,6 @@ def _label_number(model: Model, label: str) -> int:
         return names.index(label)
     if (key := label_key(label.removeprefix(LABEL_PREFIX))) in keys:
         return keys.index(key)
+    if label.startswith(("perplexity", "difference(")):
+        raise InputError(f"{model.name} is a classifier. Only a language model has a {label}.")
     raise InputError(f"{model.name} has no label {label!r}. It has {listed(names)}.")

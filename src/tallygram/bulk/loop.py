@@ -14,7 +14,7 @@ import pyarrow as pa
 from tallygram.bulk.job import Job, Report, Style
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column, string_column
-from tallygram.io.lines import Fault
+from tallygram.io.lines import Fault, byte_order_mark
 from tallygram.io.names import listed
 from tallygram.io.tables import writing
 from tallygram.io.tables.base import Cells, FileOptions, Parsed, Table
@@ -146,7 +146,9 @@ class _Output:
         self._first = table
         added = writing.free_names(plan.job.names(self.style), self.own)
         headings = table.headings if keep else self.own
-        header = Header(self.own, headings, types, added, table.preamble)
+        # Without the mark that it wrote, Excel would garble the rows that `filter` copies.
+        mark = byte_order_mark(table.path) if table.format == "delimited" else b""
+        header = Header(self.own, headings, types, added, mark + table.preamble)
         self.writer = new_writer(self.format, file, header, table, not plan.exact_cells)
 
     def check_fit(self, table: Table) -> None:

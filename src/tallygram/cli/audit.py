@@ -66,7 +66,7 @@ def audit(
         more = f" (the first {top:,} follow)" if len(findings) > top else ""
         print("\n" * bool(at) + f"{_TITLES[name]}: {len(findings):,}{more}")
         if findings:
-            _print_findings(findings[:top], len(data) > 1 or name == "shared")
+            _print_findings(findings[:top], len(data) > 1 or data[0].is_dir() or name == "shared")
 
 
 def _print_findings(findings: list["Finding"], with_files: bool) -> None:

@@ -1,5 +1,6 @@
 """`tallygram explain`."""
 
+import os
 import sys
 from collections import defaultdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +11,7 @@ from tallygram.cli.evaluate import ClassifierPath, load_classifier
 from tallygram.cli.flags import Encoding, Json, Threads
 from tallygram.cli.printing import print_json, print_table
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import printable
+from tallygram.runtime.notes import note, printable
 
 if TYPE_CHECKING:
     from tallygram.classify.predict.predictor import Explanation, Predictor
@@ -49,6 +50,8 @@ def explain(
         from tallygram.io.lines import read_blocks
 
         text = b"".join(block.data for block in read_blocks(text, encoding)).decode().rstrip()
+    elif text and os.path.isfile(text) and os.path.splitext(text)[1]:
+        note(f"Explaining the name {text!r}. For the file's content, give - and pipe it in.")
     row = _row(classifier, text, cell or [])
     found = classifier.explain(row, wanted)
     if json:

@@ -25,7 +25,9 @@ def to_batch(rows: Any) -> Batch:
     if isinstance(rows, Batch):
         return rows
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable | pa.Table):
-        raise InputError(f"Expected a list of texts, or a table; got one {type(rows).__name__}.")
+        advice = " Put one text in a list, or open a file with tg.read." * isinstance(rows, str)
+        kind = type(rows).__name__
+        raise InputError(f"Expected a list of texts, or a table; got one {kind}.{advice}")
     columns = _columns(rows)
     if len(lengths := set(map(len, columns.values()))) != 1:
         raise InputError(f"Expected equally long columns; got lengths {sorted(lengths)}.")

@@ -13,6 +13,9 @@ from tallygram.runtime.errors import InputError
 Sample = Mapping[str, Sequence[Any]]
 
 _ID_WORDS = ("id", "ids", "idx", "index", "uuid", "guid", "key", "nr", "no", "number")
+_PREDICTED = re.compile(
+    r"\w*labels? \w*probabilit(y|ies)( \w*label(s|_\d+) \w*probabilit\w+)* \w*needs_review"
+)
 
 
 class Column:
@@ -112,6 +115,14 @@ def guess_text(sample: Sample, taken: Sequence[str], source: str, likely: str | 
     return found[0].name
 
 
+def other_texts(sample: Sample, taken: Sequence[str]) -> list[str]:
+    """Columns, such as a subject beside a body, that are named like texts and hold prose."""
+    named = [
+        n for n in sample if n not in taken and Column(n, ()).rank(TEXT_NAMES) < len(TEXT_NAMES)
+    ]
+    return [name for name in named if Column(name, sample[name]).is_prose]
+
+
 def guess_label(
     sample: Sample, taken: Sequence[str], source: str, classes: Sequence[Any] = ()
 ) -> str:
@@ -122,12 +133,26 @@ def guess_label(
         found = [c for c in columns if _overlap(c, classes) > 0.5 and not c.is_id] or found
     if not found:
         named = [c for c in columns if c.rank(LABEL_NAMES) < 3]
+        if (
+            classes
+            and len(columns) > 1
+            and not (named or any(_overlap(c, classes) for c in columns))
+        ):
+            raise InputError(
+                f"No column of {source} holds the model's labels ({listed(classes, 3)}). "
+                "This needs labelled rows. If they are, name the column with --label."
+            )
         filled = [c for c in columns if c.values and not (c.is_sparse and is_position_name(c.name))]
         possible = [c for c in filled if not c.is_id and c.kind != "date"]
         repeating = [c for c in possible if not c.is_varied or c.is_list]
         found = named or repeating or [c for c in possible if not c.is_prose] or possible
         if not found and len(filled) == 1:
             found = [c for c in filled if _last_word(c.name) not in _ID_WORDS]
+    if predicted := [c.name for c in found if _is_prediction(c.name, list(sample))]:
+        raise InputError(
+            f"The column {predicted[0]!r} of {source} holds a model's predictions. "
+            "Name the true labels with --label, even if they are corrections in that column."
+        )
     if len(found) > 1:
         raise InputError(
             f"The label of {source} could be {_described(found, sample)}. Name it with --label."
@@ -138,6 +163,11 @@ def guess_label(
             "Name it with --label."
         )
     return found[0].name
+
+
+def _is_prediction(name: str, names: Sequence[str]) -> bool:
+    """Whether `predict` added this column. A model would agree with it, right or wrong."""
+    return _PREDICTED.match(" ".join(names[names.index(name) :])) is not None
 
 
 def _overlap(column: Column, classes: Sequence[Any]) -> float:

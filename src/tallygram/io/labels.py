@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -59,13 +59,15 @@ def split_labels(cell: str, separator: str | None) -> list[str] | None:
 
 
 def refuse_joined_labels(labels: Sequence[str], known: Iterable[str]) -> None:
-    """`sauce,cheese` beside `sauce` and `cheese` may well be two labels."""
+    """`sauce,cheese` may be two labels, beside `sauce` and either `cheese` or `wine,cheese`."""
     keys = set(map(label_key, [*labels, *known]))
     for separator in ",;|":
+        parts = {s: set(map(label_key, s.split(separator))) for s in labels if separator in s}
+        uses = Counter(part for own in set(map(frozenset, parts.values())) for part in own)
         joined = [
             label
-            for label in labels
-            if separator in label and all(label_key(p) in keys for p in label.split(separator))
+            for label, own in parts.items()
+            if own & keys and all(uses[part] > 1 for part in own - keys)
         ]
         if joined and not all(re.fullmatch(r"\d+,\d+", label) for label in joined):
             raise InputError(

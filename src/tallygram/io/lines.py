@@ -5,7 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ MAX_LINE_BYTES = 256 << 20
 PARQUET_START = b"PAR1\x15"
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 COMPRESSIONS = (".gz", ".xz", ".bz2", ".zst")
+_MODEL_HEADER = b'\0\0\0\0{"'  # In a .tgm, the end of the header's length and its start.
+_MODEL_STARTS = (b"\xba\x16\x4f\x2f", b"mmap lm http")  # fastText's and KenLM's.
 
 
 class Fault(NamedTuple):
@@ -140,7 +142,9 @@ class _Unreadable(InputError):
     """Nothing from here to the end of the file can be read."""
 
 
-def decompressed(path: PathLike, size: int = BLOCK_BYTES, live: bool = False) -> Iterator[bytes]:
+def decompressed(
+    path: PathLike, size: int = BLOCK_BYTES, live: bool = False
+) -> Generator[bytes, None, None]:
     from xopen import xopen
 
     with ExitStack() as stack:
@@ -162,6 +166,16 @@ def decompressed(path: PathLike, size: int = BLOCK_BYTES, live: bool = False) ->
             raise _Unreadable(f"the compressed file is cut or damaged ({error}).") from None
 
 
+def byte_order_mark(path: PathLike) -> bytes:
+    """The UTF-8 mark that a file starts with, if any."""
+    if not is_rereadable(path):
+        return b""
+    with suppress(_Unreadable), closing(decompressed(path, len(codecs.BOM_UTF8))) as chunks:
+        if next(chunks, b"") == codecs.BOM_UTF8:
+            return codecs.BOM_UTF8
+    return b""
+
+
 def _is_skippable(file: Any) -> bool:
     return hasattr(file, "peek") and file.peek(4)[1:4] == b"\x2a\x4d\x18"
 
@@ -175,6 +189,8 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
     first = next(chunks, b"")
     if first.startswith((PARQUET_START, *WORKBOOK_STARTS)):
         raise _Unreadable("this is Parquet, a workbook or a zip archive, where text is expected.")
+    if first[4:10] == _MODEL_HEADER or first.startswith(_MODEL_STARTS):
+        raise _Unreadable("this is a model, where data is expected.")
     if first.startswith(codecs.BOM_UTF8) or codecs.lookup(encoding).name.startswith("utf-8"):
         if first.count(0, 0, 4096) > max(1, min(len(first), 4096) // 4):
             raise _Unreadable("this is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")

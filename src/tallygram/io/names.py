@@ -12,7 +12,7 @@ TEXT_NAMES = (
     "body content contents message sentence review comment comments description document tweet "
     "utterance statement abstract article post feedback reviewtext commenttext fulltext tweettext "
     "messagetext question query phrase sms nachricht beschreibung inhalt kommentar",
-    "title subject headline summary input",
+    "title subject headline summary input titel betreff objet asunto",
 )
 LABEL_NAMES = (
     "label labels метка 标签",

@@ -15,12 +15,13 @@ from tallygram.classify.train.learner import Learner
 from tallygram.classify.train.reading import row_files
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
+from tallygram.runtime.errors import InputError
 
 _BLOCK_SCORES = 1 << 22
 
 
 class Finding(NamedTuple):
-    """A row to look at. `row` is a file's line, or a position from 0 in data from Python."""
+    """A row to look at. `row` is numbered as in a spreadsheet, or from 0 in data from Python."""
 
     problem: str
     file: str | None
@@ -74,6 +75,8 @@ def audit(
     shared = []
     if test is not None:
         given = (test, None) if isinstance(test, Dataset) else test
+        if not isinstance(given, tuple | list) or len(given) != 2:
+            raise InputError("Give `test` as a pair (X, y), or as the result of tg.read.")
         shared = _shared(data, aligned_rows(data.classes, data.roles, *given))
     return Audit(len(data), _suspects(learner, data, folds), _conflicts(data), shared)
 

@@ -165,7 +165,7 @@ class LabelledFiles:
         groups = [block.groups for block in blocks if block.groups is not None]
         times = [block.times for block in blocks if block.times is not None]
         source = Source(batch, _group_numbers(pa.concat_arrays(groups)) if groups else None)
-        source.kept[_SOURCES] = [(block.source, len(block.batch)) for block in blocks]
+        source.kept[_SOURCES] = [run for block in blocks for run in block.files]
         return Dataset(
             source,
             np.arange(len(batch)),
@@ -183,7 +183,7 @@ class LabelledFiles:
 
 
 def row_files(data: Dataset) -> np.ndarray | None:
-    """The name of each row's file, if it came from one. `data.batch.rows` has its line there."""
+    """The name of each row's file, if it came from one. `data.batch.rows` has its row there."""
     if _SOURCES not in data.source.kept:
         return None
     names, counts = zip(*data.source.kept[_SOURCES], strict=True)

@@ -115,6 +115,16 @@ class Table(ABC):
         """Every column of a chunk, with the types that it has in the file."""
         return list(self._parse(chunk, self.names).batch.columns.values())
 
+    def are_filled(self, chunk: Any, positions: np.ndarray) -> np.ndarray:
+        """Which of these rows of a chunk have anything in any column."""
+        columns = self._parse(chunk, self.names).batch.take(positions).columns.values()
+        rows = zip(*(column.to_pylist() for column in columns), strict=True)
+        return np.array([any(map(_is_filled, row)) for row in rows], bool)
+
+    def shown_rows(self, chunk: Any, rows: np.ndarray) -> np.ndarray:
+        """The numbers that a spreadsheet shows beside these of a chunk's `Batch.rows`."""
+        return rows
+
     def types(self) -> list[pa.DataType] | None:
         """The type of each of the `originals`, unless all are strings. Call it before `chunks`."""
         return None
@@ -123,3 +133,7 @@ class Table(ABC):
         if kind not in self._noted and not self.options.quiet:
             self._noted.add(kind)
             note(f"{self.name}, {self.unit} {line}: {message}")
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell not in (None, []) and bool(str(cell).strip())

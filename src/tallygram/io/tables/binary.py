@@ -60,6 +60,9 @@ class ParquetTable(Table):
         first = next(self.chunks(self.names, SAMPLE_ROWS), None)
         return {name: first.columns[name].to_pylist() if first else [] for name in self.names}
 
+    def are_filled(self, chunk: Batch, positions: np.ndarray) -> np.ndarray:
+        return np.ones(len(positions), bool)  # No row is there for the sake of layout.
+
     def types(self) -> list[pa.DataType]:
         return self._file.schema_arrow.types
 

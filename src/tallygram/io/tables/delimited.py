@@ -27,7 +27,8 @@ _SAMPLE_BYTES = 1 << 17
 class _Chunk(NamedTuple):
     block: Block
     starts: np.ndarray  # The line of the block at which each record starts, then the line count.
-    records: list[Record] | None = None  # If they have been split already.
+    records: list[Record] | None  # If they have been split already.
+    first_row: int  # Counted in records, where the block counts lines.
 
 
 def text_lines(block: Block) -> list[str]:
@@ -79,13 +80,16 @@ class DelimitedTable(Table):
             self.preamble = head.slice(records[titles].start, skipped).data
         if faults := head.slice(0, skipped).faults:
             raise faults[0].error(path)
-        self._chunks = self._cut(chain([head.slice(skipped, head.line_count)], rest))
+        self._chunks = self._cut(chain([head.slice(skipped, head.line_count)], rest), above + 1)
 
     @property
     def headings(self) -> list[str]:
         return self._headings if self.has_header else self.names
 
-    def _cut(self, blocks: Iterator[Block]) -> Iterator[_Chunk]:
+    def shown_rows(self, chunk: _Chunk, rows: np.ndarray) -> np.ndarray:
+        return chunk.first_row + np.searchsorted(chunk.starts, rows - chunk.block.first_line)
+
+    def _cut(self, blocks: Iterator[Block], row: int) -> Iterator[_Chunk]:
         """Chunks that end where a record does."""
         waiting: list[Block] = []
         size = retry_at = 0
@@ -95,25 +99,26 @@ class DelimitedTable(Table):
             if size < retry_at and not self.live:  # Waiting twice as long keeps the work linear.
                 continue
             whole = Block.join(waiting)
-            chunk = self._records(whole, final=size > MAX_LINE_BYTES)
+            chunk = self._records(whole, row, final=size > MAX_LINE_BYTES)
+            row += len(chunk.starts) - 1
             if chunk.block.line_count:
                 yield chunk
             left = whole.slice(chunk.block.line_count, whole.line_count)
             waiting, size = [left] if left.line_count else [], len(left.data)
             retry_at = min(2 * size, MAX_LINE_BYTES)
         if waiting:
-            yield self._records(Block.join(waiting), final=True)
+            yield self._records(Block.join(waiting), row, final=True)
 
-    def _records(self, block: Block, final: bool) -> _Chunk:
+    def _records(self, block: Block, row: int, final: bool) -> _Chunk:
         starts, records = None if final else _strict_starts(block, self.dialect), None
         if starts is None:
             records = list(split_records(text_lines(block), self.dialect, final))
             starts = np.array([0, *(record.stop for record in records)])
         whole = starts[-1] == block.line_count
-        return _Chunk(block if whole else block.slice(0, starts[-1]), starts, records)
+        return _Chunk(block if whole else block.slice(0, starts[-1]), starts, records, row)
 
     def _parse(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
-        block, starts, records = chunk
+        block, starts, records, _ = chunk
         rows = block.first_line + starts[:-1]
         owners = np.searchsorted(rows, [fault.line for fault in block.faults], "right") - 1
         faults = {

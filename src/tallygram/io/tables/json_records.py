@@ -174,8 +174,9 @@ def _objects(block: Block, decoder: json.JSONDecoder) -> tuple[list[dict[str, An
         try:
             row = _object(line.strip("\ufeff \t\r"), decoder)
         except json.JSONDecodeError as error:
-            reason = f"it is not valid JSON ({error.msg} character {error.pos + 1})."
-            faults.setdefault(number, Fault(number, reason.replace(" at character", " character")))
+            problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+            reason = f"it is not valid JSON ({problem})."
+            faults.setdefault(number, Fault(number, reason))
         except ValueError as error:
             faults.setdefault(number, Fault(number, str(error)))
         objects.append(row)

@@ -1,5 +1,6 @@
 """The labelled rows of several tables, as blocks with one set of columns."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, numbers_of
 from tallygram.io.conforming import convert, is_list, strings, text_column
-from tallygram.io.guessing import guess_label
+from tallygram.io.guessing import guess_label, other_texts
 from tallygram.io.labels import label_key, split_labels, trimmed
 from tallygram.io.lines import Fault
 from tallygram.io.names import find_name, is_position_name, listed, match_name
@@ -22,6 +23,7 @@ from tallygram.io.tables.assigning import Columns, assign, with_suffix
 from tallygram.io.tables.base import FileOptions, Table
 from tallygram.io.tables.binding import Binding, bind
 from tallygram.io.tables.opening import open_table, table_paths
+from tallygram.io.tables.plain import FolderTable
 from tallygram.io.values import kind_of_cells
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
@@ -41,18 +43,19 @@ class Labels(NamedTuple):
 
     @property
     def are_several(self) -> bool:
-        return self.sizes is not None and self.sizes.max(initial=0) > 1
+        return self.sizes is not None and bool(self.sizes.max(initial=0) > 1)
 
 
 @dataclass(frozen=True)
 class LabelledBlock:
     source: str
     unit: str
-    batch: Batch  # Conformed to the roles.
+    batch: Batch  # Conformed to the roles, and numbered as in a spreadsheet.
     labels: Labels
     groups: pa.Array | None
     times: np.ndarray | None
     unlabelled: np.ndarray  # The numbers of the rows that were left out.
+    files: list[tuple[str, int]]  # Each file that the rows are from, and how many in a run.
 
 
 @dataclass(frozen=True)
@@ -81,22 +84,27 @@ class _Reader:
         unlabelled, repeats_header = batch.rows[:0], [self.label] in cells
         if repeats_header or None in cells:
             labelled = np.array([cell is not None for cell in cells], bool)[coded]
-            left = batch.take(np.flatnonzero(~labelled))
-            unlabelled = left.rows[[any(map(_is_filled, row)) for row in _rows(left)]]
+            left = np.flatnonzero(~labelled)
+            unlabelled = batch.rows[left[table.are_filled(chunk, left)]]
             if repeats_header:
                 labelled &= ~self._are_headers(batch)
             batch, coded = batch.take(np.flatnonzero(labelled)), coded[labelled]
         groups = self.group and convert(
             batch.columns[self.group], "category", None, self.group, batch.rows
         )
+        rows, files = table.shown_rows(chunk, batch.rows), [(table.name, len(batch))]
+        if isinstance(table, FolderTable):
+            files = [(str(table.files[row - 1]), 1) for row in rows]
+            rows = np.ones_like(rows)
         return LabelledBlock(
             table.name,
             table.unit,
-            self.binding.conform(batch),
+            Batch(self.binding.conform(batch).columns, rows),
             _labels(coded, cells),
             groups if self.group else None,
             self._times(self.time, batch) if self.time else None,
             unlabelled,
+            files,
         )
 
     def _label_cells(self, column: pa.Array) -> tuple[np.ndarray, list[list[str] | None]]:
@@ -145,10 +153,6 @@ class _Reader:
 
 def _rows(batch: Batch) -> Iterator[tuple[Any, ...]]:
     return zip(*(column.to_pylist() for column in batch.columns.values()), strict=True)
-
-
-def _is_filled(cell: Any) -> bool:
-    return bool(cell.strip() if isinstance(cell, str) else cell)
 
 
 def _labels(coded: np.ndarray, cells: Sequence[list[str] | None]) -> Labels:
@@ -224,6 +228,8 @@ class LabelledTables:
             binding = bind(table, roles, list(roles.text))
             self.roles, self.label = binding.roles, label
             _announce(table, self.roles, label)
+            if not columns.texts:
+                _suggest_texts(table, self.roles, label)
         else:
             label = self._joined(table, self.label)
             text = [found for name in self.roles.text if (found := self._joined(table, name))]
@@ -290,3 +296,10 @@ def _announce(table: Table, roles: Roles, label: str) -> None:
     inform(
         f"Reading {'; '.join(parts)}." + f" Not learned from: {listed(unused, 8)}." * bool(unused)
     )
+
+
+def _suggest_texts(table: Table, roles: Roles, label: str) -> None:
+    if more := other_texts(table.sample, [*roles.names, label]):
+        names = [name for name in table.names if name in (*roles.text, *more)]
+        flags = " ".join(f"--text {shlex.quote(name)}" for name in names)
+        inform(f"To learn from {listed(more)} too, add: {flags}")

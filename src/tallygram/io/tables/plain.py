@@ -54,18 +54,18 @@ class FolderTable(Table):
 
     def __init__(self, path: PathLike, options: FileOptions, files: Sequence[Path]) -> None:
         super().__init__(path, options, _runs(files))
-        self._files = files
+        self.files = files
         if not options.quiet:
             inform(f"Reading each of the {len(files):,} files in {self.name} as one text.")
 
     def file_names(self, chunk: range) -> list[str]:
-        return [self._files[index].relative_to(self.path).as_posix() for index in chunk]
+        return [self.files[index].relative_to(self.path).as_posix() for index in chunk]
 
     def _parse(self, chunk: range, columns: Sequence[str]) -> Parsed:
         texts, faults = [], []
         for index in chunk:
             try:
-                blocks = read_blocks(self._files[index], self.options.encoding)
+                blocks = read_blocks(self.files[index], self.options.encoding)
                 text = b"".join(block.data for block in blocks).decode()
             except InputError as error:
                 if not self.options.tolerant:
