@@ -130,3 +130,21 @@ def test_commas_inside_the_names_of_queues_are_no_separators(tmp_path):
     names = {"billing": "account, billing", "returns": "goods, in", "shipping": "goods, out"}
     rows = [[*row[:-1], names.get(row[-1], row[-1])] for row in ROWS]
     assert len(tg.read(export(tmp_path / "t.csv", rows)).classes) == 5
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "flag"),
+    [
+        (
+            "body,labels,queue",
+            lambda n: f"text {n},{['vip', 'new', '', '', ''][n % 5]},q{n % 2}",
+            "--label",
+        ),
+        ("text,label,label", lambda n: f"text {n},p{n % 3},q{n % 2}", "--label"),
+        ("body,body,queue", lambda n: f"text {n},more text {n},q{n % 2}", "--text"),
+    ],
+)
+def test_a_familiar_name_does_not_settle_a_real_doubt(tmp_path, header, row, flag):
+    (tmp_path / "t.csv").write_text("\n".join([header, *map(row, range(40))]))
+    with pytest.raises(tg.InputError, match=f"could be .* with {flag}"):
+        tg.read(tmp_path / "t.csv")

@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from scipy.stats import binomtest
 from sklearn.metrics import f1_score, log_loss
 
-from tallygram.classify.metrics.calibration import best_temperature, calibration_error
+from tallygram.classify.metrics.calibration import best_temperature, reliability
 from tallygram.classify.metrics.measures import likeliest, wilson_bound
 from tallygram.classify.metrics.thresholds import (
     coverage_trade,
@@ -59,7 +59,7 @@ def test_four_rows_give_a_modest_rule(margin):
 
 def test_calibration_error_by_hand():
     confidence, correct = np.array([1, 0.95, 0.5, 0.5]), np.array([True, False, True, True])
-    assert calibration_error(confidence, correct) == pytest.approx((0.475 + 0.5) / 2)
+    assert reliability(confidence, correct).error == pytest.approx((0.475 + 0.5) / 2)
 
 
 def test_wilson_bounds_agree_with_scipy():

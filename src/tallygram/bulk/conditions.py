@@ -15,9 +15,8 @@ import numpy as np
 from tallygram.bulk.job import Model
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
-from tallygram.io.labels import label_key
+from tallygram.io.labels import LABEL_PREFIX, label_key
 from tallygram.io.names import listed
-from tallygram.io.tables.plain import LABEL_PREFIX
 from tallygram.lm.vocabulary import BOS, EOS, UNK
 from tallygram.runtime.errors import InputError
 

@@ -10,7 +10,6 @@ from tallygram.io.cursor import Cursor
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.kernel import kernel
 
-LABEL_PREFIX = "__label__"  # A model does not store the one that it was trained with.
 CENTROIDS = 256  # In each block of a product quantiser.
 
 _LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}

@@ -6,7 +6,14 @@ from functools import cached_property
 from typing import Any
 
 from tallygram.io.labels import label_key, split_labels
-from tallygram.io.names import LABEL_NAMES, TEXT_NAMES, fold_name, is_position_name, listed
+from tallygram.io.names import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    fold_name,
+    heading_of,
+    is_position_name,
+    listed,
+)
 from tallygram.io.values import kind_of_cells
 from tallygram.runtime.errors import InputError
 
@@ -67,11 +74,12 @@ class Column:
 
     def rank(self, ranks: Sequence[str]) -> float:
         """Lower is likelier. `Ticket description` comes just after `description`."""
+        heading = heading_of(self.name)
         for rank, names in enumerate(map(str.split, ranks)):
-            if fold_name(self.name) in names:
+            if fold_name(heading) in names:
                 return rank
         for rank, names in enumerate(map(str.split, ranks)):
-            if _last_word(self.name) in names:
+            if _last_word(heading) in names:
                 return max(rank, 1) + 0.5
         return len(ranks)
 
@@ -129,7 +137,10 @@ def guess_label(
     """A model's `classes` give away the column that holds them."""
     columns = [Column(name, cells) for name, cells in sample.items() if name not in taken]
     found = [column for column in columns if column.rank(LABEL_NAMES) == 0]
-    if classes and not (found and _overlap(found[0], classes)):
+    if found and len(found[0].values) < found[0].rows / 2:  # Optional tags, beside a real label?
+        rivals = [c for c in columns if 0 < c.rank(LABEL_NAMES) < 3]
+        found += [c for c in rivals if len(c.values) > len(found[0].values)]
+    if classes and not (len(found) == 1 and _overlap(found[0], classes)):
         found = [c for c in columns if _overlap(c, classes) > 0.5 and not c.is_id] or found
     if not found:
         named = [c for c in columns if c.rank(LABEL_NAMES) < 3]

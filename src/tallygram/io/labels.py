@@ -11,6 +11,8 @@ from tallygram.io.values import literal_list
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
+LABEL_PREFIX = "__label__"  # fastText's usual one. Its models do not store theirs.
+
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EDGES = re.compile(r"^[\s\u200b\ufeff]+|(?<![\s\u200b\ufeff])[\s\u200b\ufeff]+$")
 _WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")

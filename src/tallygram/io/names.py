@@ -55,6 +55,11 @@ def unique_names(headings: Sequence[str]) -> list[str]:
     return list(names)
 
 
+def heading_of(name: str) -> str:
+    """Without what `unique_names` added to a repeated heading."""
+    return re.sub(r" \(column \d+\)$", "", name)
+
+
 def match_name(names: Sequence[str], wanted: str) -> str | None:
     """The column called `wanted`: exactly, or else in another case or spacing."""
     if wanted in names:

@@ -40,10 +40,6 @@ def reliability(confidence: np.ndarray, correct: np.ndarray) -> Reliability:
     return Reliability(counts[used], *means)
 
 
-def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
-    return reliability(confidence, correct).error
-
-
 def best_temperature(
     scores: np.ndarray, labels: csr_array, link: Literal["softmax", "sigmoid"] = "softmax"
 ) -> float:

@@ -17,7 +17,8 @@ from tallygram.classify.predict.scorer import Contributions, Scorer, Scores, Sha
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, Utf8
 from tallygram.io.container import Stored
-from tallygram.io.fasttext_file import LABEL_PREFIX, read_fasttext
+from tallygram.io.fasttext_file import read_fasttext
+from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.roles import PLAIN_TEXT
 from tallygram.runtime.direct import direct
 from tallygram.runtime.kernel import Function

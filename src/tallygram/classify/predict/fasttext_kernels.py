@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.io.fasttext_file import LABEL_PREFIX
+from tallygram.io.labels import LABEL_PREFIX
 from tallygram.runtime.direct import on_stack
 from tallygram.runtime.kernel import inline, kernel, prefetch
 

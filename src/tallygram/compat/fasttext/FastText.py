@@ -18,8 +18,8 @@ from tallygram.compat.fasttext.training import bind, labelled_lines, train
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Utf8
 from tallygram.io.container import stored_size
-from tallygram.io.fasttext_file import LABEL_PREFIX
 from tallygram.io.frames import blocks
+from tallygram.io.labels import LABEL_PREFIX
 from tallygram.runtime.direct import direct
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note

@@ -11,7 +11,7 @@ import tallygram
 from tallygram.classify.predict.fasttext import WORD
 from tallygram.classify.predict.predictor import Predictor
 from tallygram.io.atomic import PathLike
-from tallygram.io.fasttext_file import LABEL_PREFIX
+from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.lines import read_blocks
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note

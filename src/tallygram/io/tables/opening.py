@@ -15,6 +15,7 @@ from select import select
 from typing import BinaryIO
 
 from tallygram.io.atomic import PathLike
+from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.lines import (
     COMPRESSIONS,
     PARQUET_START,
@@ -32,7 +33,7 @@ from tallygram.io.tables.binary import ParquetTable, WorkbookTable
 from tallygram.io.tables.delimited import DelimitedTable, first_lines, text_lines
 from tallygram.io.tables.dialect import DELIMITERS, ONE_COLUMN, Dialect, Guess, guess_dialect
 from tallygram.io.tables.json_records import JsonTable
-from tallygram.io.tables.plain import LABEL_PREFIX, FastTextTable, FolderTable, LinesTable
+from tallygram.io.tables.plain import FastTextTable, FolderTable, LinesTable
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 

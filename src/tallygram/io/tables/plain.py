@@ -8,12 +8,12 @@ import numpy as np
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
+from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.lines import BLOCK_BYTES, Block, Fault, read_blocks
 from tallygram.io.tables.base import FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 
-LABEL_PREFIX = "__label__"
 _LABEL = re.compile(r"(?<!\S)__label__(\S*)[ \t]*", re.ASCII)
 
 
