@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 from tallygram import InputError
-from tallygram.io.frames import conform, roles_of, to_batch
+from tallygram.io.conforming import conform
+from tallygram.io.frames import roles_of, to_batch
 from tallygram.io.roles import PLAIN_TEXT, Roles
 
 

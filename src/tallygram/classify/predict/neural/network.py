@@ -13,8 +13,9 @@ from tallygram.classify.predict.neural.backend import torch_threads
 from tallygram.classify.predict.neural.ragged import Ragged
 from tallygram.classify.predict.scorer import Scorer, Scores
 from tallygram.io.batch import Batch
+from tallygram.io.conforming import conform
 from tallygram.io.container import Stored, require
-from tallygram.io.frames import conform, to_batch
+from tallygram.io.frames import to_batch
 from tallygram.runtime.errors import InputError
 
 # Far above any weight that training leaves.
