@@ -43,4 +43,6 @@ def test_mistakes_leave_the_previous_model_whole(cli, tmp_path, flags, cause):
 def test_the_output_is_never_an_input(cli, tmp_path):
     rows = shutil.copy(TRAIN, tmp_path)
     assert "is an input" in cli("train", rows, "-o", rows, status=2).err
+    assert "looks like data" in cli("train", TEST, "-o", rows, status=2).err
+    assert "looks like data" in cli("lm", "train", TEST, "-o", rows, status=2).err
     assert "no folder" in cli("train", rows, "-o", tmp_path / "absent" / "m.tgm", status=2).err

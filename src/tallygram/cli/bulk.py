@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tallygram.cli.flags import Threads
-from tallygram.cli.reading import flag, with_flags
+from tallygram.cli.flags import Threads, with_flags
+from tallygram.cli.reading import flag
 
 Data = Annotated[
     list[str] | None,

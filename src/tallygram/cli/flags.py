@@ -29,32 +29,41 @@ def flag_name(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
+def with_flags(
+    flags: Mapping[str, Any],
+    into: str = "reading",
+    parse: Callable[[str, Any], Any] = lambda name, given: given,
+) -> Callable[[Command], Command]:
+    """Add flags to a command. Its parameter `into` receives a dict of those that the user gave."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: parse(name, arguments.pop(name)) for name in flags}
+            command(**arguments, **{into: {k: v for k, v in given.items() if v not in (None, [])}})
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != into]
+        own += [inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in flags.items()]
+        wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return wrapper
+
+    return decorate
+
+
 def with_options(
     classes: Mapping[str, type], into: str = "options"
 ) -> Callable[[Command], Command]:
-    """Give a command a flag for each option of the named dataclasses.
-
-    The command's parameter `into` receives a dict of only those that the user gave.
-    """
+    """`with_flags`, with a flag for each option of the named dataclasses."""
     owners: dict[str, dict[str, Field[Any]]] = {}
     for name, options in classes.items():
         for spec in fields(options):
             if spec.metadata["rule"].flag:
                 owners.setdefault(spec.name, {})[name] = spec
 
-    def decorate(command: Command) -> Command:
-        @wraps(command)
-        def wrapper(**arguments: Any) -> None:
-            given = {name: _value(arguments.pop(name), owners[name]) for name in owners}
-            command(**arguments, **{into: {k: v for k, v in given.items() if v is not None}})
-
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != into]
-        added = [_parameter(name, specs, len(classes)) for name, specs in owners.items()]
-        wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {p.name: p.annotation for p in own + added}
-        return wrapper
-
-    return decorate
+    flags = {name: _annotation(specs, len(classes)) for name, specs in owners.items()}
+    return with_flags(flags, into, lambda name, given: _value(given, owners[name]))
 
 
 def refuse_foreign(given: Iterable[str], options: type, name: str) -> None:
@@ -81,7 +90,7 @@ def _value(given: Any, specs: Mapping[str, Field[Any]]) -> Any:
         raise InputError(f"{flag} takes numbers with commas between them; got {given!r}") from None
 
 
-def _parameter(name: str, specs: Mapping[str, Field[Any]], models: int) -> inspect.Parameter:
+def _annotation(specs: Mapping[str, Field[Any]], models: int) -> Any:
     kind, rules = _kind(specs), [spec.metadata["rule"] for spec in specs.values()]
     text = rules[0].help
     if choices := dict.fromkeys(choice for rule in rules for choice in rule.choices):
@@ -97,6 +106,4 @@ def _parameter(name: str, specs: Mapping[str, Field[Any]], models: int) -> inspe
     if defaults != ["default"]:
         text += f" [{'; '.join(defaults)}]"
     typed = str if get_origin(kind) is tuple else kind
-    annotation = Annotated[typed | None, typer.Option(help=text, show_default=False)]  # type: ignore[valid-type]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, keyword, default=None, annotation=annotation)
+    return Annotated[typed | None, typer.Option(help=text, show_default=False)]

@@ -12,7 +12,7 @@ from tallygram.cli.info import print_summary
 from tallygram.cli.lm_use import ModelPath, load_model, with_finite_numbers
 from tallygram.cli.printing import print_json, print_table
 from tallygram.cli.reading import with_text_flags
-from tallygram.io.atomic import check_output
+from tallygram.io.atomic import check_model_output
 from tallygram.lm.options import SMOOTHERS, CountingOptions, LanguageModelOptions
 from tallygram.runtime.errors import InputError
 
@@ -128,7 +128,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Drop the n-grams that matter least. To prune by count, use `lm train --prune`."""
-    check_output(output, [model])
+    check_model_output(output, [model])
     _save(load_model(model, threads).pruned(size=size, ngrams=ngrams), output, as_json)
 
 
@@ -149,7 +149,7 @@ def mix(
     """Merge models of any orders and vocabularies into one."""
     import tallygram as tg
 
-    check_output(output, [*models, *filter(None, [dev])])
+    check_model_output(output, [*models, *filter(None, [dev])])
     try:
         shares = None if weights is None else [float(part) for part in weights.split(",")]
     except ValueError:
@@ -166,5 +166,5 @@ def convert(
     model: ModelPath, output: Output, threads: Threads = None, as_json: Json = False
 ) -> None:
     """Write a model in the format that the output's name asks for."""
-    check_output(output, [model])
+    check_model_output(output, [model])
     _save(load_model(model, threads), output, as_json)

@@ -1,13 +1,11 @@
 """The flags that say how to read files."""
 
-import inspect
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
 
-from tallygram.cli.flags import Command
+from tallygram.cli.flags import with_flags
 
 
 def flag(kind: Any, name: str, metavar: str | None, help: str) -> Any:
@@ -54,25 +52,6 @@ _TRAINING = {
     "group": flag(str | None, "--group", "COL", "Rows that share this stay together in splits."),
     "time": flag(str | None, "--time", "COL", "Hold out the rows that are newest by this column."),
 }
-
-
-def with_flags(flags: Mapping[str, Any], into: str = "reading") -> Callable[[Command], Command]:
-    """The command's parameter `into` receives a dict of the flags that the user gave."""
-
-    def decorate(command: Command) -> Command:
-        @wraps(command)
-        def wrapper(**arguments: Any) -> None:
-            given = {name: arguments.pop(name) for name in flags}
-            command(**arguments, **{into: {k: v for k, v in given.items() if v not in (None, [])}})
-
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != into]
-        own += [inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in flags.items()]
-        wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-        return wrapper
-
-    return decorate
 
 
 with_training_flags = with_flags(_TRAINING | _LABELS | _FILE | _VALUES)

@@ -55,10 +55,10 @@ def train(
 ) -> None:
     """Train a classifier on labelled rows."""
     import tallygram as tg
-    from tallygram.io.atomic import check_output
+    from tallygram.io.atomic import check_model_output
 
     started = time.perf_counter()
-    check_output(output, [*data, *filter(None, [dev, options.get("vectors")])])
+    check_model_output(output, [*data, *filter(None, [dev, options.get("vectors")])])
     if memory:
         parse_size(memory)
     elif temp_dir:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.io.atomic import PathLike, check_output
+from tallygram.io.atomic import PathLike, check_model_output
 from tallygram.io.container import Pieces, write_model
 from tallygram.io.corpus import Corpus, text_blocks
 from tallygram.lm.estimation import Estimate, count, estimate
@@ -64,7 +64,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         inputs = [p for c in files if isinstance(c, Corpus) for p in c.paths]
         if isinstance(self.word_list, str | os.PathLike):
             inputs.append(self.word_list)
-        check_output(path, inputs)
+        check_model_output(path, inputs)
         with self._estimating(corpus, dev, path) as (space, vocabulary, found):
             if is_arpa_name(path):
                 self._write_arpa(path, vocabulary, found, space.threads)

@@ -15,8 +15,8 @@ intrinsic: Callable[[Any], Any] = extending.intrinsic  # Its own hints count the
 
 def _compile(function: Function, **flags: Any) -> Function:
     flags |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    compiled = njit(**flags)(function)
-    if extending.is_jitted(compiled) and not flags.get("forceinline"):
+    compiled: Any = njit(**flags)(function)
+    if hasattr(compiled, "_cache") and not flags.get("forceinline"):
         with suppress(RuntimeError):  # No folder is writable: compile in every process.
             compiled._cache = KernelCache(function)
     return compiled

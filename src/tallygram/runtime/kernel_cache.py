@@ -45,7 +45,12 @@ class KernelCache(FunctionCache):
             partial.replace(file)
 
     def _file(self, sig: Any, codegen: Any) -> Path:
-        build = numba.__version__, np.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
+        build = (
+            numba.__version__,
+            np.__version__,
+            vars(numba.config)["BOUNDSCHECK"],
+            codegen.magic_tuple(),
+        )
         key = xxh3_64_hexdigest(repr((sig, build, _fingerprint(self._py_func))).encode())
         return Path(self._cache_path, f"{self._impl.filename_base}.{key}.kernel")
 

@@ -5,7 +5,7 @@ Texts are decomposed (NFKD), which equates just what NFKC does and needs no tabl
 
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def fold(texts: Utf8, origins: bool = False) -> Folded:
 @inline
 def _entry(data: np.ndarray, at: int, end: int, table: np.ndarray) -> tuple[int, int]:
     """The table's entry for the character at a byte, and where the next character starts."""
-    point = np.int64(data[at])
+    point: Any = np.int64(data[at])
     size = 1 + (point >= 0xC0) + (point >= 0xE0) + (point >= 0xF0)
     size = size if at + size <= end else end - at
     if size > 1:
@@ -95,7 +95,7 @@ def _fold_ascii(
     previous: int,
 ) -> tuple[int, int, int]:
     """Up to the first byte that needs more care. Returns the new `at`, `size` and `previous`."""
-    before = previous << KIND_SHIFT
+    before: Any = previous << KIND_SHIFT
     while at < end:
         byte = data[U(at)]
         if byte > 127 or byte == _APOSTROPHE:

@@ -4,7 +4,7 @@ A text's keys form a grid: a line for each length of n-gram and then each size o
 column for each starting place, counting a `GAP` at either end. Where there is none, it holds 0.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -119,7 +119,7 @@ def _count_ngrams(
             key = grid[cell]
             if key == U(0):
                 continue
-            place = (key >> U(32)) * slots >> U(32)
+            place: Any = (key >> U(32)) * slots >> U(32)
             while True:
                 # A key that is new is written at the end, where an empty slot then points.
                 held = seen[place]

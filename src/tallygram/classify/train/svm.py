@@ -105,7 +105,7 @@ def _ascend(
     bias: np.ndarray,
     width: int,
     scratch: np.ndarray,
-) -> float:
+) -> np.float32:
     """Visit the rows in this order. Returns the largest violation of optimality that it met.
 
     A lane whose sign is 0 is idle. A row's curvature is worked out on its first visit.

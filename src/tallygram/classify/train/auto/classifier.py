@@ -53,7 +53,7 @@ class Classifier(AutoOptions, LinearLearner):
         folds = _folds(data, groups, self.seed) if dev is None else np.zeros(0)
         held_out = data.select(folds >= 0) if dev is None else dev
         if len(held_out) < _TOO_FEW_ROWS:
-            note(f"Only {len(held_out)} rows can be held out: too few to tune or to judge by.")
+            note("There are too few distinct rows to tune the model, or to estimate accuracy.")
             usual = [member.usual for group in groups for member in group.members]
             choice = Choice(
                 Blend(np.array(usual + [1.0] * bool(encoder)), np.zeros(1)),

@@ -28,6 +28,7 @@ from tallygram.text.options import NgramOptions
 T = TypeVar("T")
 
 _EPOCHS = 5
+_HUGE = 5e6  # Rows times tiles of labels, past which a few quick members have to do.
 _GROUP_WEIGHTS = 1 << 25  # Features times labels: 128 MB.
 _NBSVM_ALPHA = 0.1
 _MANY_ROWS = 1000  # From here on, optional features that occur in one row are dropped.
@@ -55,6 +56,7 @@ _FOR_NGRAMS = (
 )
 # Naive Bayes's scores for different labels of a row cannot be set side by side.
 _FOR_SEVERAL_LABELS = (*_FOR_NGRAMS[:3], Member("nbsvm", 0.15, 0.0))
+_FOR_HUGE = Member("svm", 0.5, 1.0), Member("bayes", 0.03, 0.0)
 _FOR_SIDES = Member("svm", 0.5, 0.5), Member("svm", 0.03, 0.5)
 
 
@@ -70,8 +72,12 @@ def groups_for(data: Dataset, threads: int | None) -> list[Group]:
     """The groups worth trying on this much text, less those that have no features in it."""
     batch, texts = data.source.batch, list(data.roles.text)
     size = sum(np.diff(batch.text(name).offsets)[data.positions].sum() for name in texts)
+    # Labels are trained a tile at a time. Past five tiles, the text counts as that much longer.
+    size *= max(1, len(tiles(columns_for(data))) / 5)
     plain = families_for(batch, data.roles, NgramOptions())
-    usual = _FOR_SEVERAL_LABELS if data.multilabel else _FOR_NGRAMS
+    usual: tuple[Member, ...] = _FOR_SEVERAL_LABELS if data.multilabel else _FOR_NGRAMS
+    if _is_huge(data):
+        usual = _FOR_HUGE[: 2 - data.multilabel]
     groups = [Group("words", tuple(f for f in plain if isinstance(f, Words)), usual)]
     if size <= _FOR_LONG_CHARACTERS or size <= min(_FOR_CHARACTERS, _LONG_TEXT * len(data)):
         longest = 5 if size <= _FOR_LONG_CHARACTERS else 3
@@ -89,6 +95,10 @@ def groups_for(data: Dataset, threads: int | None) -> list[Group]:
     ]
     filled = [g for g in groups if any(len(t.keys) for t in tallies_of(data, g.families, threads))]
     return [g for g in filled if groups[0] in filled or not g.optional] or groups[:1]
+
+
+def _is_huge(data: Dataset) -> bool:
+    return len(data.source.batch) * len(tiles(columns_for(data))) > _HUGE
 
 
 @dataclass(frozen=True)
@@ -148,11 +158,13 @@ class Trainer:
         # Costs are meant for rows of length 1.
         square = float(np.einsum("i,i->", values, values, dtype=float)) / len(self.data) or 1.0
 
+        epochs = _EPOCHS // 2 if _is_huge(self.data) else _EPOCHS
+
         def fit(tile: Tile, member: Member) -> Linear:
             if member.method == "bayes":
                 return tile.ratios(member.setting)
             scales = tile.ratios(_NBSVM_ALPHA) if member.method == "nbsvm" else None
-            return tile.solve(member.setting / square, _EPOCHS, self.seed, scales)
+            return tile.solve(member.setting / square, epochs, self.seed, scales)
 
         def run(own: slice) -> T:
             tile = Tile(examples, totals, columns, own)
