@@ -131,7 +131,7 @@ def print_table(path: Path) -> None:
             titles, target = ("Encoder", "Best of Kim's table"), f"ahead on all 7: on {ahead}"
         else:
             gap = np.mean(means) - np.mean(quoted)
-            titles, target = (f"CNN-{model}", "Kim"), f"mean -1.0 or better: {gap:+.1f}"
+            titles, target = (f"CNN-{model}", "Kim"), f"mean -1.0 or better: {gap:+.2f}"
         rows.append([titles[0], *shown, f"{np.mean(means):.1f}", target])
         rows.append([f"{titles[1]} (quoted)", *quoted, f"{np.mean(quoted):.1f}", ""])
     print_markdown(["Model", *FOLDS, "Mean", "Target: measured"], rows)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.neural_options import EncoderOptions
@@ -45,7 +44,7 @@ from tallygram.io.batch import Batch
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError, require_extra
 from tallygram.runtime.notes import progress
-from tallygram.runtime.parallel import thread_count
+from tallygram.runtime.parallel import blas_threads, thread_count
 
 RATES = {
     "sgd": 2e-3,
@@ -163,7 +162,7 @@ def train_encoder(options: EncoderOptions, data: Dataset, dev: Dataset | None) -
     frozen = Frozen.of(str(options.pretrained), data, options.threads, options.device)
     if options.fine_tune:
         data, dev = split_off_dev(data, dev, options)
-    with threadpool_limits(frozen.threads, "blas"):
+    with blas_threads(frozen.threads):
         head, decision, penalty = _tuned_head(frozen, data, dev, options)
     if not options.fine_tune:
         return Trained(frozen.scorer(head, data.roles), decision, {"l2": penalty})

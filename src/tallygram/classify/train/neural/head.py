@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax
 
 from tallygram.classify.metrics.calibration import best_temperature
 from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.linear import cross_entropy, row_weights
 
 # Penalties on the summed loss, for embeddings of mean square length 1. Strongest first.
 PENALTIES = 10.0 ** np.arange(1.5, -3.6, -0.5)
@@ -34,7 +34,7 @@ class Regression:
     """
 
     def __init__(self, embeddings: np.ndarray, data: Dataset) -> None:
-        self.data, self.row_weights = data, _row_weights(data)[:, None]
+        self.data, self.row_weights = data, row_weights(data)[:, None]
         self.centre, spread = embeddings.mean(0), embeddings.std(0)
         self.scale = 1 / np.where(spread > 1e-5, spread, np.inf) / np.float32(len(spread) ** 0.5)
         self.inputs = np.ones((len(data), len(spread) + 1), np.float32)  # The last is the bias's.
@@ -48,13 +48,17 @@ class Regression:
     def fit(self, penalty: float) -> Head:
         penalties = np.append(np.full(len(self.axes), penalty), 1e-3)[:, None]
         stretch = (0.1 / len(self.data.classes) * self.variances + penalties) ** -0.5
+        targets = self.data.labels.toarray()
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             weights = point.reshape(self.solution.shape) * stretch
             scores = self.inputs @ weights.astype(np.float32)
-            losses, slopes = _losses(scores, self.data)
+            losses, slopes = cross_entropy(scores, targets, self.data.multilabel)
             slopes = self.inputs.T @ (slopes * self.row_weights) + penalties * weights
-            loss = losses @ self.row_weights[:, 0] + (penalties * weights**2).sum() / 2
+            loss = (
+                losses.astype(np.float64) @ self.row_weights[:, 0]
+                + (penalties * weights**2).sum() / 2
+            )
             return loss, (slopes * stretch).ravel()
 
         start, limits = (self.solution / stretch).ravel(), {"maxiter": 200, "ftol": 1e-5}
@@ -62,23 +66,6 @@ class Regression:
         self.solution = found.reshape(self.solution.shape) * stretch
         solution = self.solution.astype(np.float32)
         return Head(self.centre, self.scale, self.axes @ solution[:-1], solution[-1])
-
-
-def _row_weights(data: Dataset) -> np.ndarray:
-    return np.asarray(np.ones(len(data)) if data.weights is None else data.weights, np.float32)
-
-
-def _losses(scores: np.ndarray, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's log loss, and its gradient."""
-    owners = np.repeat(np.arange(len(data)), np.diff(data.labels.indptr))
-    if data.multilabel:
-        losses, slopes = np.logaddexp(0, scores).sum(1, dtype=np.float64), expit(scores)
-    else:
-        scores = log_softmax(scores, axis=1)
-        losses, slopes = np.zeros(len(scores)), np.exp(scores)
-    losses -= np.bincount(owners, scores[owners, data.labels.indices], len(data))
-    slopes[owners, data.labels.indices] -= 1
-    return losses, slopes
 
 
 def choose_penalty(
@@ -95,8 +82,9 @@ def choose_penalty(
     best = np.inf, USUAL_PENALTY, np.empty(0)
     for penalty in penalties.tolist():
         scores = np.concatenate([rows.fit(penalty).scores(held) for rows, held in trials])
-        losses, _ = _losses(scores / best_temperature(scores, held_out.labels, link), held_out)
-        loss = losses @ _row_weights(held_out)
+        calibrated = scores / best_temperature(scores, held_out.labels, link)
+        losses, _ = cross_entropy(calibrated, held_out.labels.toarray(), held_out.multilabel)
+        loss = losses @ row_weights(held_out)
         if loss >= best[0]:
             break
         best = loss, penalty, scores
