@@ -4,7 +4,7 @@ A text's keys form a grid: a line for each length of n-gram and then each size o
 column for each starting place, counting a `GAP` at either end. Where there is none, it holds 0.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -113,13 +113,13 @@ def _count_ngrams(
         _fill_grid(hashes[bounds[row] : bounds[row + 1]], longest, skip, grid)
         cells = (bounds[row + 1] - bounds[row] + 2) * (longest + skip)
         slots = U(16 * cells if 16 * cells < len(seen) else len(seen))
-        for place in range(slots):
-            seen[place] = -1
+        for slot in range(slots):
+            seen[slot] = -1
         for cell in range(cells):
             key = grid[cell]
             if key == U(0):
                 continue
-            place: Any = (key >> U(32)) * slots >> U(32)
+            place = (key >> U(32)) * slots >> U(32)
             while True:
                 # A key that is new is written at the end, where an empty slot then points.
                 held = seen[place]
