@@ -6,7 +6,7 @@ import json
 from functools import partial
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tallygram import InputError
@@ -58,6 +58,8 @@ def test_delimited_forms(
 ):
     if not header and "{d}\n{d}" in top:
         top = ""  # Without a header, a padded title is a row like any other.
+    # Where the first rows all have a space after the delimiter, it is part of the delimiter.
+    assume(not (label_first and all(text.startswith(" ") for text, _ in rows[:2])))
     order = slice(None, None, -1 if label_first else 1)
     rows = [[str(n)] * index + row[order] + [""] * trailing for n, row in enumerate(rows)]
     headings = [[""] * index + header[order] + [""] * trailing] if header else []
@@ -68,6 +70,16 @@ def test_delimited_forms(
     content = top.format(d=delimiter) + text.getvalue()
     (tmp_path / "t.csv").write_bytes((content if final else content.removesuffix(end)).encode())
     assert read(tmp_path / "t.csv")[1] == rows
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_quoted_cell_whose_every_line_has_one_tab(parse, quoting):
+    rows = [["\t\nand some more words\t\nend", "ham"]]
+    rows += [[f"the text of row {n}", "ham"] for n in range(8)]
+    csv.writer(text := io.StringIO(), delimiter="\t", quoting=quoting).writerows(
+        [["text", "label"], *rows]
+    )
+    assert parse(text.getvalue())[1] == rows
 
 
 @settings(max_examples=150)

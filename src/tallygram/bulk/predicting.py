@@ -43,12 +43,7 @@ def predict_files(
     handle = Model(model)
     if not handle.is_classifier:
         raise InputError(f"{handle.name} is a language model. Use `tallygram lm score`.")
-    if top_k is not None and top_k < 1:
-        raise InputError(f"--top-k must be at least 1; got {top_k}.")
-    if threshold is not None and (precision is not None or not 0 <= threshold <= 1):
-        raise InputError("Give either a --threshold from 0 to 1, or a --precision.")
-    if precision is not None:
-        threshold = handle.loaded.decision_.threshold_for(precision)
+    threshold = handle.loaded.decision_.checked_threshold(top_k, threshold, precision)
     report = run_job(_Predict([handle], top_k, threshold), data, output, **options)
     if threshold is not None and report.rows:
         left = report.counts[REVIEW]

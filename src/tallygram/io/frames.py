@@ -66,12 +66,12 @@ def _texts(texts: list[Any]) -> pa.Array:
 def _text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell
-    if _is_missing(cell):
+    if is_missing(cell):
         return ""
     raise InputError(f"Expected a text; got the {type(cell).__name__} {cell!r:.60}.")
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     if isinstance(cell, float | np.floating):
         return bool(np.isnan(cell))
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
@@ -92,7 +92,7 @@ def _column(cells: Any) -> pa.Array:
     try:
         return _column(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, UnicodeError, OverflowError):  # Mixed types, or broken Unicode.
-        present = [None if _is_missing(cell) else cell for cell in cells]
+        present = [None if is_missing(cell) else cell for cell in cells]
         if not any(isinstance(cell, _SEVERAL) for cell in present):
             return string_column([None if cell is None else str(cell) for cell in present])
         lists = (c if isinstance(c, _SEVERAL) else [] if c is None else [c] for c in present)

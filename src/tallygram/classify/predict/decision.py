@@ -43,6 +43,16 @@ class Decision:
         """Which labels each multi-label row gets."""
         return probabilities >= np.array(self.thresholds)
 
+    def checked_threshold(
+        self, top_k: int | None, threshold: float | None, precision: float | None
+    ) -> float | None:
+        """The threshold that a request comes to, if it makes sense."""
+        if top_k is not None and top_k < 1:
+            raise InputError(f"top_k (--top-k) must be at least 1; got {top_k}.")
+        if threshold is not None and (precision is not None or not 0 <= threshold <= 1):
+            raise InputError("Give either a threshold from 0 to 1, or a precision.")
+        return threshold if precision is None else self.threshold_for(precision)
+
     def threshold_for(self, precision: float) -> float:
         """The threshold at which held-out rows reached this precision."""
         if not 0 < precision <= 1:

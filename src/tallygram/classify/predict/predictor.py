@@ -91,14 +91,7 @@ class Predictor:
         """
         if top_k is None:
             top_k = len(self.classes_) if self.decision_.multilabel else 1
-        if top_k < 1:
-            raise InputError(f"top_k must be at least 1; got {top_k}")
-        if precision is not None:
-            if threshold is not None:
-                raise InputError("Give a threshold or a precision, not both.")
-            threshold = self.decision_.threshold_for(precision)
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"threshold must be a probability, from 0 to 1; got {threshold}")
+        threshold = self.decision_.checked_threshold(top_k, threshold, precision)
         parts = self._map(lambda scores: self.decision_.decide(scores, top_k, threshold), X)
         return Decisions(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -11,6 +11,7 @@ from tallygram.classify.predict.predictor import class_array
 from tallygram.classify.train.dataset import Dataset, Source
 from tallygram.io.batch import Batch
 from tallygram.io.conforming import conform
+from tallygram.io.frames import is_missing
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -57,7 +58,7 @@ def labelled(
 
     if groups is not None:
         seen: dict[Any, int] = {}
-        own = (object() if _is_missing(cell) else cell for cell in _cells(groups))
+        own = (object() if is_missing(cell) else cell for cell in _cells(groups))
         groups = _per_row("groups", [seen.setdefault(g, len(seen)) for g in own], batch, np.int64)
     weights = _per_row("weights", weights, batch, np.float64)
     if weights is not None and not (np.isfinite(weights).all() and weights.min(initial=0) >= 0):
@@ -98,13 +99,8 @@ def _cells(column: Any) -> list[Any]:
     return list(column)
 
 
-def _is_missing(cell: Any) -> bool:
-    """None, NaN, or pandas' NA, which is neither equal nor unequal to itself."""
-    return cell is None or not (isinstance(same := cell == cell, bool | np.bool_) and same)
-
-
 def _class_names(labels: list[Any], first: list[Any]) -> list[Any]:
-    found = [label for label in set(labels) - set(first) if not _is_missing(label)]
+    found = [label for label in set(labels) - set(first) if not is_missing(label)]
     plain = [label.item() if isinstance(label, np.generic) else label for label in found]
     for label in plain:
         if not isinstance(label, str | int | float) or label in (np.inf, -np.inf):

@@ -95,7 +95,8 @@ def are_rows(lines: Iterable[str], dialect: Dialect) -> bool:
     for cells in (_split(line, dialect) for line in lines if line.strip()):
         if len(cells) != dialect.width:
             return False
-        labelled.append(not dialect.usual.isdisjoint(enumerate(cells)))
+        bare = (cell[1:-1] if cell[:1] == cell[-1:] == dialect.quote else cell for cell in cells)
+        labelled.append(not dialect.usual.isdisjoint(enumerate(bare)))
     if dialect.delimiter == "\t":
         return sum(labelled) != 1 or len(dialect.usual) > _FEW_LABELS
     return all(labelled)
@@ -196,10 +197,12 @@ def _is_label_like(cell: str) -> bool:
 
 def _tabs_are_unquoted(lines: Sequence[str], quoted: Dialect) -> bool:
     """A writer that quotes would have quoted every cell with a quote in it, and closed each."""
-    cells = (cell for line in lines if '"' in line for cell in _split(line, quoted))
-    return any('"' in cell and not cell.startswith('"') for cell in cells) or any(
-        record.rescued for record in split_records(lines, quoted, final=True)
-    )
+    records = list(split_records(lines, quoted, final=True))
+    # The lines inside a cell that spans several hold quotes anywhere.
+    whole = (lines[record.start] for record in records if record.stop == record.start + 1)
+    cells = (cell for line in whole if '"' in line for cell in _split(line, quoted))
+    strays = ('"' in cell and not cell.startswith('"') for cell in cells)
+    return any(strays) or any(record.rescued for record in records)
 
 
 def _split(line: str, dialect: Dialect) -> list[str]:

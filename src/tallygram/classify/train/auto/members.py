@@ -12,10 +12,10 @@ import numpy as np
 from tallygram.classify.train.class_sums import feature_sums
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.linear import (
-    MAX_FEATURES,
     Examples,
     Linear,
     columns_for,
+    most_features,
     rows_of,
     tallies_of,
 )
@@ -30,6 +30,7 @@ T = TypeVar("T")
 _EPOCHS = 5
 _HUGE = 5e6  # Rows times tiles of labels, past which a few quick members have to do.
 _GROUP_WEIGHTS = 1 << 25  # Features times labels: 128 MB.
+_NEEDED_FEATURES = 1 << 17  # Words may take more than that, to keep this many.
 _NBSVM_ALPHA = 0.1
 _MANY_ROWS = 1000  # From here on, optional features that occur in one row are dropped.
 # Bytes of text up to which each costly kind of feature is tried.
@@ -113,7 +114,11 @@ class Trainer:
 
     @classmethod
     def of(cls, group: Group, data: Dataset, seed: int, threads: int) -> "Trainer":
-        most = min(MAX_FEATURES, _GROUP_WEIGHTS // columns_for(data))
+        columns = columns_for(data)
+        most = min(
+            most_features(columns),
+            max(_GROUP_WEIGHTS // columns, _NEEDED_FEATURES * (not group.optional)),
+        )
         tallies = tallies_of(data, group.families, threads)
         options = NgramOptions(min_count=2 if group.optional and len(data) >= _MANY_ROWS else 1)
         return cls(
