@@ -6,7 +6,7 @@ import json
 from functools import partial
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tallygram import InputError
@@ -59,7 +59,7 @@ def test_delimited_forms(
     if not header and "{d}\n{d}" in top:
         top = ""  # Without a header, a padded title is a row like any other.
     # Where the first rows all have a space after the delimiter, it is part of the delimiter.
-    assume(not (label_first and all(text.startswith(" ") for text, _ in rows[:2])))
+    rows = [[text.lstrip(" "), label] for text, label in rows[:3]] + rows[3:]
     order = slice(None, None, -1 if label_first else 1)
     rows = [[str(n)] * index + row[order] + [""] * trailing for n, row in enumerate(rows)]
     headings = [[""] * index + header[order] + [""] * trailing] if header else []
