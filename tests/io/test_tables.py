@@ -6,7 +6,7 @@ import json
 from functools import partial
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tallygram import InputError
@@ -58,14 +58,17 @@ def test_delimited_forms(
 ):
     if not header and "{d}\n{d}" in top:
         top = ""  # Without a header, a padded title is a row like any other.
-    # Where the first rows all have a space after the delimiter, it is part of the delimiter.
-    rows = [[text.lstrip(" "), label] for text, label in rows[:3]] + rows[3:]
     order = slice(None, None, -1 if label_first else 1)
     rows = [[str(n)] * index + row[order] + [""] * trailing for n, row in enumerate(rows)]
     headings = [[""] * index + header[order] + [""] * trailing] if header else []
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting, lineterminator=end).writerows(
         headings + rows
+    )
+    # A cell whose lines each have a whole row's tabs cannot be told from rows with stray quotes.
+    spanning = ("\t".join(row).split("\n") for row in rows if delimiter == "\t")
+    assume(
+        not any(len(s) > 1 and {x.count("\t") for x in s} == {len(rows[0]) - 1} for s in spanning)
     )
     content = top.format(d=delimiter) + text.getvalue()
     (tmp_path / "t.csv").write_bytes((content if final else content.removesuffix(end)).encode())

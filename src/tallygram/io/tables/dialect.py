@@ -154,7 +154,7 @@ def _best_quoting(
     holders = [line for line in lines if delimiter in line]
     if not holders:
         return Guess(Dialect(delimiter, width=1), 0.0, False)
-    outside = [re.sub(r'"[^"]*"', '"', line) for line in holders[:3]]
+    outside = [re.sub(r'"[^"]*"', '"', line) for line in holders[:50]]
     spaced = delimiter != "\t" and f"{delimiter} " in outside[0]
     spaced &= not any(re.search(f'{re.escape(delimiter)}[^ "\r\n]', line) for line in outside)
     quoted, plain, single = (
