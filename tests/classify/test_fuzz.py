@@ -25,7 +25,7 @@ def test_mangled_linear_models_are_refused_or_harmless(tmp_path):
     for number, learner in enumerate(learners):
         learner.fit(TEXTS, LABELS).save(tmp_path / f"{number}.tgm")
     done = subprocess.run(
-        [sys.executable, "-m", "tests.classify.neural.fuzzing", "600", *tmp_path.iterdir()],
+        [sys.executable, "-m", "tests.classify.fuzzing", "600", *tmp_path.iterdir()],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"NUMBA_BOUNDSCHECK": "1"},
         capture_output=True,

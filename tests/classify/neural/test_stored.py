@@ -21,7 +21,7 @@ def test_fuzzed_models_are_refused_or_work(tiny_encoder, tmp_path, pytestconfig)
     for learner, path in zip(learners, paths, strict=True):
         learner.fit(*topics(30)).save(path)
     result = subprocess.run(
-        [sys.executable, "-m", "tests.classify.neural.fuzzing", "120", *paths],
+        [sys.executable, "-m", "tests.classify.fuzzing", "120", *paths],
         env=os.environ | {"NUMBA_BOUNDSCHECK": "1"},
         cwd=pytestconfig.rootpath,
         capture_output=True,

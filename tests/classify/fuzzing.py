@@ -1,6 +1,6 @@
-"""Loads stored neural models that have been mangled but carry a valid checksum.
+"""Loads stored classifiers that have been mangled but carry a valid checksum.
 
-    NUMBA_BOUNDSCHECK=1 python -m tests.classify.neural.fuzzing ROUNDS MODEL.tgm...
+    NUMBA_BOUNDSCHECK=1 python -m tests.classify.fuzzing ROUNDS MODEL.tgm...
 
 Anything but a refusal or finite probabilities ends the process with a failure.
 """
