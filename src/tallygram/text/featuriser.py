@@ -1,6 +1,6 @@
 """Fitted features: for each family, the keys that were kept and how their counts are weighted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.io.batch import Batch
+from tallygram.io.batch import Batch, Utf8
 from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
 from tallygram.runtime.kernel import kernel, prefetch
@@ -106,17 +106,27 @@ class Featuriser:
     def size(self) -> int:
         return self.starts[-1]
 
-    def block_rows(self, batch: Batch) -> Iterator[Rows]:
+    def block_rows(self, batch: Batch) -> list[Rows]:
         folded: dict[str, Folded] = {name: fold(batch.text(name)) for name in self.roles.text}
+        return self._rows_of(batch, folded)
+
+    def text_rows(self, text: str) -> list[Rows]:
+        """`block_rows` of a lone text, without Arrow. The model reads nothing else."""
+        return self._rows_of(None, dict.fromkeys(self.roles.text, fold(Utf8.of_text(text))))
+
+    def _rows_of(self, batch: Any, folded: dict[str, Folded]) -> list[Rows]:
+        counts: dict[Family, Counts] = {}  # Blocks may weigh one family's counts differently.
         for block in self.blocks:
-            family = block.family
+            if (family := block.family) in counts:
+                continue
             if isinstance(family, TextFamily):
-                yield block.rows(family.count_folded(folded[family.column]))
+                counts[family] = family.count_folded(folded[family.column])
             else:
-                yield block.rows(family.count(batch))
+                counts[family] = family.count(batch)
+        return [block.rows(counts[block.family]) for block in self.blocks]
 
     def rows(self, batch: Batch) -> Rows:
-        return self.joined(list(self.block_rows(batch)))
+        return self.joined(self.block_rows(batch))
 
     def joined(self, parts: Sequence[Rows]) -> Rows:
         if len(parts) == 1:

@@ -40,3 +40,23 @@ def accuracy(model, texts, labels):
 def write_vectors(path, vectors):
     path.write_text("".join(f"{w} {' '.join(map(str, v))}\n" for w, v in vectors.items()), "utf-8")
     return path
+
+
+def save_tiny_encoder(folder):
+    """The folder of an untrained two-layer BERT with a window of 16 tokens."""
+    import torch
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+    from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+
+    names = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "##s", "[", "]", "sep", *WORDS]
+    tokeniser = Tokenizer(models.WordPiece({n: i for i, n in enumerate(names)}, unk_token="[UNK]"))
+    tokeniser.normalizer = normalizers.BertNormalizer()
+    tokeniser.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokeniser.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    tokeniser.add_special_tokens(names[:4])
+    PreTrainedTokenizerFast(tokenizer_object=tokeniser).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "max_position_embeddings": 16}
+    config = BertConfig(vocab_size=len(names), num_hidden_layers=2, num_attention_heads=2, **sizes)
+    BertModel(config).save_pretrained(folder)
+    return str(folder)

@@ -9,7 +9,7 @@ import numpy as np
 from tallygram.classify.predict.products import add_products, padded
 from tallygram.classify.predict.quantised import Quantised
 from tallygram.classify.predict.scorer import Contributions, Scorer, Scores, Share
-from tallygram.io.batch import Batch, Utf8
+from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 from tallygram.runtime.lanes import LANES
 from tallygram.text.families import Ngrams
@@ -58,16 +58,12 @@ class LinearScorer(Scorer):
         return self.weights[:-LANES].reshape(-1, self._columns)
 
     def scores(self, batch: Batch, threads: int) -> Scores:
-        return self.row_scores(list(self.featuriser.block_rows(batch)))
+        return self.row_scores(self.featuriser.block_rows(batch))
 
     def text_scores(self, text: str) -> Scores:
         if not self.roles.only_text:
             return super().text_scores(text)
-        folded = fold(Utf8.of_text(text))
-        families: list[Any] = [(block, block.family) for block in self.featuriser.blocks]
-        return self.row_scores(
-            [block.rows(family.count_folded(folded)) for block, family in families]
-        )
+        return self.row_scores(self.featuriser.text_rows(text))
 
     def row_scores(self, parts: Sequence[Rows]) -> Scores:
         """The scores of rows that are already featurised, block by block."""

@@ -14,7 +14,7 @@ from tallygram.classify.train.auto.stacking import Blend, Loss, fit_blend, sprea
 from tallygram.classify.train.dataset import Dataset
 from tallygram.runtime.parallel import ordered_map
 
-_EARNS = 0.003  # The share of the log loss that an optional group, or mixing, has to save.
+_EARNS = 0.001  # The share of the log loss that an optional group, or mixing, has to save.
 _SLIGHT = 0.02  # A member with less of the say than this is not worth training again.
 _MIXABLE = range(3, 41)  # Numbers of classes.
 _FLOOR = 0.05  # The first member always has a say, so that the training rows are fitted.

@@ -1,10 +1,11 @@
 """The models that a blend can draw on, in groups that share features.
 
-All read the same TF-IDF values, so a weighted sum of them is again one linear model.
+A group's members read the same values, so their weighted sum is again one linear model.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -31,10 +32,10 @@ _EPOCHS = 5
 _HUGE = 5e6  # Rows times tiles of labels, past which a few quick members have to do.
 _GROUP_WEIGHTS = 1 << 25  # Features times labels: 128 MB.
 _NEEDED_FEATURES = 1 << 17  # Words may take more than that, to keep this many.
-_NBSVM_ALPHA = 0.1
+_NBSVM_ALPHA = 0.05
 _MANY_ROWS = 1000  # From here on, optional features that occur in one row are dropped.
 # Bytes of text up to which each costly kind of feature is tried.
-_FOR_SKIPS, _FOR_LONG_CHARACTERS, _FOR_CHARACTERS = 4e6, 1.2e7, 1e8
+_FOR_EXTRAS, _FOR_LONG_CHARACTERS, _FOR_CHARACTERS = 4e6, 1.2e7, 1e8
 _LONG_TEXT = 500  # In a large corpus of texts this long, words already tell what characters would.
 
 
@@ -67,6 +68,7 @@ class Group:
     families: tuple[Family, ...]
     members: tuple[Member, ...]
     optional: bool = False  # It has to earn its place.
+    weighting: str = "tfidf"
 
 
 def groups_for(data: Dataset, threads: int | None) -> list[Group]:
@@ -84,18 +86,30 @@ def groups_for(data: Dataset, threads: int | None) -> list[Group]:
         longest = 5 if size <= _FOR_LONG_CHARACTERS else 3
         characters = tuple(Characters(name, longest) for name in texts)
         groups.append(Group("characters", characters, usual, optional=True))
-    if size <= _FOR_SKIPS and not data.multilabel:
-        members = Member("svm", 1.5, 0.0), Member("bayes", 0.01, 0.0)
-        groups += [
-            Group("skip-grams", tuple(Words(name, 2, 3) for name in texts), members, optional=True),
-            Group("shape", tuple(map(Shapes, texts)), (Member("svm", 0.1, 0.0),), optional=True),
-        ]
+    if data.multilabel:
+        members = Member("svm", 0.2, 0.0), Member("nbsvm", 0.15, 0.0)
+        singles = tuple(Words(name, 1) for name in texts)
+        groups += [Group("single words", singles, members, optional=True)] * (not _is_huge(data))
+    elif size <= _FOR_EXTRAS:
+        groups += _extras(texts, words=groups[0], characters=groups[1])
     groups += [
         Group("categories", tuple(f for f in plain if isinstance(f, Items | Cross)), _FOR_SIDES),
         Group("numbers", tuple(f for f in plain if not can_drop(f)), _FOR_SIDES),
     ]
     filled = [g for g in groups if any(len(t.keys) for t in tallies_of(data, g.families, threads))]
     return [g for g in filled if groups[0] in filled or not g.optional] or groups[:1]
+
+
+def _extras(texts: list[str], words: Group, characters: Group) -> list[Group]:
+    """Each adds a little on some data, so they are tried only where that is quick."""
+    svm, nbsvm = partial(Member, "svm", usual=0.0), partial(Member, "nbsvm", usual=0.0)
+    skips = tuple(Words(name, 2, 3) for name in texts)
+    return [
+        Group("word presence", words.families, (svm(1.0), nbsvm(1.0)), True, "presence"),
+        Group("character presence", characters.families, (nbsvm(2.0),), True, "presence"),
+        Group("skip-grams", skips, (svm(1.5), Member("bayes", 0.01, 0.0)), True),
+        Group("shape", tuple(map(Shapes, texts)), (svm(0.1),), True),
+    ]
 
 
 def _is_huge(data: Dataset) -> bool:
@@ -120,7 +134,8 @@ class Trainer:
             max(_GROUP_WEIGHTS // columns, _NEEDED_FEATURES * (not group.optional)),
         )
         tallies = tallies_of(data, group.families, threads)
-        options = NgramOptions(min_count=2 if group.optional and len(data) >= _MANY_ROWS else 1)
+        min_count = 2 if group.optional and len(data) >= _MANY_ROWS else 1
+        options = NgramOptions(min_count=min_count, weighting=group.weighting)
         return cls(
             group,
             data,
