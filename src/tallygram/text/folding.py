@@ -95,15 +95,16 @@ def _fold_ascii(
     previous: int,
 ) -> tuple[int, int, int]:
     """Up to the first byte that needs more care. Returns the new `at`, `size` and `previous`."""
-    before: Any = previous << KIND_SHIFT
-    while at < end:
-        byte = data[U(at)]
+    before: Any = np.uint32(previous << KIND_SHIFT)
+    source, target, done, filled = data[at:end], codes[size:], U(0), U(0)
+    while done < U(len(source)):
+        byte = source[done]
         if byte > 127 or byte == _APOSTROPHE:
             break
-        code = np.int64(table[byte])
-        codes[U(size)] = _placed(code, before)
-        at, size, before = at + 1, size + (code & SPACED == 0), code
-    return at, size, before >> KIND_SHIFT & 7
+        code = table[byte]
+        target[filled] = _placed(code, before)
+        done, filled, before = done + U(1), filled + U(code & SPACED == 0), code
+    return at + np.int64(done), size + np.int64(filled), before >> KIND_SHIFT & 7
 
 
 @inline

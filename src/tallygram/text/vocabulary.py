@@ -9,7 +9,7 @@ from tallygram.runtime.kernel import inline, kernel, prefetch
 U = np.uint64
 _LOW = U(0xFFFFFFFF)
 _SPREAD = U(0x9E3779B97F4A7C15)
-_AHEAD = 32  # Look-ups wait on memory, so each slot is fetched this many keys early.
+_AHEAD = 80  # Look-ups wait on memory, so each slot is fetched this many keys early.
 
 
 class Vocabulary:

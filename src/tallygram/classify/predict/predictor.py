@@ -20,7 +20,7 @@ from tallygram.runtime.parallel import ordered_map, thread_count
 T = TypeVar("T")
 
 # A block's text, features and scores should stay in a core's cache.
-_BLOCK_BYTES = 1 << 17
+_BLOCK_BYTES = 1 << 18
 _BLOCK_SCORES = 1 << 17
 
 

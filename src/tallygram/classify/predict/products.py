@@ -10,7 +10,7 @@ from tallygram.runtime.lanes import LANES, load, splat, store
 from tallygram.text.featuriser import Rows
 
 U = np.uint64
-_AHEAD = 16
+_AHEAD = 28
 
 
 def padded(width: int) -> int:
