@@ -48,17 +48,25 @@ def add_product(
             score += values[U(at)] * weights[np.uint32(ids[U(at)])]
         scores[0] += score
         return
-    for tile in range(0, width, LANES):
+    # The last tile overlaps the one before, so as not to touch memory past the row's end.
+    final = width - LANES if width > LANES else 0
+    final_scores = load(scores, final)
+    for at in range(start, stop):
+        coming = ids[U(at + _AHEAD if at + _AHEAD < last else last)] * width
+        for line in range(0, width if width < 256 else 0, LANES):
+            prefetch(weights, coming + line)
+        prefetch(weights, coming + final + LANES - 1)
+        final_scores = final_scores + splat(values[U(at)]) * load(
+            weights, ids[U(at)] * width + final
+        )
+    for tile in range(0, final, LANES):
         tile_scores = load(scores, tile)
         for at in range(start, stop):
-            if tile == 0:
-                coming = ids[U(at + _AHEAD if at + _AHEAD < last else last)] * width
-                for line in range(0, width + LANES - 1 if width < 256 else 0, LANES):
-                    prefetch(weights, coming + line)
             tile_scores = tile_scores + splat(values[U(at)]) * load(
                 weights, ids[U(at)] * width + tile
             )
         store(scores, tile, tile_scores)
+    store(scores, final, final_scores)
 
 
 @kernel

@@ -38,13 +38,14 @@ class Course:
     columns: int
     multilabel: bool
     rows: int
+    entries: int  # Features in all the rows.
     blocks: Callable[[np.random.Generator], Iterable[Examples]]
     dev: Examples | None = None
 
     @classmethod
     def of(cls, featuriser: Featuriser, data: Dataset, examples: Examples) -> "Course":
         shape = len(data.classes), columns_for(data), data.multilabel, len(data)
-        return cls(featuriser, *shape, lambda random: [examples])
+        return cls(featuriser, *shape, len(examples.rows.ids), lambda random: [examples])
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,9 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
             return watch.result(self._optimum(course, watch.should_stop), None)
         watch = _DevWatch(course, self.patience)
         descent = Descent(course.featuriser.size, course.columns, course.multilabel)
-        epochs = self.epochs or max(_epochs_for(course.rows), _EPOCHS_WITH_DEV * bool(course.dev))
+        epochs = self.epochs or max(
+            _epochs_for(course.entries), _EPOCHS_WITH_DEV * bool(course.dev)
+        )
         random = np.random.default_rng(self.seed)
         with progress("Training", epochs * course.rows) as advance:
             for epoch in range(epochs):
@@ -129,9 +131,9 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
         return Linear.of(*unpacked(found.x))
 
 
-def _epochs_for(rows: int) -> int:
+def _epochs_for(entries: int) -> int:
     """Small data needs more passes to move the weights as far."""
-    return int(np.clip(round(6 * (10_000 / rows) ** 0.25), 3, 30))
+    return int(np.clip(round(6 * (250_000 / max(entries, 1)) ** 0.15), 3, 30))
 
 
 def _losses(

@@ -198,7 +198,13 @@ class _Stream:
                     in_order(), featuriser.size, entries, room, Path(folder), chosen.seed
                 ).blocks
             shape = len(first.classes), columns_for(first), first.multilabel, files.row_count
-            course = Course(featuriser, *shape, blocks, None if dev is None else examples(dev))
+            course = Course(
+                featuriser,
+                *shape,
+                int(frequencies.sum()),
+                blocks,
+                None if dev is None else examples(dev),
+            )
             result = trained(
                 course, chosen.learn(course), frequencies, partial(self._names, featuriser)
             )
