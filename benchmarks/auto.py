@@ -93,9 +93,9 @@ def size() -> None:
             train, (texts, labels) = read_split(name)
             whole, small = tg.Classifier().fit(*train), tg.Classifier(max_size="2MB").fit(*train)
             small.save(ours_file)
-            settings = {"epoch": 25, "lr": 1.0, "dim": 32, "wordNgrams": 1 + (name == "imdb")}
+            settings = {"epoch": 25, "lr": 1.0, "dim": 30, "wordNgrams": 1 + (name == "imdb")}
             peer = fasttext_trainer(*train, rows_file)(**settings)
-            peer.quantize(str(rows_file), cutoff=56_000, retrain=True, qnorm=True, verbose=0)
+            peer.quantize(str(rows_file), cutoff=60_000, retrain=True, qnorm=True, verbose=0)
             peer.save_model(str(their_file))
             predictions = (
                 whole.predict(texts),

@@ -178,6 +178,13 @@ def test_strongest_features_are_the_largest_weights():
     assert (named["+"][0][0], named["-"][0][0]) == ("love", "hate")
 
 
+def test_a_large_maxent_drops_only_lone_phrases(monkeypatch):
+    monkeypatch.setattr("tallygram.classify.train.maxent._CACHED_WEIGHTS", 1000)
+    words = tg.Features(word_ngrams=1).fit(TEXTS).get_feature_names_out()
+    repeated = tg.Features(min_count=2).fit(TEXTS).get_feature_names_out()
+    assert tg.MaxEnt().fit(TEXTS, LABELS).info()["features"] == len({*words, *repeated})
+
+
 def test_features_times_labels_is_bounded(monkeypatch):
     monkeypatch.setattr(linear, "MAX_WEIGHTS", 1000)
     model = tg.MaxEnt().fit(TEXTS, LABELS)

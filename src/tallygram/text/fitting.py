@@ -113,9 +113,16 @@ def fit_featuriser(
     roles: Roles,
     options: NgramOptions,
     most: int | None = None,
+    lean: int | None = None,
 ) -> Fitted:
-    """Fit on the chosen rows. The minimum count rises until at most `most` features are left."""
+    """Fit on the chosen rows. The minimum count rises until at most `most` features are left.
+
+    If there are more than `lean`, the phrases that occur in one row go first.
+    """
     frequencies = [tally.frequencies(chosen) for tally in tallies]
+    if lean is not None and sum(map(np.count_nonzero, frequencies)) > lean:
+        for tally, frequency in zip(tallies, frequencies, strict=True):
+            frequency[(frequency == 1) & (tally.family.emphasis(tally.keys) < 1)] = 0
     droppable = [f for f, tally in zip(frequencies, tallies, strict=True) if can_drop(tally.family)]
     least = least_frequency(map(frequency_spectrum, droppable), options.min_count, most)
     blocks, numbers, seen = [], [], []

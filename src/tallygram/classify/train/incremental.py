@@ -85,9 +85,14 @@ class IncrementalLearner(NgramOptions, LinearLearner):
     def most_features(self, columns: int) -> int:
         return most_features(columns)
 
+    def lean_features(self, columns: int) -> int | None:
+        """With more features than this, phrases found in one row are not worth their weights."""
+        return None
+
     def train(self, data: Dataset, dev: Dataset | None, most: int = MAX_FEATURES) -> Trained:
         most = min(most, self.most_features(columns_for(data)))
-        fitted = fit_features(data, self.feature_options(), self.threads, most)
+        lean = self.lean_features(columns_for(data))
+        fitted = fit_features(data, self.feature_options(), self.threads, most, lean)
         course = Course.of(fitted.featuriser, data, Examples.of(fitted, data))
         if dev is not None:
             course = replace(course, dev=Examples.of(fitted, dev))

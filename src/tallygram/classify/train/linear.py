@@ -102,12 +102,16 @@ def tallies_of(data: Dataset, families: Iterable[Family], threads: int | None) -
 
 
 def fit_features(
-    data: Dataset, options: NgramOptions, threads: int | None, most: int | None = None
+    data: Dataset,
+    options: NgramOptions,
+    threads: int | None,
+    most: int | None = None,
+    lean: int | None = None,
 ) -> Fitted:
     """Features learned from the data's rows; by default as many as its classes leave room for."""
     tallies = tallies_of(data, families_for(data.source.batch, data.roles, options), threads)
     most = most_features(columns_for(data)) if most is None else most
-    return fit_featuriser(tallies, data.positions, data.roles, options, most)
+    return fit_featuriser(tallies, data.positions, data.roles, options, most, lean)
 
 
 def rows_of(fitted: Fitted, data: Dataset) -> Rows:

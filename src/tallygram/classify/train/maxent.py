@@ -20,6 +20,7 @@ from tallygram.runtime.notes import note, progress
 from tallygram.runtime.parallel import blas_threads
 
 _EPOCHS_WITH_DEV = 30
+_CACHED_WEIGHTS = 1 << 23  # 32 MB. Past a large cache, prediction waits on memory.
 _LBFGS_ITERATIONS = 2000
 _LBFGS_WEIGHTS = 1 << 23  # It keeps about 40 doubles for each.
 
@@ -47,6 +48,9 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
     def most_features(self, columns: int) -> int:
         most = super().most_features(columns)
         return min(most, _LBFGS_WEIGHTS // columns) if self.solver == "lbfgs" else most
+
+    def lean_features(self, columns: int) -> int | None:
+        return _CACHED_WEIGHTS // columns
 
     def learn(self, course: Course) -> Learned:
         if self.solver == "lbfgs":
