@@ -84,3 +84,10 @@ def test_prediction_needs_no_training_library(tmp_path):
 @pytest.mark.parametrize("name", tg.__all__)
 def test_public_names_exist_and_are_documented(name):
     assert getattr(tg, name).__doc__
+
+
+def test_ctrl_c_during_the_imports_prints_nothing():
+    hook = "lambda _, about: about[:1] == ('typer',) and signal.raise_signal(signal.SIGINT)"
+    code = f"import signal, sys, tallygram.__main__ as m; sys.addaudithook({hook}); m.main()"
+    done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")

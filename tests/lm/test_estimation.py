@@ -115,7 +115,7 @@ def test_the_default_limit_follows_the_container(monkeypatch):
 
 def test_ctrl_c_leaves_nothing_behind(tmp_path):
     spill = "import tallygram.lm.workspace as w; w._PARKED = 0"
-    command = [sys.executable, "-c", f"{spill}; from tallygram.cli.main import main; main()"]
+    command = [sys.executable, "-c", f"{spill}; from tallygram.__main__ import main; main()"]
     arguments = ["lm", "train", "-", "-o", tmp_path / "m.tgm", "--delimiter", "none"]
     with subprocess.Popen(
         [*command, *arguments], stdin=subprocess.PIPE, stderr=subprocess.PIPE

@@ -1,11 +1,8 @@
 """The `tallygram` command: its subcommands, and how every one of them ends."""
 
-import io
 import logging
-import os
-import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
@@ -75,14 +72,3 @@ def run(arguments: list[str] | None = None) -> int:
         logger.removeHandler(handler)
         logger.setLevel(level)
     return 2
-
-
-def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So temporary files are removed.
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would pick a code page for a pipe.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    status = run()
-    if status:  # Do not wait for kernels that threads are still running.
-        sys.stderr.flush()
-        os._exit(status)
-    sys.exit()

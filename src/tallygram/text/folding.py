@@ -93,7 +93,7 @@ def _fold_ascii(
     codes: np.ndarray,
     size: int,
     previous: int,
-) -> tuple[int, int, int]:
+) -> tuple[Any, Any, int]:
     """Up to the first byte that needs more care. Returns the new `at`, `size` and `previous`."""
     before: Any = np.uint32(previous << KIND_SHIFT)
     source, target, done, filled = data[at:end], codes[size:], U(0), U(0)
