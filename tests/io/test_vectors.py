@@ -113,7 +113,7 @@ def test_the_head_of_a_text_file_is_read_with_a_note(read, caplog):
         (as_binary(WORDS, VECTORS)[:-9], "word 5: the file is cut short"),
         (b"999" + as_binary(WORDS, VECTORS), "holds 5 vectors"),
         (as_binary(WORDS, VECTORS * np.float32("inf")), "word 1: the vector of 'the'"),
-        (gzip.compress(as_text(WORDS, VECTORS))[:-20], "cut short or damaged"),
+        (gzip.compress(as_text(WORDS, VECTORS))[:-20], "cut or damaged"),
         (gzip.compress(b"a 1\n" + b"b" * (4 << 20)), "line 2: it is longer than"),
         (gzip.compress(b"1 3\n" + b"\0" * (4 << 20)), "word 1: it never ends"),
         (zipped(b"a 1", b"a 1 2"), "holds 2 files"),

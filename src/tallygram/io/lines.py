@@ -131,14 +131,14 @@ def read_blocks(
                 raise block.faults[0].error(path)
             yield block
             line += block.line_count
-    except _Unreadable as error:
+    except Unreadable as error:
         fault = Fault(line, str(error))
         if not tolerant:
             raise fault.error(path) from None
         yield Block.of(b"\n", line, (fault,))
 
 
-class _Unreadable(InputError):
+class Unreadable(InputError):
     """Nothing from here to the end of the file can be read."""
 
 
@@ -163,14 +163,14 @@ def decompressed(
         except Exception as error:  # Each decompressor has error types of its own.
             if file is raw or isinstance(error, MemoryError):
                 raise
-            raise _Unreadable(f"the compressed file is cut or damaged ({error}).") from None
+            raise Unreadable(f"the compressed file is cut or damaged ({error}).") from None
 
 
 def byte_order_mark(path: PathLike) -> bytes:
     """The UTF-8 mark that a file starts with, if any."""
     if not is_rereadable(path):
         return b""
-    with suppress(_Unreadable), closing(decompressed(path, len(codecs.BOM_UTF8))) as chunks:
+    with suppress(Unreadable), closing(decompressed(path, len(codecs.BOM_UTF8))) as chunks:
         if next(chunks, b"") == codecs.BOM_UTF8:
             return codecs.BOM_UTF8
     return b""
@@ -188,12 +188,12 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
         raise InputError(f"{encoding!r} is not an encoding. Try utf-16 or cp1252.") from None
     first = next(chunks, b"")
     if first.startswith((PARQUET_START, *WORKBOOK_STARTS)):
-        raise _Unreadable("this is Parquet, a workbook or a zip archive, where text is expected.")
+        raise Unreadable("this is Parquet, a workbook or a zip archive, where text is expected.")
     if first[4:10] == _MODEL_HEADER or first.startswith(_MODEL_STARTS):
-        raise _Unreadable("this is a model, where data is expected.")
+        raise Unreadable("this is a model, where data is expected.")
     if first.startswith(codecs.BOM_UTF8) or codecs.lookup(encoding).name.startswith("utf-8"):
         if first.count(0, 0, 4096) > max(1, min(len(first), 4096) // 4):
-            raise _Unreadable("this is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")
+            raise Unreadable("this is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from chunks
         return
@@ -204,7 +204,7 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
             yield decoder.decode(chunk).encode("utf-8", "surrogatepass")
         yield decoder.decode(b"", final=True).encode("utf-8", "surrogatepass")
     except UnicodeError as error:
-        raise _Unreadable(
+        raise Unreadable(
             f"from here on it is not {encoding} ({error}). Check --encoding."
         ) from None
 

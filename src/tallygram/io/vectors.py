@@ -3,13 +3,15 @@
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.io.atomic import PathLike
+from tallygram.io.lines import Unreadable, decompressed
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
@@ -42,6 +44,8 @@ def read_vectors(path: PathLike, choose: Callable[[list[str]], np.ndarray]) -> n
         return _read(path, choose)
     except _Malformed as error:
         raise InputError(f"{path}{error}") from None
+    except Unreadable as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _read(path: PathLike, choose: Callable[[list[str]], np.ndarray]) -> np.ndarray:
@@ -67,32 +71,25 @@ def _read(path: PathLike, choose: Callable[[list[str]], np.ndarray]) -> np.ndarr
 
 
 def _chunks(path: PathLike) -> Iterator[bytes]:
-    from xopen import xopen
-
-    with ExitStack() as stack:
-        # Without a name, xopen goes by the content, which a rename cannot falsify.
-        named = stack.enter_context(open(path, "rb", buffering=0))
-        raw = stack.enter_context(open(named.fileno(), "rb", closefd=False))
-        try:
-            file: Any
-            if raw.peek(4).startswith(b"PK\x03\x04"):
-                file = _only_member(stack.enter_context(zipfile.ZipFile(raw)))
-            else:
-                file = xopen(raw, "rb", threads=0)
-            stack.enter_context(file)
-            while chunk := file.read(_CHUNK_BYTES):
-                yield chunk
-        except (_Malformed, MemoryError):
-            raise
-        except Exception as error:  # Each decompressor has error types of its own.
-            raise _Malformed(f" is cut short or damaged ({error}).") from None
+    if Path(path).is_file():
+        with open(path, "rb") as file:
+            if file.read(4) == b"PK\x03\x04":
+                return _unzipped(path)
+    return decompressed(path, _CHUNK_BYTES)
 
 
-def _only_member(archive: zipfile.ZipFile) -> Any:
-    names = [name for name in archive.namelist() if not name.endswith("/")]
-    if len(names) != 1:
-        raise _Malformed(f" holds {len(names)} files. Unpack it, and name one of them.")
-    return archive.open(names[0])
+def _unzipped(path: PathLike) -> Iterator[bytes]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/")]
+            if len(names) != 1:
+                raise _Malformed(f" holds {len(names)} files. Unpack it, and name one of them.")
+            with archive.open(names[0]) as file:
+                yield from iter(partial(file.read, _CHUNK_BYTES), b"")
+    except (_Malformed, MemoryError):
+        raise
+    except Exception as error:  # Each of the archive's methods has error types of its own.
+        raise _Malformed(f" is cut or damaged ({error}).") from None
 
 
 def _layout(start: bytes) -> tuple[int | None, int, bool, bytes]:

@@ -5,14 +5,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from tallygram.runtime.kernel import inline, intrinsic
+from tallygram.runtime.kernel import element_pointer, inline, intrinsic
 
 _EIGHT = ir.IntType(64)
-
-
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any = _EIGHT) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), to.as_pointer())
 
 
 @intrinsic
@@ -20,7 +15,7 @@ def load_eight(_: Any, data: Any, at: Any) -> Any:
     """`data[at:at + 8]` as one number, the first byte lowest."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args), align=1)
+        return builder.load(element_pointer(context, builder, signature, args, _EIGHT), align=1)
 
     return types.uint64(data, types.intp), lower
 
@@ -30,7 +25,7 @@ def store_eight(_: Any, data: Any, at: Any, value: Any) -> Any:
     """The reverse of `load_eight`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _pointer(context, builder, signature, args), align=1)
+        builder.store(args[2], element_pointer(context, builder, signature, args, _EIGHT), align=1)
 
     return types.void(data, types.intp, types.uint64), lower
 
@@ -76,7 +71,7 @@ def used_bytes(_: Any, value: Any) -> Any:
 def _compare_16(operator: str) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = ir.VectorType(context.get_data_type(signature.args[0].dtype), 16)
-        stored = builder.load(_pointer(context, builder, signature, args, lanes), align=1)
+        stored = builder.load(element_pointer(context, builder, signature, args, lanes), align=1)
         value = builder.trunc(args[2], lanes.element)
         first = builder.insert_element(lanes(None), value, _EIGHT(0))
         every = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 16)(None))

@@ -36,16 +36,21 @@ def inline(function: Function) -> Function:
     return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
+def element_pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any) -> Any:
+    """For an intrinsic whose first arguments are an array and an index: a pointer to a `to`."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), to.as_pointer())
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading `array.flat[index]` into the cache. An index out of range is harmless."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        pointer, i32 = ir.IntType(8).as_pointer(), ir.IntType(32)
-        shape = ir.FunctionType(ir.VoidType(), [pointer, i32, i32, i32])
-        call = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
-        address = builder.bitcast(builder.gep(data, [args[1]]), pointer)
+        address = element_pointer(context, builder, signature, args, ir.IntType(8))
+        i32 = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, i32, i32, i32])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
         builder.call(call, [address, i32(0), i32(3), i32(1)])
 
     return types.void(array, types.intp), lower

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, overload, register_model
 
-from tallygram.runtime.kernel import intrinsic
+from tallygram.runtime.kernel import element_pointer, intrinsic
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -36,15 +36,10 @@ def padded_zeros(size: int) -> np.ndarray:
     return room[start : start + size + LANES]
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
-
-
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+        return builder.load(element_pointer(context, builder, signature, args, _VECTOR), align=4)
 
     return (_LANES(array, types.intp), lower) if array.dtype == types.float32 else None
 
@@ -52,7 +47,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        builder.store(args[2], element_pointer(context, builder, signature, args, _VECTOR), align=4)
 
     return (types.void(array, types.intp, _LANES), lower) if array.dtype == types.float32 else None
 
