@@ -166,8 +166,10 @@ class Predictor:
         if type(rows) is list and len(rows) == 1 and type(rows[0]) is str:
             return [finish(scorer.text_scores(rows[0]))]
         threads = thread_count(self.threads)
-        outer, inner, scale = (1, threads, 64) if scorer.has_own_threads else (threads, 1, 1)
-        parts = blocks(rows, scale * _BLOCK_BYTES, max(1, scale * _BLOCK_SCORES // scorer.width))
+        outer, inner, scale = (
+            (1, threads, 64) if scorer.has_own_threads else (threads, 1, scorer.block_share)
+        )
+        parts = blocks(rows, int(scale * _BLOCK_BYTES), int(scale * _BLOCK_SCORES / scorer.width))
         return list(
             ordered_map(lambda b: finish(scorer.scores(self._batch(b), inner)), parts, outer)
         )

@@ -44,6 +44,8 @@ class Scorer(ABC):
 
     # A scorer with threads of its own is given large blocks, one at a time.
     has_own_threads = False
+    # Else each thread takes blocks, of this share of the usual size: slow work needs small ones.
+    block_share = 1.0
 
     @abstractmethod
     def scores(self, batch: Batch, threads: int) -> Scores: ...

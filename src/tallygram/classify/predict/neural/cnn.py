@@ -170,6 +170,7 @@ def _identity(module: ConvolutionalNetwork) -> list[int]:
 
 class CNNScorer(NeuralScorer):
     kind = "cnn"
+    block_share = 1 / 8
 
     def __init__(self, module: ConvolutionalNetwork, vocabulary: Vocabulary, roles: Roles) -> None:
         self.module, self.vocabulary, self.roles = module, vocabulary, roles

@@ -73,7 +73,9 @@ def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> Traine
     scorer = CNNScorer(network, vocabulary, data.roles)
     train = Examples.of(scorer.encode(data.batch), data)
     held = None if dev is None else Examples.of(scorer.encode(dev.batch), dev)
-    return descend(scorer, train, held, options, RATES[options.optimiser])
+    # The more classes compete, the further apart their scores have to move from zero.
+    haste = 1.0 if data.multilabel else min(2.0, max(1.0, math.log(len(data.classes)) / 2))
+    return descend(scorer, train, held, options, haste * RATES[options.optimiser])
 
 
 def _pretrained(
