@@ -78,13 +78,31 @@ def families(model):
 
 
 def test_characters_are_kept_only_where_they_help():
-    assert families(tg.Classifier().fit(*noisy_rows(4000, 0))) == {"words"}
     random = np.random.default_rng(0)
+    # The label is the order of two words, whose telling letters no character n-gram spans.
+    pairs = random.integers(20, size=(8000, 2))
+    texts = [" ".join(f"xxxxx{chr(97 + number)}xxxxx" for number in pair) for pair in pairs]
+    labels = (pairs[:, 0] < pairs[:, 1]) ^ (random.random(len(pairs)) < 0.1)
+    assert families(tg.Classifier().fit(texts, labels)) == {"words"}
     endings = random.choice(["ing", "ung"], 300)
     texts = [f"{number}{ending}" for number, ending in enumerate(endings)]
     model = tg.Classifier().fit(texts, endings)
     assert "characters" in families(model)
     assert model.predict(["999ing", "999ung"]).tolist() == ["ing", "ung"]
+
+
+def test_rare_tags_are_found_by_their_names():
+    random = np.random.default_rng(0)
+    words = np.array(["".join(word) for word in random.choice(list("abcdefghij"), (4000, 6))])
+    tags = random.integers(100, size=500)
+    texts = [" ".join([words[tag], *random.choice(words[100:], 40)]) for tag in tags]
+
+    def share_right(names):
+        model = tg.Classifier().fit(texts[:300], [[names[tag]] for tag in tags[:300]])
+        best = model.classes_[model.predict_proba(texts[300:]).argmax(axis=1)]
+        return np.mean(best == names[tags[300:]])
+
+    assert share_right(np.char.add("about_", words)) > share_right(np.arange(100)) + 0.03
 
 
 def test_macro_f1_serves_rare_labels():

@@ -14,8 +14,8 @@ from tallygram.classify.predict.scorer import Scores
 # Candidate thresholds, as logits.
 _STEP = 0.1
 _GRID = np.arange(-120, 81) * _STEP
-_EVIDENCE = 1.0  # The log-likelihood that a whole point of F1 is worth, per positive row.
-_SHARED_SPREAD, _CLASS_SPREAD = 3.0, 0.7  # Of the priors, in logits.
+_EVIDENCE = 2.0  # The log-likelihood that a whole point of F1 is worth, per positive row.
+_SHARED_SPREAD, _CLASS_SPREAD = 3.0, 1.0  # Of the priors, in logits.
 _BLOCK_SCORES = 1 << 20
 
 _CAUTION = 1.28  # Standard errors: nine times in ten, new rows do at least as well.

@@ -29,6 +29,7 @@ _TOO_FEW_ROWS = 30  # To learn a blend from.
 _NEEDED_ROWS = 1500
 # Past those, folds are left out at any of these: held-out rows, their scores, and weights visited.
 _ENOUGH_ROWS, _ENOUGH_SCORES, _ENOUGH_WORK = 12_000, 1 << 21, 4e8
+_ENOUGH_FOR_THRESHOLDS = 50_000  # Rows: a rare label's threshold needs some dozens of its own.
 
 
 class Classifier(AutoOptions, LinearLearner):
@@ -146,7 +147,8 @@ def _folds(data: Dataset, groups: Sequence[Group], seed: int) -> np.ndarray:
     columns, folds = columns_for(data), split(data, _FOLDS, seed)
     if folds.min() == folds.max():
         return np.full(len(data), NEVER_HELD_OUT)
-    rows = min(_ENOUGH_ROWS, max(_NEEDED_ROWS, _ENOUGH_SCORES // columns))
+    enough = _ENOUGH_FOR_THRESHOLDS if data.multilabel else _ENOUGH_ROWS
+    rows = min(enough, max(_NEEDED_ROWS, _ENOUGH_SCORES // columns))
     tallies = [t for group in groups for t in tallies_of(data, group.families, 1)]
     work = (
         sum(len(t.counted.ids) for t in tallies)

@@ -3,6 +3,7 @@
 A group's members read the same values, so their weighted sum is again one linear model.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,7 @@ from tallygram.classify.train.linear import (
     tallies_of,
 )
 from tallygram.classify.train.svm import Tile, tiles
+from tallygram.io.batch import Batch, string_column
 from tallygram.runtime.parallel import ordered_map
 from tallygram.text.families import Characters, Cross, Family, Items, Shapes, Words
 from tallygram.text.fitting import Fitted, can_drop, families_for, fit_featuriser
@@ -33,6 +35,7 @@ _HUGE = 5e6  # Rows times tiles of labels, past which a few quick members have t
 _GROUP_WEIGHTS = 1 << 25  # Features times labels: 128 MB.
 _NEEDED_FEATURES = 1 << 17  # Words may take more than that, to keep this many.
 _NBSVM_ALPHA = 0.05
+_JOINERS = re.compile("[-_]")  # Of the words in a label.
 _MANY_ROWS = 1000  # From here on, optional features that occur in one row are dropped.
 # Bytes of text up to which each costly kind of feature is tried.
 _FOR_EXTRAS, _FOR_LONG_CHARACTERS, _FOR_CHARACTERS = 4e6, 1.2e7, 1e8
@@ -40,13 +43,13 @@ _LONG_TEXT = 500  # In a large corpus of texts this long, words already tell wha
 
 
 class Member(NamedTuple):
-    method: Literal["svm", "nbsvm", "bayes"]
+    method: Literal["svm", "nbsvm", "bayes", "names"]
     setting: float  # An SVM's cost, or Naive Bayes's alpha.
     usual: float  # Its weight where too few rows can be held out to learn one.
 
     def __str__(self) -> str:
         names = {"svm": "SVM C=", "nbsvm": "NBSVM C=", "bayes": "Naive Bayes alpha="}
-        return f"{names[self.method]}{self.setting:g}"
+        return f"{names[self.method]}{self.setting:g}" if self.method in names else "label names"
 
 
 _FOR_NGRAMS = (
@@ -57,7 +60,7 @@ _FOR_NGRAMS = (
     Member("bayes", 0.01, 0.0),
 )
 # Naive Bayes's scores for different labels of a row cannot be set side by side.
-_FOR_SEVERAL_LABELS = (*_FOR_NGRAMS[:3], Member("nbsvm", 0.15, 0.0))
+_FOR_SEVERAL_LABELS = (*_FOR_NGRAMS[:3], Member("nbsvm", 0.15, 0.0), Member("names", 0.0, 0.0))
 _FOR_HUGE = Member("svm", 0.5, 1.0), Member("bayes", 0.03, 0.0)
 _FOR_SIDES = Member("svm", 0.5, 0.5), Member("svm", 0.03, 0.5)
 
@@ -169,6 +172,13 @@ class Trainer:
 
         self._by_tile(members, add)
 
+    def _likeness_to_names(self, own: slice) -> Linear:
+        """Each label's cosine with its own name. A rare tag has little else to go by."""
+        names = string_column([_JOINERS.sub(" ", str(name)) for name in self.data.classes[own]])
+        batch = Batch(dict.fromkeys(self.data.roles.text, names), np.arange(len(names)))
+        rows = self.fitted.featuriser.rows(batch).matrix(self.fitted.size)
+        return Linear.of(rows.T.toarray(), np.zeros(len(names)))
+
     def _by_tile(
         self, members: Sequence[Member], use: Callable[[slice, Iterator[Linear]], T]
     ) -> list[T]:
@@ -181,6 +191,8 @@ class Trainer:
         epochs = _EPOCHS // 2 if _is_huge(self.data) else _EPOCHS
 
         def fit(tile: Tile, member: Member) -> Linear:
+            if member.method == "names":
+                return self._likeness_to_names(tile.own)
             if member.method == "bayes":
                 return tile.ratios(member.setting)
             scales = tile.ratios(_NBSVM_ALPHA) if member.method == "nbsvm" else None
