@@ -98,14 +98,22 @@ def test_a_state_from_another_model_is_refused(model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"order": 1}, {"order": 12}, {"unit": "characters"}, {"tokenise": True}]
+    ("options", "spaced"),
+    [
+        ({"order": 1}, "The cat, a dog"),
+        ({"order": 12}, "The cat, a dog"),
+        ({"unit": "characters"}, "T h e <sp> c a t , <sp> a <sp> d o g"),
+        ({"tokenise": True}, "the cat , a dog"),
+    ],
 )
-def test_our_models_split_text_as_they_were_trained_to(tmp_path, options):
+@pytest.mark.parametrize("name", ["m.tgm", "m.arpa"])
+def test_text_is_split_on_white_space_alone_as_in_kenlm(tmp_path, name, options, spaced):
     trained = tg.LanguageModel(**options).fit(sentences(60, seed=1))
-    trained.save(tmp_path / "m.tgm")
-    model, line = kenlm.Model(tmp_path / "m.tgm"), "The cat, the dog"
-    assert model.score(line) == pytest.approx(trained.score(line), abs=1e-4)
-    assert model.perplexity(line) == pytest.approx(trained.perplexity([line]), rel=1e-5)
+    trained.save(tmp_path / name)
+    model, line = kenlm.Model(tmp_path / name), "The cat, a dog"
+    assert model.score(spaced) == pytest.approx(trained.score(line), abs=1e-4)
+    assert model.perplexity(spaced) == pytest.approx(trained.perplexity([line]), rel=1e-5)
+    assert len(list(model.full_scores(line, eos=False))) == 4
     ((score, _),) = walk(kenlm, model, ["a"])
     assert score[0] == pytest.approx(model.score("a", eos=False))
 

@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallygram.compat.kenlm_kernels import id_of, score_last, score_sentence
-from tallygram.io.batch import Utf8
 from tallygram.lm.backoff import NO_BOUNDARY, Matches, back_off
 from tallygram.lm.kenlm_probing import ProbingTables
 from tallygram.lm.kenlm_trie import TrieTables
 from tallygram.lm.kenlm_vocabulary import HashedVocabulary
 from tallygram.lm.model import NgramModel
-from tallygram.lm.splitter import Splitter
 from tallygram.lm.tables import HashTables
 from tallygram.lm.vocabulary import BOS, EOS, UNK
 from tallygram.loading import load
@@ -95,7 +93,7 @@ class Model:
 
     @cached_property
     def _score(self) -> Function:
-        if self._spelled and self.model.splitter == Splitter():
+        if self._spelled:
             return self._bound(score_sentence, (self.model.lexicon.arrays,), b"", True, True)
         return lambda *asked: float(self._match(*asked)[1].log_prob.sum(dtype=np.float64))
 
@@ -113,11 +111,7 @@ class Model:
     def _match(self, sentence: bytes, bos: bool, eos: bool) -> tuple[np.ndarray, Matches]:
         """The ids that are predicted, and their matches."""
         model = self.model
-        if model.splitter == Splitter():
-            words = model.lexicon.ids(sentence)
-        else:
-            line = Utf8.of_text(sentence.decode(errors="replace").replace("\n", " "))
-            words = model.splitter.encode(line, model.lexicon)[0][1:-1]
+        words = model.lexicon.ids(sentence)
         first = int(bool(bos))
         tokens = np.empty(first + len(words) + bool(eos), np.uint32)
         tokens[:first], tokens[first:], tokens[first : first + len(words)] = BOS, EOS, words
@@ -133,8 +127,6 @@ class Model:
 
     def perplexity(self, sentence: str | bytes) -> float:
         """Per word, counting `</s>` and unknown words."""
-        if self.model.splitter != Splitter():
-            return self.model.perplexity([_bytes(sentence).decode(errors="replace")])
         return 10.0 ** (-self.score(sentence) / (len(_bytes(sentence).split()) + 1))
 
     def full_scores(
