@@ -70,6 +70,12 @@ def test_strings_are_read_as_the_model_read_its_file():
         conform(to_batch({"n": [1, 2], "day": ["", "soon"]}), roles)
 
 
+def test_a_renamed_copy_of_the_label_is_left_out():
+    frame = {"text": ["hi", "yo"] * 10, "team": ["red", "blue"] * 10, "sender": list("aabb") * 5}
+    roles = roles_of(to_batch(frame), labels=[7, 3] * 10)
+    assert roles.names == ["text", "sender"]
+
+
 def test_roles_leave_out_ids_and_copies_of_the_label(caplog):
     labels = ["spam", "ham"] * 3
     frame = pd.DataFrame(

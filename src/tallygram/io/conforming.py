@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.batch import Batch, list_column, number_column, string_column
+from tallygram.io.labels import WHOLE_WITH_POINT
 from tallygram.io.lines import Fault
 from tallygram.io.names import listed, match_name
 from tallygram.io.roles import Kind, Roles
@@ -94,7 +95,7 @@ def convert(
         if kind == "vector":
             return column
         if kind == "category":
-            return _trimmed(strings(column))
+            return _category(_trimmed(strings(column)))
         if kind == "tokens":
             if is_list(column.type):
                 return column.cast(_TYPES[kind])
@@ -105,6 +106,15 @@ def convert(
         raise BadCell(Fault(row, f"{bad.value[:60]!r} in column {name!r} {bad.reason}")) from None
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise InputError(f"The column {name!r} holds {column.type}, not a {kind}.") from None
+
+
+def _category(column: pa.Array) -> pa.Array:
+    """pandas writes 1 as 1.0 wherever a column has an empty cell."""
+    import pyarrow.compute as pc
+
+    if not pc.any(pc.match_substring(column, ".0")).as_py():
+        return column
+    return pc.replace_substring_regex(column, f"^{WHOLE_WITH_POINT.pattern}$", r"\1")
 
 
 def _trimmed(column: pa.Array) -> pa.Array:

@@ -17,6 +17,7 @@ from tallygram.runtime.notes import note
 
 _SEVERAL = (list, tuple, set, np.ndarray)
 _SAMPLE_ROWS = 1000
+_TELLING_ROWS = 20
 
 
 def to_batch(rows: Any) -> Batch:
@@ -24,6 +25,8 @@ def to_batch(rows: Any) -> Batch:
     if isinstance(rows, Batch):
         return rows
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable | pa.Table):
+        if isinstance(batch := getattr(rows, "batch", None), Batch):  # What `tg.read` gives.
+            return batch
         advice = " Put one text in a list, or open a file with tg.read." * isinstance(rows, str)
         kind = type(rows).__name__
         raise InputError(f"Expected a list of texts, or a table; got one {kind}.{advice}")
@@ -184,13 +187,15 @@ def _learnable(sample: Batch, names: Sequence[str], labels: list[str]) -> list[C
     for name in names:
         cells = sample.columns[name].to_pylist()
         column, keys = Column(name, cells), list(map(label_key, cells))
+        is_text = column.rank(TEXT_NAMES) < len(TEXT_NAMES)
+        # In a handful of rows, a column may pair off with the labels by chance.
+        are_enough = len(labels) >= max(_TELLING_ROWS, 2 * len(set(labels)))
         is_copy = keys == labels or (
             bool(labels)
-            and column.rank(LABEL_NAMES) < 2
+            and (column.rank(LABEL_NAMES) < 2 or (are_enough and not is_text))
             and len(set(zip(keys, labels, strict=True))) == len(set(keys)) == len(set(labels))
         )
-        is_id = column.is_id and column.rank(TEXT_NAMES) == len(TEXT_NAMES)
-        (left_out if is_copy or is_id else columns).append(column)
+        (left_out if is_copy or (column.is_id and not is_text) else columns).append(column)
     if left_out and columns:
         shown = listed([column.name for column in left_out])
         note(f"Left out {shown}, as an id or a copy of the label. Name it in features= to use it.")

@@ -15,7 +15,8 @@ LABEL_PREFIX = "__label__"  # fastText's usual one. Its models do not store thei
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EDGES = re.compile(r"^[\s\u200b\ufeff]+|(?<![\s\u200b\ufeff])[\s\u200b\ufeff]+$")
-_WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+_BRACKETED = re.compile(r"\{[^{}]*\}|\[[^\[\]]*\]")
 
 
 def trimmed(label: str) -> str:
@@ -25,7 +26,7 @@ def trimmed(label: str) -> str:
 def label_key(label: object) -> str:
     """Equal for labels that differ only in case or surrounding space, and for 1 and 1.0."""
     key = unicodedata.normalize("NFC", trimmed(str(label)).translate(_FULL_WIDTH).casefold())
-    return whole[1] if (whole := _WHOLE_WITH_POINT.fullmatch(key)) else key
+    return whole[1] if (whole := WHOLE_WITH_POINT.fullmatch(key)) else key
 
 
 def fold_labels(
@@ -56,15 +57,27 @@ def split_labels(cell: str, separator: str | None) -> list[str] | None:
     if separator == "none" or not trimmed(cell):
         return None
     if (items := literal_list(cell)) is None and separator:
-        items = [part.strip() for part in cell.split(separator)]
+        items = _parts(cell, separator)
     return items
+
+
+def _parts(cell: str, separator: str) -> list[str]:
+    """PostgreSQL and Spark put brackets around a list, and quote its items rarely or never."""
+    parts = _unbracketed(cell).split(separator)
+    return [_unbracketed(part).strip(' "') for part in parts]
+
+
+def _unbracketed(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:-1] if _BRACKETED.fullmatch(cell) else cell
 
 
 def refuse_joined_labels(labels: Sequence[str], known: Iterable[str]) -> None:
     """`sauce,cheese` may be two labels, beside `sauce` and either `cheese` or `wine,cheese`."""
-    keys = set(map(label_key, [*labels, *known]))
     for separator in ",;|":
-        parts = {s: set(map(label_key, s.split(separator))) for s in labels if separator in s}
+        parts = {s: set(map(label_key, _parts(s, separator))) for s in [*labels, *known]}
+        keys = {key for label, own in parts.items() if separator not in label for key in own}
+        parts = {label: parts[label] for label in labels if separator in label}
         uses = Counter(part for own in set(map(frozenset, parts.values())) for part in own)
         joined = [
             label

@@ -183,9 +183,12 @@ def kind_of_cells(cells: Iterable[str]) -> Kind:
 
 
 def literal_list(cell: str) -> list[str] | None:
-    """`["a", "b"]` or `['a', 'b']`, as a list column is exported to CSV."""
-    item = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|-?\d+)"""
-    if not re.fullmatch(rf"\s*\[\s*(?:{item}\s*,?\s*)*+\]\s*", cell):
+    """`["a", "b"]`, `{'a', 'b'}` or `('a',)`, as a list column is exported to CSV."""
+    quoted = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+    item = rf"(?:{quoted}|-?\d+)"
+    items, strings = (rf"\s*(?:(?:{one})\s*,?\s*)*+" for one in (item, quoted))
+    # `(1, 5)` is likelier to be a range than a list.
+    if not re.fullmatch(rf"\[{items}\]|\{{{items}\}}|\({strings}\)|set\(\)", cell.strip()):
         return None
     with suppress(ValueError, SyntaxError):
         return [str(ast.literal_eval(found)) for found in re.findall(item, cell)]
