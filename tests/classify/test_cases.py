@@ -178,8 +178,26 @@ def test_shares_and_bias_add_up_to_the_score(learner):
 
 
 def test_text_with_no_known_feature_is_never_accepted(learner):
-    decisions = learner.fit(*read_tickets()).decide(["", "qzx жжж", "my invoice"], threshold=0)
-    assert decisions.accepted[:, 0].tolist() == [False, False, True]
+    unknown = ["", "qzx жжж", "Πού είναι το δέμα μου?", "Где моя посылка.", ". ?"]
+    decisions = learner.fit(*read_tickets()).decide([*unknown, "my invoice."], threshold=0)
+    assert decisions.accepted[:, 0].tolist() == [False] * len(unknown) + [True]
+
+
+def test_dev_rows_that_were_trained_on_do_not_count(learner, caplog):
+    train, test = read_tickets(), read_tickets(TEST)
+    with pytest.raises(tg.InputError, match="Every dev text is in the training data"):
+        learner.fit(*train, dev=train)
+    honest = clone(learner).fit(*train, dev=test)
+    learner.fit(*train, dev=([*map(str.upper, train[0]), *test[0]], [*train[1], *test[1]]))
+    assert f"Left out {len(train[0])} of" in caplog.text
+    assert (learner.decision_, learner.summary_) == (honest.decision_, honest.summary_)
+
+
+def test_a_category_is_the_same_with_a_decimal_point():
+    rows = {"text": ["hello"] * 30, "plan": ["1", "2", "2.5"] * 10}
+    model = tg.MaxEnt(text="text", features=["plan"]).fit(rows, list("abc") * 10)
+    asked = {"text": ["hello"] * 3, "plan": ["1.0", " 2.00", "2.5"]}
+    assert model.predict(asked).tolist() == list("abc")
 
 
 @pytest.mark.parametrize(

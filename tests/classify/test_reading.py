@@ -180,6 +180,9 @@ def test_folders(write, tmp_path):
         ("t.txt", "__label__a __label__B one\n__label__B two\n__label__a __label__A x\n", {}),
         ("t.csv", "text,tags\none,a; B\ntwo,B\nx,a;a\n", {"label_separator": ";"}),
         ("t.csv", "text,tags\none,\"['a', 'B']\"\ntwo,['B']\nx,['a']\n", {}),
+        ("t.csv", "text,tags\none,\"{'a', 'B'}\"\ntwo,{'B'}\nx,\"('a',)\"\n", {}),
+        ("t.tsv", "text\ttags\none\t{a,B}\ntwo\t{B}\nx\t[a, a]\n", {"label_separator": ","}),
+        ("t.tsv", "text\ttags\none\t[a],[B]\ntwo\t[B]\nx\t[a]\n", {"label_separator": ","}),
         ("t.json", '[{"text":"1","y":["a","B"]},{"text":"2","y":"B"},{"text":"3","y":["a"]}]', {}),
     ],
 )
@@ -194,6 +197,22 @@ def test_joined_labels_are_not_silently_one(write):
     with pytest.raises(InputError, match="--label-separator ','"):
         tg.read(path)
     assert tg.read(path, label_separator="none").classes.tolist() == ["a", "a,b", "b"]
+
+
+def test_bracketed_labels_are_not_silently_one(write):
+    with pytest.raises(InputError, match="--label-separator ','"):
+        tg.read(write("text\tlabel\none\t{a,b}\ntwo\t{b}\nthree\t{a}\n"))
+    ranges = write("text\tlabel\none\t(0, 5)\ntwo\t(5, 9)\nthree\t[9, 20)\n")
+    assert tg.read(ranges).classes.tolist() == ["(0, 5)", "(5, 9)", "[9, 20)"]
+
+
+def test_a_model_remembers_its_label_separator(write, tmp_path):
+    path = write("text,tags\none,a/B\ntwo,B\nx,a\n")
+    tg.MaxEnt().fit(tg.read(path, label_separator="/")).save(tmp_path / "m.tgm")
+    model = tg.load(tmp_path / "m.tgm")
+    data = tg.read(path, like=model)
+    assert labels_of(data) == [["B", "a"], ["B"], ["a"]]
+    assert model.predict(data) == model.predict(["one", "two", "x"])
 
 
 def test_features_read_alike_in_every_spelling(write):

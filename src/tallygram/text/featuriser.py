@@ -14,8 +14,9 @@ from tallygram.io.roles import Roles
 from tallygram.runtime.kernel import kernel, prefetch
 from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Words
 from tallygram.text.folding import Folded, fold
-from tallygram.text.ngrams import Counts
+from tallygram.text.ngrams import SEVERAL, Counts
 from tallygram.text.options import MAX_NGRAM, WEIGHTINGS
+from tallygram.text.tokeniser import punctuation_hashes
 from tallygram.text.vocabulary import Vocabulary
 
 U = np.uint64
@@ -144,26 +145,29 @@ class Featuriser:
         return np.concatenate([(b.keys == VALUE_KEY) & bool(b.standard) for b in self.blocks])
 
     def known(self, parts: Sequence[Rows]) -> np.ndarray:
-        """Whether each row has a known word: nearly any text has some known character.
+        """Whether each row has a known word. `parts` may be one that is joined."""
+        known = np.zeros(len(parts[0].offsets) - 1, np.bool_)
+        for rows, start in zip(parts, self.starts, strict=False):
+            _mark_known(rows.ids, rows.offsets, self._telling[start:], known)
+        return known
+
+    @cached_property
+    def _telling(self) -> np.ndarray:
+        """Which features are single words: nearly any text has a known character or full stop.
 
         A model without words goes by its characters or, without those, by any feature.
         """
-        offsets = parts[self._telling[0]].offsets
-        for number in self._telling[1:]:
-            offsets = offsets + parts[number].offsets
-        return offsets[1:] > offsets[:-1]
-
-    @cached_property
-    def _telling(self) -> list[int]:
-        by_kind = (
-            [
-                n
-                for n, block in enumerate(self.blocks)
-                if len(block) and isinstance(block.family, kind)
-            ]
-            for kind in (Words, Ngrams, Family)
-        )
-        return next(filter(None, by_kind), [0])
+        telling = np.zeros(self.size, np.bool_)
+        for kind in (Words, Ngrams):
+            for block, start in zip(self.blocks, self.starts, strict=False):
+                if isinstance(block.family, kind):
+                    own = telling[start : start + len(block)]
+                    own[:] = block.keys.astype(np.uint8) & np.uint8(SEVERAL) == 0
+                    marks = block.find(punctuation_hashes() & ~SEVERAL)
+                    own[marks[marks >= 0]] = False
+            if telling.any():
+                return telling
+        return ~telling
 
     def describe(self) -> list[dict[str, Any]]:
         return [
@@ -253,6 +257,17 @@ def _weigh(
         for at in range(first, size):
             values[U(at)] *= scale
         offsets[place + 1] = size
+
+
+@kernel
+def _mark_known(
+    ids: np.ndarray, offsets: np.ndarray, telling: np.ndarray, known: np.ndarray
+) -> None:
+    for row in range(len(known)):
+        at = offsets[row]
+        while not known[row] and at < offsets[row + 1]:
+            known[row] = telling[U(ids[U(at)])]
+            at += 1
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The classifiers' tokeniser: words or characters as 64-bit hashes, and how they are spelled."""
 
 import unicodedata
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +66,16 @@ def words(text: str) -> list[Word]:
         Word(composed(spelled[start:end]), place[start], place[end - 1] + 1)
         for start, end in spanned_tokens(folded, TOKENS)[1].tolist()
     ]
+
+
+@cache
+def punctuation_hashes() -> np.ndarray:
+    """Of every punctuation mark, as a token."""
+    points = np.r_[1:0xD800, 0xE000:0x20000].astype("<u4")  # The higher planes have none.
+    codes = fold(Utf8.of_text(points.tobytes().decode("utf-32-le"))).codes
+    marks = codes[codes >> KIND_SHIFT & 3 == PUNCTUATION]
+    folded = fold(Utf8.of_text((marks & POINT).tobytes().decode("utf-32-le")))
+    return hash_tokens(folded, TOKENS).hashes
 
 
 def composed(spelling: str) -> str:

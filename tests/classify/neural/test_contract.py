@@ -55,6 +55,12 @@ def test_texts_of_any_length_score_as_they_do_alone(model):
     assert model.predict_proba([]).shape == (0, 3)
 
 
+def test_punctuation_alone_is_not_a_known_word(make):
+    texts, labels = topics()
+    model = make().fit([f"{text} ." for text in texts], labels)
+    assert model.scores(["zzz .", ".", "plum ."]).known.tolist() == [False, False, True]
+
+
 def test_trains_on_a_handful_of_rows_some_of_them_empty(make):
     model = make().fit(["", "apple", "my pear", "saw", "the drill"], [0, 0, 0, 1, 1])
     assert np.isfinite(model.predict_proba(["", "fine"])).all()

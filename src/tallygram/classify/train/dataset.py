@@ -38,6 +38,7 @@ class Dataset:
     weights: np.ndarray | None = None
     times: np.ndarray | None = None  # A number per row that rises with time.
     indicator: bool = False  # Whether the labels were given as a matrix of zeros and ones.
+    label_separator: str | None = None  # What a file's labels were split on.
 
     def __len__(self) -> int:
         return len(self.positions)

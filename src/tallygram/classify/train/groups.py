@@ -9,14 +9,17 @@ from tallygram.io.roles import Roles
 from tallygram.text.tokeniser import MULTIPLIER, fingerprints
 
 
-def row_keys(batch: Batch, roles: Roles) -> np.ndarray:
-    """A hash per row, shared by texts that differ at most in case and spacing.
-
-    A row without text duplicates nothing.
-    """
+def text_keys(batch: Batch, roles: Roles) -> np.ndarray:
+    """A hash per row, shared by texts that differ at most in case and spacing; 0 for no text."""
     keys = np.zeros(len(batch), np.uint64)
     for name in roles.text:
         keys = keys * MULTIPLIER + fingerprints(batch.text(name))
+    return keys
+
+
+def row_keys(batch: Batch, roles: Roles) -> np.ndarray:
+    """The same, but a row without text duplicates nothing."""
+    keys = text_keys(batch, roles)
     return np.where(keys == 0, np.arange(1, len(keys) + 1, dtype=np.uint64) * MULTIPLIER, keys)
 
 

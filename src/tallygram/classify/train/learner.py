@@ -1,5 +1,6 @@
 """What every trainable classifier shares: `fit`, and scikit-learn's contract."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -14,6 +15,7 @@ from tallygram.classify.predict.decision import Decision
 from tallygram.classify.predict.predictor import Predictor
 from tallygram.classify.predict.scorer import Scorer
 from tallygram.classify.train.dataset import Dataset
+from tallygram.classify.train.groups import text_keys
 from tallygram.classify.train.labels import labelled
 from tallygram.classify.train.out_of_fold import hushed
 from tallygram.io.frames import roles_of, to_batch
@@ -81,6 +83,8 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         self.summary_ = {"model": self.name, "rows": rows, "labels": counts} | trained.summary
         if data.indicator:
             self.summary_["indicator"] = True
+        if data.label_separator is not None:
+            self.summary_["label_separator"] = data.label_separator
         return self
 
     def dataset(self, X: Any, y: Any = None, **per_row: Any) -> Dataset:
@@ -159,13 +163,17 @@ def check_labels(classes: np.ndarray, counts: np.ndarray, rows: int) -> None:
         note(f"Labels with only one row will rarely be predicted: {shown}.")
 
 
-def dev_rows(dev: Any, data: Dataset) -> Dataset:
-    """Dev rows over the training classes. Those with other labels can tune nothing."""
+def dev_rows(dev: Any, data: Dataset, blocks: Iterable[Dataset] | None = None) -> Dataset:
+    """Dev rows over the training classes. Those with other labels can tune nothing.
+
+    `blocks` are all the training rows, where `data` is only some.
+    """
     names = data.classes.tolist()
     if not isinstance(dev, Dataset):
         dev = labelled(to_batch(dev[0]), data.roles, dev[1], classes=names)
     if dev.classes[: len(names)].tolist() != names:
         raise InputError("Read the dev rows with the classes of the training rows, or give (X, y).")
+    dev = _unseen(dev, [data] if blocks is None else blocks)
     dev = replace(dev, classes=data.classes, labels=dev.labels[:, : len(names)])
     if not data.multilabel:
         if dev.multilabel:
@@ -174,3 +182,17 @@ def dev_rows(dev: Any, data: Dataset) -> Dataset:
     if not dev.labels.nnz:
         raise InputError("No dev row has a label that occurs in the training rows.")
     return replace(dev, multilabel=data.multilabel)
+
+
+def _unseen(dev: Dataset, training: Iterable[Dataset]) -> Dataset:
+    """Texts that were trained on would flatter the estimate, and the thresholds with it."""
+    keys = text_keys(dev.batch, dev.roles)
+    seen = np.zeros(len(dev), bool)
+    for block in training:
+        seen |= np.isin(keys, text_keys(block.batch, block.roles)) & (keys != 0)
+    if not seen.any():
+        return dev
+    if seen.all():
+        raise InputError("Every dev text is in the training data too. Give other rows, or none.")
+    note(f"Left out {seen.sum():,} of {len(dev):,} dev rows, whose texts are training texts too.")
+    return dev.select(~seen)

@@ -67,9 +67,11 @@ class LabelledFiles:
         if isinstance(like, Dataset):
             roles, self._given_classes = like.roles, like.classes.tolist()
             self._multilabel = like.multilabel
+            label_separator = label_separator or like.label_separator
         elif like is not None:
             roles, self._given_classes = like.scorer_.roles, like.classes_.tolist()
             self._multilabel = like.decision_.multilabel
+            label_separator = label_separator or like.summary_.get("label_separator")
         self._tables = LabelledTables(
             paths,
             Columns(text, label, features, cross, group, time),
@@ -79,7 +81,7 @@ class LabelledFiles:
             self._given_classes,
             threads,
         )
-        self._exact, self._split = exact_labels, label_separator is not None
+        self._exact, self._separator = exact_labels, label_separator
         self._numbers: dict[str, int] = {}  # The class of each spelling.
 
     def dataset(self) -> Dataset:
@@ -137,7 +139,7 @@ class LabelledFiles:
 
     def _name_classes(self, counts: Mapping[str, int]) -> None:
         known = set(map(str, self._given_classes))
-        if not self._split:
+        if self._separator is None:
             refuse_joined_labels(sorted(counts.keys() - known), known)
         labels = fold_labels(counts, self._given_classes, self._exact)
         names = self._given_classes + sorted(set(labels.values()) - set(self._given_classes))
@@ -174,6 +176,7 @@ class LabelledFiles:
             labels,
             self._multilabel,
             times=np.concatenate(times) if times else None,
+            label_separator=self._separator,
         )
 
     def _class_numbers(self, labels: Labels) -> np.ndarray:

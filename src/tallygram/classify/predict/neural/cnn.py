@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from tallygram.classify.predict.scorer import Contributions
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
-from tallygram.text.tokeniser import tokens, words
+from tallygram.text.tokeniser import punctuation_hashes, tokens, words
 from tallygram.text.vocabulary import Vocabulary
 
 UNKNOWN = 0  # Its vector stays zero, like padding's.
@@ -182,7 +183,14 @@ class CNNScorer(NeuralScorer):
         return Ragged(np.add(self.vocabulary.find(hashes), 1, dtype=np.int64), offsets)
 
     def known(self, rows: Ragged) -> np.ndarray:
-        return rows.any(rows.ids != UNKNOWN)
+        return rows.any(self._telling[rows.ids])
+
+    @cached_property
+    def _telling(self) -> np.ndarray:
+        """Which ids are words, and not punctuation."""
+        telling = np.ones(len(self.vocabulary) + 1, np.bool_)
+        telling[UNKNOWN] = telling[self.vocabulary.find(punctuation_hashes()) + 1] = False
+        return telling
 
     def logits(self, rows: Ragged) -> Tensor:
         if self.module.stacked or not self.module.fused:

@@ -26,7 +26,6 @@ from tallygram.classify.predict.neural.sparse import SparseProduct
 from tallygram.classify.predict.scorer import Contributions
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored
-from tallygram.text.families import Ngrams
 from tallygram.text.featuriser import Featuriser, Rows
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -96,11 +95,7 @@ class MLPScorer(NeuralScorer):
         return ragged(self.featuriser.rows(batch))
 
     def known(self, rows: Ragged) -> np.ndarray:
-        """As for a linear model: a known n-gram or, in a model without text, any known feature."""
-        telling = np.array([isinstance(block.family, Ngrams) for block in self.featuriser.blocks])
-        if telling.all() or not telling.any():
-            return rows.lengths > 0
-        return rows.any(telling[np.searchsorted(self.featuriser.starts, rows.ids, "right") - 1])
+        return self.featuriser.known([Rows(rows.ids, np.empty(0), rows.offsets)])
 
     def contributions(self, row: Batch, label: int) -> Contributions:
         """Integrated gradients, from a row with no features to this one."""

@@ -1,5 +1,6 @@
 """A pretrained encoder's own tokeniser."""
 
+import unicodedata
 from itertools import chain
 from typing import Any
 
@@ -20,9 +21,15 @@ class Subwords:
         framed = tokeniser.encode("a")
         inside = [place for place, text in enumerate(framed.sequence_ids) if text is not None]
         self.before, self.after = framed.ids[: inside[0]], framed.ids[inside[-1] + 1 :]
-        self.largest_id = max([*tokeniser.get_vocab().values(), *framed.ids])
+        vocabulary = tokeniser.get_vocab()
+        self.largest_id = max([*vocabulary.values(), *framed.ids])
         added = tokeniser.get_added_tokens_decoder()
-        self._unknown = [number for number, token in added.items() if token.special]
+        self._no_words = [number for number, token in added.items() if token.special]
+        self._no_words += [
+            number
+            for token, number in vocabulary.items()
+            if len(token) == 1 and unicodedata.category(token).startswith("P")
+        ]
 
     def __deepcopy__(self, memo: Any) -> "Subwords":
         return self  # It never changes, and a copy would forget `encode_special_tokens`.
@@ -48,7 +55,7 @@ class Subwords:
         return np.array(found.ids, np.int64), np.array(found.offsets, np.int64).reshape(-1, 2)
 
     def known(self, rows: Ragged) -> np.ndarray:
-        return rows.any(~np.isin(rows.ids, self._unknown))
+        return rows.any(~np.isin(rows.ids, self._no_words))
 
     def _encode(self, text: str) -> Any:
         return self._tokeniser.encode(text.strip() and text, add_special_tokens=False)

@@ -155,7 +155,7 @@ class Trainer:
             return np.stack([model.scores(rows) for model in models], axis=1)
 
         scores = np.concatenate(self._by_tile(self.group.members, stacked), axis=2)
-        return scores, np.diff(rows.offsets) > 0
+        return scores, self.fitted.featuriser.known([rows])
 
     def add_blend(self, weights: np.ndarray, matrix: np.ndarray, bias: np.ndarray) -> None:
         """Add the members, each times its weight, to a model's arrays."""

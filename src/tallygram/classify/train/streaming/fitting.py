@@ -75,7 +75,7 @@ def fit_streamed(
         if first.times is not None or first.source.groups is not None:
             raise InputError("--time and --group need all the rows in memory. Give --dev instead.")
         stream = _Stream(files, first, room, Path(folder), learner.threads)
-        stream.fit(learner, None if dev is None else dev_rows(dev, first))
+        stream.fit(learner, None if dev is None else dev_rows(dev, first, files.datasets()))
     return learner
 
 
