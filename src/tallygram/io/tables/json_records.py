@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
 from tallygram.io.lines import BLOCK_BYTES, MAX_LINE_BYTES, Block, Fault, is_rereadable, read_blocks
-from tallygram.io.names import match_name
+from tallygram.io.names import TEXT_NAMES, fold_name, is_known_name, listed, match_name
 from tallygram.io.tables.base import (
     SAMPLE_ROWS,
     Cells,
@@ -28,6 +28,9 @@ from tallygram.runtime.errors import InputError
 
 MAX_NESTING = 500
 
+Keys: TypeAlias = tuple[str, ...]  # The way to a field, from the top of its record.
+
+_MOST_DOTS = 10
 _QUICK_LOOK_LINES = 100  # Enough, if they have the keys that the caller expects.
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
@@ -73,17 +76,27 @@ class JsonTable(Table):
         self.names = list(dict.fromkeys(chain.from_iterable(objects))) or ["text"]
         self._first_objects = objects[:: len(objects) // SAMPLE_ROWS + 1]
         self._types: dict[str, pa.DataType | None] = {}
+        self._paths = _nested_columns(self._first_objects, self.names, expected)
+        self.names += self._paths
+
+    def _cells(self, objects: list[dict[str, Any]], name: str) -> list[Any]:
+        first, *inner = self._paths.get(name, [name])
+        cells = [row.get(first) for row in objects]
+        for key in inner:
+            cells = [cell.get(key) if type(cell) is dict else None for cell in cells]
+        return cells
 
     def _parse(self, chunk: Block, columns: Sequence[str]) -> Parsed:
         arrays, faults = self._by_arrow(chunk, columns), list(chunk.faults)
         if arrays is None:
             objects, faults = _objects(chunk, _SPELLED)
-            arrays = [_column([row.get(name) for row in objects]) for name in columns]
+            cells = {name: self._cells(objects, name) for name in columns}
+            arrays = [_column(cells[name]) for name in columns]
             faults += [
-                Fault(line, f"its {name!r} is an object. It should be a string or a number.")
-                for line, row in enumerate(objects, chunk.first_line)
+                Fault(line, _not_a_value(name, cell))
                 for name in columns
-                if _holds_objects(row.get(name))
+                for line, cell in enumerate(cells[name], chunk.first_line)
+                if _holds_objects(cell)
             ]
         batch = Batch(dict(zip(columns, arrays, strict=True)), chunk.line_numbers())
         return Parsed(batch, faults, chunk.lines())
@@ -93,19 +106,21 @@ class JsonTable(Table):
 
         for name in columns:
             if name not in self._types:
-                self._types[name] = _arrow_type([row.get(name) for row in self._first_objects])
-        fields = [(name, self._types[name]) for name in columns]
+                self._types[name] = _arrow_type(self._cells(self._first_objects, name))
+        fields = [(self._paths.get(name, (name,)), self._types[name]) for name in columns]
         if any(kind is None for _, kind in fields) or not _is_object_a_line(block):
             return None
         with suppress(pa.ArrowException):
             table = arrow_json.read_json(
                 pa.BufferReader(block.data),
                 arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
-                arrow_json.ParseOptions(pa.schema(fields), unexpected_field_behavior="ignore"),
+                arrow_json.ParseOptions(
+                    pa.schema(_struct(fields)), unexpected_field_behavior="ignore"
+                ),
             )
             table.validate(full=True)  # Half of a surrogate pair would become invalid UTF-8.
             if len(table) == block.line_count:
-                arrays = [pa.concat_arrays(table[name].chunks) for name in columns]
+                arrays = [_field(table, path) for path, _ in fields]
                 return [a.cast(pa.large_string()) if a.type == pa.int64() else a for a in arrays]
         return None
 
@@ -115,7 +130,7 @@ class JsonTable(Table):
             if late := row.keys() - set(self.names):
                 reason = f"the key {late.pop()!r} is new. Write JSONL, or read from a file."
                 raise Fault(line, reason).error(self.path, self.unit)
-        return [[row.get(name) for row in objects] for name in self.names]
+        return [self._cells(objects, name) for name in self.names]
 
     def types(self) -> list[pa.DataType] | None:
         """Read the file once beforehand, for every key and the type that holds all its values."""
@@ -127,10 +142,64 @@ class JsonTable(Table):
             _one_a_line(self.path, blocks) if self._spread else blocks
         ):
             objects, _ = _objects(block, _TYPED)
-            for name in dict.fromkeys(chain.from_iterable(objects)):
-                kinds[name] = _widened(kinds.get(name, pa.null()), [o.get(name) for o in objects])
+            for name in dict.fromkeys(chain(*objects, self._paths)):
+                kinds[name] = _widened(kinds.get(name, pa.null()), self._cells(objects, name))
         self.names = list(kinds)
         return [pa.large_string() if kind is None else kind for kind in kinds.values()]
+
+
+def _nested_columns(
+    objects: list[dict[str, Any]], names: Sequence[str], expected: Sequence[str]
+) -> dict[str, Keys]:
+    """The fields such as `data.text` that are asked for or, if no text is on top, well named."""
+    wanted = {fold_name(name) for name in expected if "." in name}
+    has_text = any(
+        type(cell) is str and (" " in cell or key in expected or _is_text_name(key))
+        for row in objects
+        for key, cell in row.items()
+    )
+    if has_text and not wanted:
+        return {}
+    paths = {".".join(path): path for row in objects for path in _paths(row) if len(path) > 1}
+    return {
+        name: path
+        for name, path in paths.items()
+        if name not in names
+        and (fold_name(name) in wanted or (not has_text and is_known_name(path[-1])))
+    }
+
+
+def _is_text_name(name: str) -> bool:
+    return fold_name(name) in " ".join(TEXT_NAMES).split()
+
+
+def _paths(row: dict[str, Any], above: Keys = ()) -> Iterator[Keys]:
+    for key, cell in row.items():
+        yield (*above, key)
+        if type(cell) is dict and len(above) < _MOST_DOTS:
+            yield from _paths(cell, (*above, key))
+
+
+def _struct(fields: Sequence[tuple[Keys, pa.DataType]]) -> pa.StructType:
+    members = {path[0]: kind for path, kind in fields if len(path) == 1}
+    for key in {path[0] for path, _ in fields if len(path) > 1}:
+        members[key] = _struct([(p[1:], kind) for p, kind in fields if p[0] == key and p[1:]])
+    return pa.struct(members)
+
+
+def _field(table: pa.Table, path: Keys) -> pa.Array:
+    column = pa.concat_arrays(table[path[0]].chunks)
+    for key in path[1:]:
+        column = column.flatten()[column.type.get_field_index(key)]
+    return column
+
+
+def _not_a_value(name: str, cell: Any) -> str:
+    if type(cell) is list:
+        return f"its {name!r} is a list of objects. It should hold strings or numbers."
+    inner = listed([f"{name}.{key}" for key in cell], 5)
+    advice = f"Name a field inside it: {inner}." if cell else "It should be a string or a number."
+    return f"its {name!r} is an object. {advice}"
 
 
 def _holds_objects(cell: Any) -> bool:
