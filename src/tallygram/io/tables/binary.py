@@ -7,7 +7,9 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, reduce
+from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +17,32 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, string_column
 from tallygram.io.lines import BLOCK_BYTES, source_name
-from tallygram.io.names import find_name, listed, unique_names
+from tallygram.io.names import find_name, fold_name, listed, unique_names
 from tallygram.io.tables.base import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
-from tallygram.io.tables.layout import filled, find_layout, known_names
+from tallygram.io.tables.layout import (
+    MAYBE_FOOTER,
+    MOST_FOOTER_ROWS,
+    filled,
+    find_layout,
+    known_names,
+    possible_footer,
+)
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
 MAX_SHEET_CELLS = 100_000_000
 _SHEET_CHUNK_ROWS = 4096
+
+
+def partition_of(path: PathLike) -> dict[str, str | None]:
+    """The columns that `name=value` folders right above a file stand for."""
+    cells: dict[str, str | None] = {}
+    for folder in reversed(Path(path).parent.parts):
+        if not (match := re.fullmatch(r"([^=]+)=(.*)", folder)):
+            break
+        name, value = map(unquote, match.groups())
+        cells = {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value} | cells
+    return cells
 
 
 class ParquetTable(Table):
@@ -35,18 +55,27 @@ class ParquetTable(Table):
         super().__init__(path, options, iter(()))
         try:
             self._file = ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
-            self.names = self._file.schema_arrow.names
+            stored = self._file.schema_arrow.names
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise self._damaged(error) from None
+        held = set(map(fold_name, stored))
+        self.partition = {n: v for n, v in partition_of(path).items() if fold_name(n) not in held}
+        self.names = [*stored, *self.partition]
 
     def chunks(self, columns: Sequence[str], most: int = 16_384) -> Iterator[Batch]:
         facts, start = self._file.metadata, 1
         size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
         rows = max(1, min(most, BLOCK_BYTES * facts.num_rows // max(size, 1)))
+        stored = [name for name in columns if name not in self.partition]
         try:
-            for part in self._file.iter_batches(rows, columns=list(columns), use_threads=False):
+            for part in self._file.iter_batches(rows, columns=stored, use_threads=False):
                 part.validate(full=True)
-                arrays = {name: part.column(name) for name in columns}
+                arrays = {
+                    name: part.column(name)
+                    if name in stored
+                    else pa.repeat(string_column([self.partition[name]])[0], len(part))
+                    for name in columns
+                }
                 yield Batch(arrays, np.arange(start, start + len(part)))
                 start += len(part)
         except (pa.ArrowException, OSError, KeyError) as error:
@@ -64,7 +93,7 @@ class ParquetTable(Table):
         return np.ones(len(positions), bool)  # No row is there for the sake of layout.
 
     def types(self) -> list[pa.DataType]:
-        return self._file.schema_arrow.types
+        return self._file.schema_arrow.types + [pa.large_string()] * len(self.partition)
 
     def _damaged(self, error: Exception) -> InputError:
         return InputError(f"{self.name} is not a whole, valid Parquet file ({error}).")
@@ -80,10 +109,15 @@ class WorkbookTable(Table):
         self.sheet, self._grid, top = _read_sheet(file, source_name(path), options.sheet, expected)
         super().__init__(path, options, iter(()))
         rows = [[cell_text(cell) for cell in row] for row in self._grid[:SAMPLE_ROWS]]
-        titles, headings = find_layout(rows, options.header, expected, self.name)
+        titles, headings, doubt = find_layout(rows, options.header, expected, self.name)
         if any(map(filled, rows[:titles])):
             where = top + titles + 1
             self.note_once("title", where, "the table starts here. The rows above are left out.")
+        if doubt:
+            self.note_once("header", top + titles + 1, doubt)
+        last = [[cell_text(cell) for cell in row] for row in self._grid[-MOST_FOOTER_ROWS:]]
+        if (at := possible_footer(rows[titles + 1 :], last)) is not None:
+            self.note_once("footer", top + len(self._grid) - len(last) + at + 1, MAYBE_FOOTER)
         self.has_header = headings is not None
         self._headings = headings or [""] * len(rows[0] if rows else [""])
         self.names, self._top = unique_names(self._headings), top

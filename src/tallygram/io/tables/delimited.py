@@ -7,7 +7,7 @@ stray one. Any other block goes through the csv module, a record at a time.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain, dropwhile, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,20 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, Utf8, string_column
 from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
-from tallygram.io.names import unique_names
+from tallygram.io.names import listed, unique_names
 from tallygram.io.tables.base import SAMPLE_ROWS, FileOptions, Parsed, Table
 from tallygram.io.tables.dialect import Dialect, Record, are_rows, split_records
-from tallygram.io.tables.layout import filled, find_layout, reach
+from tallygram.io.tables.layout import (
+    MAYBE_FOOTER,
+    MOST_FOOTER_ROWS,
+    filled,
+    find_layout,
+    possible_footer,
+    reach,
+)
 
 _SAMPLE_BYTES = 1 << 17
+_MOST_FOOTER_BYTES = 4096
 
 
 class _Chunk(NamedTuple):
@@ -29,6 +37,12 @@ class _Chunk(NamedTuple):
     starts: np.ndarray  # The line of the block at which each record starts, then the line count.
     records: list[Record] | None  # If they have been split already.
     first_row: int  # Counted in records, where the block counts lines.
+
+    def without_last(self, count: int) -> "_Chunk":
+        if not count:
+            return self
+        starts, records = self.starts[:-count], self.records and self.records[:-count]
+        return _Chunk(self.block.slice(0, starts[-1]), starts, records, self.first_row)
 
 
 def text_lines(block: Block) -> list[str]:
@@ -59,10 +73,12 @@ class DelimitedTable(Table):
         lines = text_lines(first_lines(head))
         records = list(split_records(lines, dialect, final and len(lines) == head.line_count))
         rows = [record.cells or [lines[record.start]] for record in records]
-        titles, headings = find_layout(rows, options.header, expected, self.name)
+        titles, headings, doubt = find_layout(rows, options.header, expected, self.name)
         if any(map(filled, rows[:titles])):
             line = head.first_line + records[titles].start
             self.note_once("title", line, "the table starts here. The lines above are left out.")
+        if doubt:
+            self.note_once("header", head.first_line + records[titles].start, doubt)
         above = titles + (headings is not None)
         body = [row for row in rows[above:] if filled(row)]
         if headings is not None and _has_row_names(headings, body):
@@ -75,6 +91,7 @@ class DelimitedTable(Table):
         # Rows may end in a separator that the header lacks.
         self._physical_width = max(len(self.names), dialect.width)
         self._least_width = _least_width(body, len(self.names))
+        self._first_rows = body[:100]
         skipped = records[above - 1].stop if above else 0
         if headings is not None:
             self.preamble = head.slice(records[titles].start, skipped).data
@@ -100,6 +117,7 @@ class DelimitedTable(Table):
                 continue
             whole = Block.join(waiting)
             chunk = self._records(whole, row, final=size > MAX_LINE_BYTES)
+            chunk = chunk.without_last(len(self._loose_end(chunk)))  # Until more rows follow.
             row += len(chunk.starts) - 1
             if chunk.block.line_count:
                 yield chunk
@@ -107,7 +125,38 @@ class DelimitedTable(Table):
             waiting, size = [left] if left.line_count else [], len(left.data)
             retry_at = min(2 * size, MAX_LINE_BYTES)
         if waiting:
-            yield self._records(Block.join(waiting), row, final=True)
+            chunk = self._without_footer(self._records(Block.join(waiting), row, final=True))
+            if chunk.block.line_count:
+                yield chunk
+
+    def _loose_end(self, chunk: _Chunk) -> list[list[str]]:
+        """The last few rows, from a blank one on, if none of them fills the table's columns."""
+        rows: list[list[str]] = []
+        block, starts = chunk.block, chunk.starts[-MOST_FOOTER_ROWS - 1 :]
+        for stop, start in pairwise(starts[::-1]):
+            if self.live or len(block.data) - block.offsets[start] > _MOST_FOOTER_BYTES:
+                break
+            lines = text_lines(block.slice(start, stop))
+            cells = next(split_records(lines, self.dialect, final=True)).cells
+            if cells is None or reach(cells) >= self._least_width:
+                break
+            rows.insert(0, cells)
+        return list(dropwhile(filled, rows))
+
+    def _without_footer(self, chunk: _Chunk) -> _Chunk:
+        """A footer has a line of one cell, which could not be read as a row."""
+        rows = self._loose_end(chunk)
+        lines = chunk.block.first_line + chunk.starts[-len(rows) - 1 :]
+        lone = next((at for at, row in enumerate(rows) if len(row) == filled(row) == 1), None)
+        if lone is None:
+            if (at := possible_footer(self._first_rows, rows)) is not None:
+                self.note_once("footer", lines[at], MAYBE_FOOTER)
+            return chunk
+        top = max(at for at in range(lone) if not filled(rows[at])) + 1
+        shown = listed([" ".join(row).strip() for row in rows[top:] if filled(row)], 3)
+        self.note_once("footer", lines[top], f"the footer that starts here is left out: {shown}.")
+        end = max((at + 1 for at in range(top) if filled(rows[at])), default=0)
+        return chunk.without_last(len(rows) - end)
 
     def _records(self, block: Block, row: int, final: bool) -> _Chunk:
         starts, records = None if final else _strict_starts(block, self.dialect), None
@@ -187,7 +236,8 @@ class DelimitedTable(Table):
         elif len(cells) < self._least_width and filled(cells):
             reason = (
                 f"{self.dialect.delimiter.join(cells)[:60]!r} fills {len(cells)} of the {width} "
-                "columns. Add the missing cells, or put quotes around a text with a line break."
+                "columns. If it is a footer or a remark, delete it. If it is a row, add the "
+                "missing cells, or put quotes around a text with a line break."
             )
         else:
             return (cells + [""] * width)[:width]
