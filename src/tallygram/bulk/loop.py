@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,6 +18,7 @@ from tallygram.io.lines import Fault, byte_order_mark
 from tallygram.io.names import listed
 from tallygram.io.tables import writing
 from tallygram.io.tables.base import Cells, FileOptions, Parsed, Table
+from tallygram.io.tables.binary import ParquetTable, partition_of
 from tallygram.io.tables.binding import Binding, bind
 from tallygram.io.tables.opening import format_suffix, open_table
 from tallygram.io.tables.plain import FolderTable
@@ -44,7 +45,8 @@ class Plan:
     def open(self, path: PathLike) -> Any:
         names = [name for model in self.job.models for name in model.roles.names]
         given = [name for name in map(str, self.text) if not name.isdigit()]
-        return open_table(path, self.options, given or names, scoring=True)
+        nested = [name for name in names if "." in name]  # JSON offers only those asked for.
+        return open_table(path, self.options, given + nested if given else names, scoring=True)
 
     def reader(self, table: Table) -> "Reader":
         return Reader(table, [bind(table, model.roles, self.text) for model in self.job.models])
@@ -92,9 +94,9 @@ def run(
                     continue
                 reader = None if table.is_empty else plan.reader(table)
                 if out is None:
-                    out = _Output(
-                        plan, table, output, stack.enter_context(writing.open_output(output))
-                    )
+                    file = stack.enter_context(writing.open_output(output))
+                    implied = _implied_columns(table, output) if len(inputs) == 1 else []
+                    out = _Output(plan, table, output, file, implied)
                     stack.enter_context(closing(out.writer))
                 elif reader:
                     out.check_fit(table)
@@ -112,6 +114,13 @@ def run(
             out.writer.finish()
             report.formulas_guarded += out.writer.guarded_headings
     return report
+
+
+def _implied_columns(table: Table, output: PathLike | None) -> list[str]:
+    """Those that the output's own `name=value` folders give. Arrow refuses to find them twice."""
+    if not (isinstance(table, ParquetTable) and output and format_suffix(output) == ".parquet"):
+        return []
+    return [name for name, _ in table.partition.items() & partition_of(output).items()]
 
 
 def _results(out: "_Output", reader: Reader, threads: int) -> Iterator[tuple[Piece, Report]]:
@@ -133,7 +142,9 @@ def _while_ready(table: Table, chunks: Iterator[Any]) -> Iterator[Any]:
 class _Output:
     """The format that a plan writes, as settled by the output's name and the first table."""
 
-    def __init__(self, plan: Plan, table: Table, path: PathLike | None, file: BinaryIO) -> None:
+    def __init__(
+        self, plan: Plan, table: Table, path: PathLike | None, file: BinaryIO, implied: list[str]
+    ) -> None:
         self.plan, self.format = plan, _format(plan, table, path)
         self.style = _STYLES.get(self.format, "nested")
         keep = plan.keep_columns or plan.job.copies_rows or self.format == "xlsx"
@@ -144,11 +155,16 @@ class _Output:
         # Results for a folder of documents mean nothing without the files' names.
         self.own = table.names if keep else ["file"] * (table.format == "folder")
         self._first = table
-        added = writing.free_names(plan.job.names(self.style), self.own)
+        added = writing.free_names(plan.job.names(self.style), [*self.own, *implied])
         headings = table.headings if keep else self.own
-        # Without the mark that it wrote, Excel would garble the rows that `filter` copies.
-        mark = byte_order_mark(table.path) if table.format == "delimited" else b""
-        header = Header(self.own, headings, types, added, mark + table.preamble)
+        if self.own_columns and implied:
+            stored = [name not in implied for name in self.own]
+            self.own = headings = list(compress(self.own, stored))
+            types = list(compress(types or (), stored))
+        # Without a mark, Excel would garble the input's cells. A pipe's reader may not expect one.
+        marked = keep and table.format == "delimited" and (self.verbatim or path is not None)
+        mark = byte_order_mark(table.path, table.options.encoding) if marked else b""
+        header = Header(self.own, headings, types, added, table.preamble, mark)
         self.writer = new_writer(self.format, file, header, table, not plan.exact_cells)
 
     def check_fit(self, table: Table) -> None:

@@ -15,7 +15,7 @@ from tallygram.bulk.resuming import Shard
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.lines import COMPRESSIONS, STDIN, is_rereadable
 from tallygram.io.tables.base import FileOptions
-from tallygram.io.tables.opening import WORKBOOKS, data_files, format_suffix, table_paths
+from tallygram.io.tables.opening import TABLES, WORKBOOKS, data_files, format_suffix, table_paths
 from tallygram.io.tables.saving import OUTPUT_FORMATS
 from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
@@ -60,7 +60,9 @@ def run_job(
     threads = _share_threads(job, threads)
     output = None if output == STDIN else output
     if output is not None and _is_folder(output, given):
-        report = _run_each(plan, _shards(plan, given, Path(output)), prepare, threads, cluster)
+        shards = _shards(plan, given, Path(output))
+        _note_lines(plan, given, [shard.source for shard in shards])
+        report = _run_each(plan, shards, prepare, threads, cluster)
     else:
         report = _run_together(plan, given, output, prepare, threads, cluster)
     if report.formulas_guarded:
@@ -92,6 +94,17 @@ def _model_paths(job: Job) -> list[str]:
     return [model.path for model in job.models if model.path]
 
 
+def _note_lines(plan: Plan, given: Sequence[PathLike], inputs: Sequence[PathLike]) -> None:
+    """Nothing in them tells a set of documents from shards that have a text a line."""
+    plain = [path for path in inputs if format_suffix(path) not in TABLES and os.path.isfile(path)]
+    several = len(plain) > 1 or (plain and plain[0] not in given and any(map(os.path.isdir, given)))
+    if several and plan.options.delimiter is None and not plan.text:
+        note(
+            f"Reading files such as {Path(plain[0]).name} line by line. If each file is one text, "
+            "add --delimiter file."
+        )
+
+
 def _run_together(
     plan: Plan,
     given: Sequence[PathLike],
@@ -100,7 +113,8 @@ def _run_together(
     threads: int,
     cluster: str | None,
 ) -> Report:
-    inputs = table_paths(given, plan.job.reads_documents)
+    inputs = given if plan.options.whole_files else table_paths(given, plan.job.reads_documents)
+    _note_lines(plan, given, inputs)
     if output is not None:
         check_output(output, [*given, *inputs, *_model_paths(plan.job)])
         if format_suffix(output) in set(WORKBOOKS) - {".xlsx"}:
@@ -131,6 +145,8 @@ def _shards(plan: Plan, given: Sequence[PathLike], folder: Path) -> list[Shard]:
     """Outputs keep the inputs' names, and their folders below the one that all share."""
     if not all(map(is_rereadable, given)):
         raise InputError("An output folder needs named input files, not a pipe.")
+    if plan.options.whole_files:
+        raise InputError("With --delimiter file each file is a row, so give -o a file's name.")
     folder, paths = folder.resolve(), [Path(os.path.abspath(path)) for path in given]
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
     sources = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]

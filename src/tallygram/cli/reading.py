@@ -16,7 +16,10 @@ _FILE = {
     "encoding": flag(str | None, "--encoding", "NAME", "Encoding of text files. [default: utf-8]"),
     "sheet": flag(str | None, "--sheet", "NAME", "The sheet of a workbook to read."),
     "delimiter": flag(
-        str | None, "--delimiter", "CHAR", "A character, tab, or none for one text a line."
+        str | None,
+        "--delimiter",
+        "CHAR",
+        "A character, tab, none for one text a line, or file for one text a file.",
     ),
     "header": flag(
         bool | None, "--header/--no-header", None, "Whether the first row names the columns."

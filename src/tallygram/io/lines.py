@@ -166,8 +166,10 @@ def decompressed(
             raise Unreadable(f"the compressed file is cut or damaged ({error}).") from None
 
 
-def byte_order_mark(path: PathLike) -> bytes:
-    """The UTF-8 mark that a file starts with, if any."""
+def byte_order_mark(path: PathLike, encoding: str = "utf-8") -> bytes:
+    """The mark that a copy in UTF-8 needs: the file's own, or one for the change of encoding."""
+    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig", "ascii"):
+        return codecs.BOM_UTF8
     if not is_rereadable(path):
         return b""
     with suppress(Unreadable), closing(decompressed(path, len(codecs.BOM_UTF8))) as chunks:

@@ -30,7 +30,7 @@ class FileOptions:
 
     encoding: str = "utf-8"
     sheet: str | int | None = None
-    delimiter: str | None = None  # One character, "tab", or "none" for one text a line.
+    delimiter: str | None = None  # A character, "tab", "none" (a text a line) or "file".
     header: bool | None = None
     decimal: str | None = None  # "." or ",", for a column such as 1,234 that does not show it.
     dates: str | None = None  # "day-first" or "month-first", likewise.
@@ -42,6 +42,10 @@ class FileOptions:
             if self.spellings[kind] not in (None, *SPELLINGS[kind]):
                 choices = " or ".join(map(repr, SPELLINGS[kind]))
                 raise InputError(f"--{flag} takes {choices}; got {self.spellings[kind]!r}.")
+
+    @property
+    def whole_files(self) -> bool:
+        return self.delimiter == "file"
 
     @property
     def spellings(self) -> dict[str, str | None]:

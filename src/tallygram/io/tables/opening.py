@@ -29,7 +29,7 @@ from tallygram.io.lines import (
 )
 from tallygram.io.names import is_known_name, listed, match_name
 from tallygram.io.tables.base import FileOptions, Table
-from tallygram.io.tables.binary import ParquetTable, WorkbookTable
+from tallygram.io.tables.binary import ParquetTable, WorkbookTable, partition_of
 from tallygram.io.tables.delimited import DelimitedTable, first_lines, text_lines
 from tallygram.io.tables.dialect import DELIMITERS, ONE_COLUMN, Dialect, Guess, guess_dialect
 from tallygram.io.tables.json_records import JsonTable
@@ -40,7 +40,7 @@ from tallygram.runtime.notes import note
 DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 JSON = (".jsonl", ".ndjson", ".json")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_TABLES = (*DELIMITED, *JSON, *WORKBOOKS, ".parquet")
+TABLES = (*DELIMITED, *JSON, *WORKBOOKS, ".parquet")
 _FULL_PIPE_BYTES = 1 << 15
 
 
@@ -74,10 +74,15 @@ def _raise(error: OSError) -> None:
 def data_files(folder: PathLike) -> list[Path]:
     """The files of a folder of shards. Beside tables, a README or a licence is not data."""
     files = files_under(folder)
-    tables = [file for file in files if format_suffix(file) in _TABLES]
+    tables = [file for file in files if format_suffix(file) in TABLES]
+    if parted := [f for f in tables if format_suffix(f) != ".parquet" and partition_of(f)]:
+        note(
+            f"Folders such as {parted[0].parent.name!r} are read as a column only around Parquet "
+            "files. Any other file must hold all its columns itself."
+        )
     if not tables or 2 * len(tables) < len(files):
         return files
-    if others := [file.name for file in files if format_suffix(file) not in _TABLES]:
+    if others := [file.name for file in files if format_suffix(file) not in TABLES]:
         note(f"Left out of {os.fspath(folder)}, since they are not tables: {listed(others, 5)}.")
     return tables
 
@@ -85,7 +90,7 @@ def data_files(folder: PathLike) -> list[Path]:
 def _is_class_folder(path: PathLike) -> bool:
     """Whether this holds a folder of documents for each class."""
     files = files_under(path)
-    inside = [f for f in files if f.parent != Path(path) and format_suffix(f) not in _TABLES]
+    inside = [f for f in files if f.parent != Path(path) and format_suffix(f) not in TABLES]
     return bool(inside) and (2 * len(inside) >= len(files) or len({f.parent for f in inside}) > 1)
 
 
@@ -118,7 +123,12 @@ def open_table(
     unless it is plainly a table, and rows from a pipe are handed on as they arrive.
     """
     with ExitStack() as stack:
-        if path != STDIN and os.path.isdir(path):
+        if options.whole_files:
+            if path == STDIN:
+                raise InputError("--delimiter file needs files or a folder, not standard input.")
+            files = files_under(path) if os.path.isdir(path) else [Path(path)]
+            yield FolderTable(path, options, files, labelled=not scoring)
+        elif path != STDIN and os.path.isdir(path):
             files = files_under(path)
             if loose := [file.name for file in files if file.parent == Path(path)]:
                 note(f"Left out, since they are in no class's folder: {listed(loose, 5)}.")
@@ -235,7 +245,7 @@ def _longer_head(head: Block, rest: Iterator[Block]) -> tuple[Block, Iterator[Bl
 def _given_delimiter(given: str | None) -> str | None:
     delimiter = "\t" if given in ("tab", "\\t") else given
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise InputError(f"--delimiter takes one character, tab or none; got {given!r}.")
+        raise InputError(f"--delimiter takes one character, tab, none or file; got {given!r}.")
     return delimiter
 
 

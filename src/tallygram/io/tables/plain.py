@@ -52,13 +52,20 @@ class FolderTable(Table):
     names = ["file", "label", "text"]  # noqa: RUF012
     unit = "file"
 
-    def __init__(self, path: PathLike, options: FileOptions, files: Sequence[Path]) -> None:
+    def __init__(
+        self, path: PathLike, options: FileOptions, files: Sequence[Path], labelled: bool = True
+    ) -> None:
+        """`path` is the top folder, or the only file."""
         super().__init__(path, options, _runs(files))
-        self.files = files
-        if not options.quiet:
+        self.files, self._is_one_file = files, files[0] == Path(path)
+        if not labelled:
+            self.names = ["file", "text"]
+        if not (options.quiet or self._is_one_file):
             inform(f"Reading each of the {len(files):,} files in {self.name} as one text.")
 
     def file_names(self, chunk: range) -> list[str]:
+        if self._is_one_file:
+            return [self.name]
         return [self.files[index].relative_to(self.path).as_posix() for index in chunk]
 
     def _parse(self, chunk: range, columns: Sequence[str]) -> Parsed:
@@ -74,7 +81,8 @@ class FolderTable(Table):
                 faults.append(Fault(index + 1, str(error)))
             texts.append(text.replace("\r\n", "\n").removesuffix("\n"))
         files = self.file_names(chunk)
-        cells = {"file": files, "label": [name.split("/")[0] for name in files], "text": texts}
+        labels = [f.split("/")[0] if "/" in f and not self._is_one_file else "" for f in files]
+        cells = {"file": files, "label": labels, "text": texts}
         arrays = {name: string_column(cells[name]) for name in columns}
         return Parsed(Batch(arrays, np.array(chunk) + 1), faults)
 

@@ -1,5 +1,6 @@
 """Choosing a writer by an output's name, and writing a small table whole."""
 
+import re
 from collections.abc import Mapping
 from contextlib import closing
 from typing import BinaryIO
@@ -7,6 +8,7 @@ from typing import BinaryIO
 from tallygram.io.atomic import PathLike
 from tallygram.io.tables import writing
 from tallygram.io.tables.base import Cells, Table
+from tallygram.io.tables.delimited import DelimitedTable
 from tallygram.io.tables.opening import format_suffix
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -20,6 +22,7 @@ OUTPUT_FORMATS = {
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
+_FRACTION = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")  # Three digits may be thousands.
 _WRITERS: dict[str, type[writing.Writer]] = {
     "fields": writing.FieldsWriter,
     "records": writing.RecordsWriter,
@@ -38,12 +41,25 @@ def new_writer(
 ) -> writing.Writer:
     """`source` is the table whose columns are kept. `guard` keeps CSV cells from running."""
     if format in ("csv", "tsv"):
-        return writing.DelimitedWriter(file, header, "," if format == "csv" else "\t", guard)
+        delimiter, decimal_comma = "," if format == "csv" else "\t", False
+        kept = format == "csv" and header.own
+        if kept and isinstance(source, DelimitedTable) and source.dialect.delimiter in ";|":
+            delimiter = source.dialect.delimiter
+            decimal_comma = delimiter == ";" and _has_decimal_comma(source)
+        return writing.DelimitedWriter(file, header, delimiter, guard, decimal_comma)
     if format == "xlsx":
         from tallygram.io.tables.workbook_writing import WorkbookWriter
 
         return WorkbookWriter(file, header, source)
     return _WRITERS[format](file, header)
+
+
+def _has_decimal_comma(source: Table) -> bool:
+    """A spreadsheet that separates with semicolons has, unless its own numbers show a point."""
+    if source.options.decimal:
+        return source.options.decimal == ","
+    cells = (cell for column in source.sample.values() for cell in column)
+    return {match[1] for cell in cells if (match := _FRACTION.fullmatch(cell))} != {"."}
 
 
 def check_table_name(path: PathLike) -> None:

@@ -22,6 +22,7 @@ from tallygram.io.tables.cells import (
     as_bytes,
     as_csv,
     as_field,
+    as_text,
     constant,
     joined,
     json_members,
@@ -40,6 +41,7 @@ class Header(NamedTuple):
     types: Sequence[pa.DataType] | None = None  # Of own columns that come cell by cell.
     added: Sequence[str] = ()
     preamble: bytes = b""
+    mark: bytes = b""  # The byte-order mark of a delimited output.
 
 
 class Rows(NamedTuple):
@@ -89,6 +91,16 @@ def _rounded(cells: Cells) -> Cells:
     return pc.round(cells, _DECIMALS) if is_float else cells
 
 
+def _with_decimal_comma(cells: Cells, name: str) -> Cells:
+    if isinstance(cells, list):
+        return cells
+    if cells.type == pa.large_string() and name.endswith("probabilities"):  # Joined by commas.
+        cells = pc.replace_substring(cells, ",", "; ")
+    elif cells.type != pa.float64():
+        return cells
+    return pc.replace_substring(as_text(cells), ".", ",")
+
+
 def _lines(columns: Sequence[pa.Array], delimiter: str) -> memoryview:
     parts = [part for column in columns for part in (column, delimiter)]
     return as_bytes(joined(*parts[:-1], "\n"))
@@ -102,17 +114,22 @@ class FieldsWriter(Writer):
 
 
 class DelimitedWriter(Writer):
-    def __init__(self, file: BinaryIO, header: Header, delimiter: str, guard: bool) -> None:
+    def __init__(
+        self, file: BinaryIO, header: Header, delimiter: str, guard: bool, decimal_comma: bool
+    ) -> None:
         super().__init__(file, header)
-        self._delimiter, self._guard = delimiter, guard
+        self._delimiter, self._guard, self._decimal_comma = delimiter, guard, decimal_comma
+        file.write(header.mark)
         first = self.render(Rows([[name] for name in [*header.headings, *header.added]], []))
         self.guarded_headings = first.guarded
         self.write(first)
 
     def render(self, rows: Rows) -> Piece:
-        columns = [*rows.own, *map(_rounded, rows.added)]
+        added = map(_rounded, rows.added)
+        if self._decimal_comma:
+            added = map(_with_decimal_comma, added, self.header.added)
         cells, counts = zip(
-            *(as_csv(c, self._delimiter, self._guard) for c in columns), strict=True
+            *(as_csv(c, self._delimiter, self._guard) for c in [*rows.own, *added]), strict=True
         )
         return Piece(_lines(cells, self._delimiter), sum(counts))
 
@@ -122,7 +139,7 @@ class RecordsWriter(Writer):
 
     def __init__(self, file: BinaryIO, header: Header) -> None:
         super().__init__(file, header)
-        file.write(header.preamble)
+        file.write(header.mark + header.preamble)
 
     def render(self, rows: Rows) -> Piece:
         return Piece(as_bytes(rows.records))
