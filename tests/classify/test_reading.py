@@ -199,6 +199,23 @@ def test_joined_labels_are_not_silently_one(write):
     assert tg.read(path, label_separator="none").classes.tolist() == ["a", "a,b", "b"]
 
 
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "no"), ("x", "")])
+def test_a_column_for_each_label(write, yes, no):
+    rows = f"text,a,B\none,{yes},{yes}\ntwo,{no},{yes}\nskipped,,\nsix,{yes},{no}\nten,0,0\n"
+    path, expected = write(rows * 2), [["B", "a"], ["B"], ["a"], []] * 2
+    data = tg.read(path, label=["a", "b"])
+    assert data.multilabel and labels_of(data) == expected
+    assert labels_of(tg.read(path, like=tg.MaxEnt().fit(data))) == expected
+
+
+def test_columns_with_one_tick_a_row_give_single_labels(write):
+    data = tg.read(write("text,a,b\none,1,0\ntwo,0,1\n"), label=["a", "b"])
+    assert not data.multilabel and rows_of(data) == [("one", "a"), ("two", "b")]
+    assert tg.read(write("text,a,b\none,1,0\ntwo,0,0\n"), label=["a", "b"]).multilabel
+    with pytest.raises(InputError, match="line 3: 'high' in column 'b' is neither"):
+        tg.read(write("text,a,b\none,1,0\ntwo,0,high\n"), label=["a", "b"])
+
+
 def test_bracketed_labels_are_not_silently_one(write):
     with pytest.raises(InputError, match="--label-separator ','"):
         tg.read(write("text\tlabel\none\t{a,b}\ntwo\t{b}\nthree\t{a}\n"))

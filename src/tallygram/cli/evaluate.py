@@ -83,7 +83,8 @@ def _print_confusion(result: "Evaluation") -> None:
     shown = result.counts.present.nonzero()[0]
     if len(shown) > _MATRIX_CLASSES or result.multilabel:
         pairs = [(true, given, f"{n:,}") for true, given, n in result.confusions(_CONFUSIONS)]
-        print_table(["Commonest confusions", "Predicted as", "Rows"], pairs, left=2)
+        if pairs:
+            print_table(["Commonest confusions", "Predicted as", "Rows"], pairs, left=2)
         return
     names = columns = [str(result.classes[at]) for at in shown]
     if sum(map(len, names)) > 60:

@@ -33,7 +33,12 @@ _TEXT = {
     "text": flag(list[str] | None, "--text", "COL", "The text column, by name or number."),
 }
 _LABELS = {
-    "label": flag(str | None, "--label", "COL", "The label column, by name or number."),
+    "label": flag(
+        list[str] | None,
+        "--label",
+        "COL",
+        "The label column, by name or number. Repeat it where each label has a column of 1 and 0.",
+    ),
     "label_separator": flag(
         str | None, "--label-separator", "CHAR", "What stands between several labels in a cell."
     ),

@@ -165,8 +165,10 @@ def guess_label(
             "Name the true labels with --label, even if they are corrections in that column."
         )
     if len(found) > 1:
+        advice = " Repeat that if each column is one label." * all(c.distinct < 3 for c in found)
         raise InputError(
-            f"The label of {source} could be {_described(found, sample)}. Name it with --label."
+            f"The label of {source} could be {_described(found, sample)}. "
+            f"Name it with --label.{advice}"
         )
     if not found:
         raise InputError(

@@ -42,6 +42,7 @@ class LabelledFiles:
     """Files of labelled rows, joined by column name.
 
     Columns are named, or numbered from 1. `text` and `label` are worked out if not given.
+    Several `label` columns are a label each, which a cell such as 1 or `yes` gives to a row.
     `text="title:2"` weights a text, `features="zip:category"` fixes a feature's kind, and
     `cross=[("a", "b")]` adds conjunctions. `like` is a model or a `Dataset` whose columns and
     classes these files are to have, as for test or dev rows. Other options are `FileOptions`.
@@ -52,7 +53,7 @@ class LabelledFiles:
         paths: Paths,
         *,
         text: str | int | Sequence[str | int] | Mapping[str, float] | None = None,
-        label: str | int | None = None,
+        label: str | int | Sequence[str | int] | None = None,
         features: str | Sequence[str | int] | None = None,
         cross: Sequence[str | tuple[str, str]] | None = None,
         group: str | int | None = None,
@@ -123,7 +124,9 @@ class LabelledFiles:
                 has_text = has_text or any(
                     np.ptp(block.batch.text(name).offsets) for name in roles.text
                 )
-                self._multilabel |= block.labels.are_several
+                self._multilabel |= block.labels.are_several or (
+                    bool(self._tables.ticked) and block.labels.sizes is not None
+                )
                 if len(block.unlabelled):
                     unlabelled += len(block.unlabelled)
                     first = first or f"{block.source}, {block.unit} {block.unlabelled[0]}"

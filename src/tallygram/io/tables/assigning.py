@@ -22,7 +22,7 @@ class Columns:
     """As the user typed them. Whatever is missing is worked out or done without."""
 
     text: Name | Sequence[Name] | Mapping[str, float] | None = None
-    label: Name | None = None
+    label: Name | Sequence[Name] | None = None  # Several are each ticked where they apply.
     features: Name | Sequence[Name] | None = None
     cross: Sequence[str | tuple[str, str]] | None = None
     group: Name | None = None
@@ -35,9 +35,13 @@ class Columns:
         return _several(self.text)
 
     @property
+    def labels(self) -> list[Name]:
+        return _several(self.label)
+
+    @property
     def names(self) -> list[str]:
         """Every name that a header might hold."""
-        given = [*self.texts, self.label, *_several(self.features), self.group, self.time]
+        given = [*self.texts, *self.labels, *_several(self.features), self.group, self.time]
         names = [str(name) for name in given if name is not None]
         return [
             n for n in [*names, *(n.rpartition(":")[0] for n in names)] if n and not n.isdigit()
@@ -70,15 +74,16 @@ def assign(table: Table, columns: Columns) -> Assigned:
     crosses = tuple(_pair(table, pair) for pair in columns.cross or ())
     asked |= {name: None for pair in crosses for name in pair if name not in asked | text}
     others = [find_name(table.names, n, table.name) for n in (columns.group, columns.time) if n]
-    label = None if columns.label is None else find_name(table.names, columns.label, table.name)
+    labels = [find_name(table.names, given, table.name) for given in columns.labels]
+    label = labels[0] if labels else None
     if table.format in ("fasttext", "folder"):
         text, label = text or {"text": 1.0}, label or "label"
     if not text:
-        taken = [*asked, *others, label or ""]
+        taken = [*asked, *others, *labels]
         text = {guess_text(table.sample, taken, table.name): 1.0}
     label = label or guess_label(table.sample, [*text, *asked, *others], table.name)
-    if label in text or label in asked:
-        raise InputError(f"The column {label!r} is the label, so the model cannot read it too.")
+    if read := [name for name in (label, *labels) if name in text or name in asked]:
+        raise InputError(f"The column {read[0]!r} is the label, so the model cannot read it too.")
     if both := [name for name in text if name in asked]:
         raise InputError(f"The column {both[0]!r} is either a --text or a --feature, not both.")
     features = {name: _kind(table.sample[name], suffix) for name, suffix in asked.items()}

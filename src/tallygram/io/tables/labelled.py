@@ -24,6 +24,7 @@ from tallygram.io.tables.base import FileOptions, Table
 from tallygram.io.tables.binding import Binding, bind
 from tallygram.io.tables.opening import open_table, table_paths
 from tallygram.io.tables.plain import FolderTable
+from tallygram.io.tables.ticks import holds_ticks, ticked_labels
 from tallygram.io.values import kind_of_cells
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
@@ -64,6 +65,7 @@ class _Reader:
 
     binding: Binding
     label: str
+    ticked: Sequence[str]  # A column for each label, in place of `label`.
     separator: str | None
     group: str | None
     time: Binding | None
@@ -72,13 +74,18 @@ class _Reader:
     @property
     def columns(self) -> list[str]:
         time = self.time.columns.values() if self.time else ()
-        names = [*self.binding.columns.values(), self.label, self.group, *time, *self.unnamed]
+        names = [*self.binding.columns.values(), self.label, *self.ticked, self.group]
+        names += [*time, *self.unnamed]
         return [name for name in dict.fromkeys(names) if name is not None]
 
     def block(self, chunk: Any) -> LabelledBlock:
         table = self.binding.table
         batch = table.parse(chunk, self.columns).batch
-        coded, cells = self._label_cells(batch.columns[self.label])
+        coded, cells = (
+            ticked_labels(table, batch, self.ticked)
+            if self.ticked
+            else self._label_cells(batch.columns[self.label])
+        )
         if self.unnamed:
             self._check_spill(batch)
         unlabelled, repeats_header = batch.rows[:0], [self.label] in cells
@@ -201,6 +208,7 @@ class LabelledTables:
         self._columns, self._separator, self._options = columns, separator, options
         self._given, self._classes, self._threads = roles, classes, threads
         self._first_names: list[str] = []
+        self.ticked: list[str] = []
 
     def blocks(self) -> Iterator[LabelledBlock]:
         expected = self._columns.names + (self._given.names if self._given else [])
@@ -215,19 +223,19 @@ class LabelledTables:
 
     def _reader(self, table: Table) -> _Reader:
         _check_labelled(table)
-        columns, label = self._columns, None
+        columns, label, ticked = self._columns, None, self._ticked(table)
         if self._given is not None:
             text = [with_suffix(table, given)[0] for given in columns.texts]
-            if columns.label is not None:
-                label = find_name(table.names, columns.label, table.name)
-            binding = bind(table, self._given, text, [label or ""])
+            if given := ticked or columns.labels:
+                label = find_name(table.names, given[0], table.name)
+            binding = bind(table, self._given, text, [label or "", *ticked])
             if not self._first_names:
                 self.roles = self._given
         elif not self._first_names:
             roles, label = assign(table, columns)
             binding = bind(table, roles, list(roles.text))
             self.roles, self.label = binding.roles, label
-            _announce(table, self.roles, label)
+            _announce(table, self.roles, ticked or [label])
             if not columns.texts:
                 _suggest_texts(table, self.roles, label)
         else:
@@ -237,19 +245,29 @@ class LabelledTables:
         taken = list(binding.columns.values())
         label = label or guess_label(table.sample, taken, table.name, self._classes)
         if not self._first_names:
-            self._first_names, self.label = table.names, label
+            self._first_names, self.label, self.ticked = table.names, label, ticked
             self._first_has_own_names = _has_own_names(table)
-            if self._given is not None and columns.label is None and len(table.names) > 2:
-                inform(f"Reading the labels of {table.name} from {label!r}.")
+            if self._given is not None and not columns.labels and len(table.names) > 2:
+                inform(f"Reading the labels of {table.name} from {listed(ticked or [label])}.")
         group, time = (
             None if given is None else find_name(table.names, given, table.name)
             for given in (columns.group, columns.time)
         )
         last = max((i for i, name in enumerate(table.headings) if name.strip()), default=0)
         spare = table.names[last + 1 :] if table.format == "delimited" else []
-        unnamed = [name for name in spare if name not in (*taken, label, group, time)]
+        unnamed = [name for name in spare if name not in (*taken, label, *ticked, group, time)]
         timing = None if time is None else _time_binding(table, time)
-        return _Reader(binding, label, self._separator, group, timing, unnamed)
+        return _Reader(binding, label, ticked, self._separator, group, timing, unnamed)
+
+    def _ticked(self, table: Table) -> list[str]:
+        """A column for each label: as asked, or where every class of the model has one."""
+        if given := self._columns.labels:
+            names = [find_name(table.names, name, table.name) for name in given]
+        else:
+            names = [match_name(table.names, str(name)) or "" for name in self._classes]
+            if not all(name and holds_ticks(table, name) for name in names):
+                return []
+        return list(dict.fromkeys(names)) if len(set(names)) > 1 else []
 
     def _joined(self, table: Table, name: str) -> str | None:
         """A later file's column for one of the first's. None where it must be worked out."""
@@ -286,12 +304,14 @@ def _time_binding(table: Table, name: str) -> Binding:
     return bind(table, Roles({}, {name: "number" if kind == "number" else "date"}))
 
 
-def _announce(table: Table, roles: Roles, label: str) -> None:
-    parts = [f"text from {listed(list(roles.text))}", f"labels from {label!r}"]
+def _announce(table: Table, roles: Roles, labels: Sequence[str]) -> None:
+    parts = [f"text from {listed(list(roles.text))}", f"labels from {listed(labels)}"]
     if roles.features:
         kinds = ", ".join(f"{name!r} ({kind})" for name, kind in roles.features.items())
         parts.append(f"features from {kinds}")
-    unused = [name for name in table.names if name not in (*roles.names, label)]
+    used = [*roles.names, *labels]
+    used += [name.partition(".")[0] for name in used if table.format == "jsonl"]
+    unused = [name for name in table.names if name not in used]
     unused = [name for name in unused if any(table.sample[name]) and table.format != "folder"]
     inform(
         f"Reading {'; '.join(parts)}." + f" Not learned from: {listed(unused, 8)}." * bool(unused)
