@@ -93,6 +93,18 @@ def test_a_percentile_is_among_the_records_kept_so_far(model, language_model, te
     assert set(kept) == set(ranked[: round(len(ranked) / 4)])
 
 
+def test_a_percentile_is_not_resumed_on_other_data(language_model, texts, tmp_path):
+    ranked = [texts[row] for row in np.argsort(perplexities(language_model, texts))]
+    (inputs := tmp_path / "in").mkdir()
+    (inputs / "a.txt").write_text("\n".join(ranked[len(ranked) // 2 :]), encoding="utf-8")
+    job = inputs, f"{language_model}:perplexity<30%", tmp_path / "out"
+    tg.filter_files(*job)
+    assert tg.filter_files(*job).files_resumed == 1
+    (inputs / "b.txt").write_text("\n".join(ranked[: len(ranked) // 2]), encoding="utf-8")
+    with pytest.raises(tg.InputError, match="The inputs have changed"):
+        tg.filter_files(*job)
+
+
 def test_a_sampled_percentile_sees_all_of_a_sorted_file(language_model, tmp_path, monkeypatch):
     monkeypatch.setattr(filtering, "SAMPLE_BYTES", 4 << 20)
     lines = (f"my {'parcel ' * (n // 500)}order{' ' * 900}\n" for n in range(8000))

@@ -26,6 +26,7 @@ from tallygram.runtime.notes import inform
 # A percentile is exact for data up to this size on disk, and otherwise from a sample as large.
 SAMPLE_BYTES = 32 << 20
 _SAMPLE_FILES = 32
+_DRIFT = 0.02  # The share of records that a resumed run's percentile may misplace.
 
 
 def filter_files(
@@ -101,14 +102,19 @@ class _Filter(Job):
                 continue
             if not all(map(is_rereadable, inputs)):
                 raise InputError("A percentile takes a first look at the data, so it needs files.")
-            if condition.spelling not in limits:
-                files = inputs[:: math.ceil(len(inputs) / _SAMPLE_FILES)]
-                stride = math.ceil(sum(map(os.path.getsize, files)) / SAMPLE_BYTES) or 1
-                quiet = replace(plan, options=replace(plan.options, quiet=True))
-                sample = partial(self._sample, quiet, index, stride)
-                scores = np.concatenate(list(map_tasks(sample, files)))
-                limits[condition.spelling] = _percentile(scores, condition.percentile)
-            condition.limit = limits[condition.spelling]
+            files = inputs[:: math.ceil(len(inputs) / _SAMPLE_FILES)]
+            stride = math.ceil(sum(map(os.path.getsize, files)) / SAMPLE_BYTES) or 1
+            quiet = replace(plan, options=replace(plan.options, quiet=True))
+            sample = partial(self._sample, quiet, index, stride)
+            scores = np.concatenate(list(map_tasks(sample, files)))
+            fitting = _percentile(scores, condition.percentile)
+            condition.limit = limits.setdefault(condition.spelling, fitting)
+            if ((scores <= condition.limit) != (scores <= fitting)).sum() > _DRIFT * len(scores):
+                raise InputError(
+                    f"The inputs have changed, so {condition.spelling} now means scores up to "
+                    f"{fitting:.6g}, but the finished outputs kept those up to "
+                    f"{condition.limit:.6g}. Remove the output folder, or name another."
+                )
             inform(f"{condition.spelling} keeps scores up to {condition.limit:.6g}.")
         return limits
 
