@@ -58,6 +58,10 @@ def test_date_spellings(cell):
     assert read_values([cell], "date", None) == [seconds(2024, 1, 31, 14, 5)]
 
 
+def test_a_month_is_its_first_day():
+    assert read_values(["2024-03", "2024/3", "03/2024"], "date", None) == [seconds(2024, 3, 1)] * 3
+
+
 def test_an_open_value_is_settled_or_refused():
     assert read_values(["01/02/2024", "13/02/2024"], "date", None)[0] == seconds(2024, 2, 1)
     assert read_values(["01/02/2024"], "date", "month-first") == [seconds(2024, 1, 2)]

@@ -187,6 +187,8 @@ def test_vocabulary_limits_map_words_to_unk(tmp_path):
     listed = tg.LanguageModel(2, word_list=["a", "never"]).fit(lines)
     assert listed.vocabulary[3:] == ["a", "never"]
     assert_normalised(listed)
+    folded = tg.LanguageModel(2, tokenise=True, word_list=["A", "Never"]).fit(lines)
+    assert folded.vocabulary[3:] == ["a", "never"]
 
 
 @pytest.mark.parametrize("lines", [[], [""], [" ", "<s> </s>"]])

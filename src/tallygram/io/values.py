@@ -33,6 +33,7 @@ _BY_MARK = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?"),
 }
 _DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d{1,2})\2 ?(\d{1,4})(?:(?:,? +|T)(.+))?", re.ASCII)
+_YEAR_AND_MONTH = re.compile(r"((?:19|20)\d\d)[-/](\d\d?)|(\d\d?)[-/]((?:19|20)\d\d)", re.ASCII)
 _TIME = re.compile(
     r"(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)? ?(z|utc|gmt|[-+][\d:]+)?"
 )
@@ -84,6 +85,8 @@ def number_readings(cell: str) -> Readings:
 def date_readings(cell: str) -> Readings:
     """Seconds since 1970. A time with no zone is taken as UTC, whatever the machine's zone."""
     cell = _tidy(cell)
+    if month := _YEAR_AND_MONTH.fullmatch(cell):
+        cell = f"{month[1] or month[4]}-{month[2] or month[3]}-1"
     if not (match := _DATE.fullmatch(cell)):
         value = _worded_date(cell)
         return Readings(value, value)
