@@ -113,6 +113,42 @@ def test_macro_f1_serves_rare_labels():
     assert {4, 5} <= set(plain.summary_["rarely_right"]) <= {2, 3, 4, 5}
 
 
+@pytest.mark.parametrize("times", [np.zeros(1500), np.arange(1500)], ids=["tied", "rising"])
+@pytest.mark.parametrize("shares", [(1, 1, 1), (5, 4, 1)], ids=["lacks labels", "has a new one"])
+def test_the_newest_rows_may_have_another_mix_of_labels(times, shares):
+    texts, labels = noisy_rows(1500, 0, shares, signal=0.5)
+    order, new = np.argsort(labels, kind="stable"), noisy_rows(2000, 1, shares, signal=0.5)
+    learner = tg.Classifier()
+    learner.fit(learner.dataset([texts[row] for row in order], labels[order], times=times))
+    result = tg.evaluate(learner, *new)
+    assert result.accuracy > tg.Classifier().fit(texts, labels).score(*new) - 0.02
+    assert abs(learner.summary_["estimate"]["accuracy"] - result.accuracy) < 0.06
+    assert result.ece < 0.06
+
+
+def test_groups_that_span_the_times_get_a_note(caplog):
+    learner, rows = tg.MaxEnt(), noisy_rows(500, 0)
+    tg.cross_validate(learner, learner.dataset(*rows, times=range(500)))
+    assert "no newer" not in caplog.text
+    tg.cross_validate(learner, learner.dataset(*rows, times=range(500), groups=np.arange(500) % 20))
+    assert "no newer than the training rows" in caplog.text
+
+
+def test_dev_rows_that_lack_a_label_do_not_tune_it_away():
+    rows, (texts, labels) = noisy_rows(600, 0), noisy_rows(300, 1)
+    dev = np.array(texts, object)[labels > 0], labels[labels > 0]
+    plain, tuned = tg.Classifier().fit(*rows), tg.Classifier().fit(*rows, dev=dev)
+    np.testing.assert_allclose(tuned.predict_proba(texts), plain.predict_proba(texts))
+
+
+def test_rows_of_no_weight_and_the_scale_of_weights_change_nothing():
+    (texts, labels), (junk, wrong) = noisy_rows(400, 0), noisy_rows(400, 1)
+    weights = np.repeat([1 / 400, 0], 400)
+    weighted = tg.Classifier().fit(texts + junk, np.r_[labels, (wrong + 1) % 3], weights)
+    plain = tg.Classifier().fit(texts, labels)
+    np.testing.assert_allclose(weighted.predict_proba(junk), plain.predict_proba(junk), atol=0.02)
+
+
 def test_time_holds_out_the_newest_rows(cli, tmp_path):
     texts, labels = noisy_rows(500, 0, signal=0.9)
     labels[400:] = (labels[400:] + 1) % 3  # The queues were renamed.

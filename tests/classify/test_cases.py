@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import tallygram as tg
-from tests.classify.tickets import TEST, read_tickets, with_questions
+from tests.classify.tickets import TEST, TRAIN, read_tickets, with_questions
 
 TINY = ["love it", "great fun", "hate it", "awful bore"], ["+", "+", "-", "-"]
 LEARNERS = {
@@ -191,6 +191,13 @@ def test_dev_rows_that_were_trained_on_do_not_count(learner, caplog):
     learner.fit(*train, dev=([*map(str.upper, train[0]), *test[0]], [*train[1], *test[1]]))
     assert f"Left out {len(train[0])} of" in caplog.text
     assert (learner.decision_, learner.summary_) == (honest.decision_, honest.summary_)
+
+
+def test_partial_fit_takes_what_read_gives():
+    texts, labels = read_tickets()
+    model = tg.NaiveBayes().partial_fit(tg.read(TRAIN), classes=set(labels))
+    expected = tg.NaiveBayes().fit(texts, labels).predict_proba(texts)
+    np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-5)
 
 
 def test_a_category_is_the_same_with_a_decimal_point():

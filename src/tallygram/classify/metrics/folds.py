@@ -13,7 +13,7 @@ _LARGE_GROUP = 0.02
 
 
 class _Groups(NamedTuple):
-    """The groups, numbered stratum by stratum and at random within each."""
+    """The groups, numbered stratum by stratum and within each at random or newest first."""
 
     of_row: np.ndarray
     sizes: np.ndarray
@@ -34,12 +34,18 @@ def fold_numbers(labels: csr_array, groups: np.ndarray, folds: int, seed: int = 
     return fold[of_row]
 
 
-def hold_out(labels: csr_array, groups: np.ndarray, fraction: float, seed: int = 0) -> np.ndarray:
-    """A mask of about `fraction` of the rows. Every class keeps a row outside it.
+def hold_out(
+    labels: csr_array,
+    groups: np.ndarray,
+    fraction: float,
+    seed: int = 0,
+    times: np.ndarray | None = None,
+) -> np.ndarray:
+    """A mask of about `fraction` of the rows: with `times`, the newest of each class.
 
-    It is empty only where no row can be spared.
+    Every class keeps a row outside it. It is empty only where no row can be spared.
     """
-    of_row, sizes, strata = _shuffled_groups(labels, groups, seed)
+    of_row, sizes, strata = _shuffled_groups(labels, groups, seed, times)
     last_of_class = np.full(labels.shape[1], len(sizes) - 1)
     last_of_class[labels.indices] = 0
     np.maximum.at(last_of_class, labels.indices, np.repeat(of_row, np.diff(labels.indptr)))
@@ -58,19 +64,31 @@ def hold_out(labels: csr_array, groups: np.ndarray, fraction: float, seed: int =
 
 
 def newest_rows(times: np.ndarray, groups: np.ndarray, fraction: float) -> np.ndarray:
-    """A mask of about the newest `fraction` of the rows, never all of them.
-
-    A group is as old as its oldest row, and a row without a time is older than any.
-    """
-    order = np.argsort(np.where(np.isnan(times), -np.inf, times), kind="stable")
-    _, first, of_sorted = np.unique(groups[order], return_index=True, return_inverse=True)
-    births = np.empty(len(order), np.int64)
-    births[order] = first[of_sorted]
-    wanted = min(max(1, round(fraction * len(order))), len(order))
+    """A mask of about the newest `fraction` of the rows, never all of them."""
+    births = _births(times, groups)
+    wanted = min(max(1, round(fraction * len(births))), len(births))
     return births >= max(1, np.sort(births)[-wanted])
 
 
-def _shuffled_groups(labels: csr_array, groups: np.ndarray, seed: int) -> _Groups:
+def scarce_classes(counts: np.ndarray, counts_in_part: np.ndarray) -> np.ndarray:
+    """Those that have less than half their share of some of the rows, by more than chance."""
+    expected = counts * counts_in_part.sum() / max(counts.sum(), 1)
+    return np.flatnonzero((expected >= 8) & (counts_in_part < expected / 2 - np.sqrt(expected)))
+
+
+def _births(times: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the rank in time of its group's oldest row. Having no time is oldest."""
+    ties = np.random.default_rng(0).permutation(len(times))  # A file may be sorted by label.
+    order = np.lexsort((ties, np.where(np.isnan(times), -np.inf, times)))
+    _, first, of_sorted = np.unique(groups[order], return_index=True, return_inverse=True)
+    births = np.empty(len(order), np.int64)
+    births[order] = first[of_sorted]
+    return births
+
+
+def _shuffled_groups(
+    labels: csr_array, groups: np.ndarray, seed: int, times: np.ndarray | None = None
+) -> _Groups:
     _, of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     classes = labels.shape[1]
     rarity = np.empty(classes, np.int64)
@@ -80,6 +98,9 @@ def _shuffled_groups(labels: csr_array, groups: np.ndarray, seed: int) -> _Group
     strata = np.full(len(sizes), classes)
     np.minimum.at(strata, np.repeat(of_row, np.diff(labels.indptr)), rarity[labels.indices])
     order = np.random.default_rng(seed).permutation(len(sizes))
+    if times is not None:
+        order[of_row] = _births(times, groups)
+        order = np.argsort(-order)
     # A stable sort of 16-bit keys is a radix sort.
     order = order[np.argsort(strata[order].astype(np.min_scalar_type(classes)), kind="stable")]
     renumbered = np.empty_like(order)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,6 +48,11 @@ class Dataset:
     def y(self) -> np.ndarray:
         """Each row's class number, where rows have one label."""
         return self.labels.indices
+
+    def row_labels(self) -> list[Any]:
+        """Each row's label, or its list of labels."""
+        names = self.classes[self.labels.indices].tolist()
+        return [names[a:b] for a, b in pairwise(self.labels.indptr)] if self.multilabel else names
 
     @cached_property
     def batch(self) -> Batch:

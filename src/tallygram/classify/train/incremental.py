@@ -98,7 +98,9 @@ class IncrementalLearner(NgramOptions, LinearLearner):
             course = replace(course, dev=Examples.of(fitted, dev))
         return trained(course, self.learn(course), fitted.frequencies, fitted.names)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learn from more rows, and their new features. The first call must be told every label."""
         check_options(self)
         if self.min_count > 1 or self.class_weight == "balanced" or self.max_size:
@@ -108,12 +110,15 @@ class IncrementalLearner(NgramOptions, LinearLearner):
         batch, fitted_before = to_batch(X), hasattr(self, "state_")
         if not fitted_before and classes is None:
             raise InputError("The first call of partial_fit needs classes=, with every label.")
-        names = self.classes_.tolist() if fitted_before else np.unique(classes).tolist()
-        roles = (
-            self.scorer_.roles
-            if fitted_before
-            else roles_of(batch, self.text, self.features, self.cross, y)
-        )
+        names = self.classes_.tolist() if fitted_before else np.unique(list(classes)).tolist()
+        if isinstance(X, Dataset) and y is None:
+            y = X.row_labels()
+        if fitted_before:
+            roles = self.scorer_.roles
+        elif isinstance(X, Dataset):
+            roles = X.roles
+        else:
+            roles = roles_of(batch, self.text, self.features, self.cross, y)
         data = labelled(batch, roles, y, classes=names, weights=sample_weight)
         if len(data.classes) > len(names):
             raise InputError(f"The label {data.classes.tolist()[-1]!r} is not among the classes.")

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from tallygram.classify.metrics.folds import hold_out
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.options import LearnerOptions
 from tallygram.classify.predict.decision import Decision
@@ -17,7 +16,7 @@ from tallygram.classify.predict.scorer import Scorer
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.groups import text_keys
 from tallygram.classify.train.labels import labelled
-from tallygram.classify.train.out_of_fold import hushed
+from tallygram.classify.train.out_of_fold import hushed, tuning_rows
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -64,6 +63,8 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         """
         check_options(self)
         data = self.dataset(X, y, weights=sample_weight, groups=groups)
+        if data.weights is not None and not data.weights.all():
+            data = data.select(data.weights > 0)  # Or they would count when held out.
         check_labels(data.classes, data.class_counts, len(data))
         data, dev = self.weighted(data), None if dev is None else dev_rows(dev, data)
         trained = self.train(data, dev)
@@ -122,7 +123,7 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         """Tuned on the dev rows. Without any, some are held out if there is anything to tune."""
         scorer = trained.scorer
         if dev is None and (data.multilabel or not self.gives_logits):
-            held = hold_out(data.labels, data.groups, min(0.2, _ENOUGH_HELD / len(data)), self.seed)
+            held = tuning_rows(data, min(0.2, _ENOUGH_HELD / len(data)), self.seed)
             if held.sum() >= _TOO_FEW_HELD:
                 with hushed(False):
                     dev, scorer = data.select(held), self.train(data.select(~held), None).scorer

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from tallygram.classify.metrics.folds import fold_numbers, newest_rows
+from tallygram.classify.metrics.folds import fold_numbers, hold_out, newest_rows, scarce_classes
 from tallygram.classify.train.dataset import Dataset
-from tallygram.runtime.notes import logger, progress
+from tallygram.io.names import listed
+from tallygram.runtime.notes import logger, note, progress
 from tallygram.runtime.parallel import ordered_map, thread_count
 
 NEVER_HELD_OUT = -1
@@ -22,8 +23,37 @@ FoldWork = Callable[[Dataset, Dataset, int], Sequence[np.ndarray]]
 def split(data: Dataset, folds: int, seed: int = 0) -> np.ndarray:
     """Each row's fold. Rows with times make a single fold, of the newest fifth."""
     if data.times is not None:
-        return single_fold(newest_rows(data.times, data.groups, NEWEST_SHARE))
+        held = newest_rows(data.times, data.groups, NEWEST_SHARE)
+        _note_overlap(data.times, held)
+        return single_fold(held)
     return fold_numbers(data.labels, data.groups, folds, seed)
+
+
+def tuning_rows(data: Dataset, fraction: float, seed: int) -> np.ndarray:
+    """A mask of rows to tune on: the newest if rows have times, and always of every common label.
+
+    What is tuned on rows that lack a label learns never to give it, and the reverse.
+    """
+    if data.times is not None:
+        held = newest_rows(data.times, data.groups, fraction)
+        sides = (data.select(side).class_counts for side in (held, ~held))
+        uneven = np.union1d(*(scarce_classes(data.class_counts, counts) for counts in sides))
+        if not len(uneven):
+            _note_overlap(data.times, held)
+            return held
+        note(
+            f"The share of {listed(data.classes[uneven].tolist(), 5)} is very different in the "
+            "newest rows, so the newest rows of each label are held out instead."
+        )
+    return hold_out(data.labels, data.groups, fraction, seed, data.times)
+
+
+def _note_overlap(times: np.ndarray, held: np.ndarray) -> None:
+    if held.any() and np.median(times[held]) <= np.quantile(times[~held], 0.9):
+        note(
+            "Most held-out rows are no newer than the training rows, because times are tied or a "
+            "group's rows span them. Changes over time will not show in the result."
+        )
 
 
 def single_fold(held_out: np.ndarray) -> np.ndarray:

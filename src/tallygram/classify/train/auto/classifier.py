@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tallygram.classify.metrics.folds import scarce_classes
 from tallygram.classify.options import AutoOptions
 from tallygram.classify.predict.scorer import Scorer, Scores
 from tallygram.classify.train.auto.choosing import Choice, choose, lean_to_rare
@@ -16,7 +18,15 @@ from tallygram.classify.train.estimate import judged
 from tallygram.classify.train.learner import Trained
 from tallygram.classify.train.linear import Linear, columns_for, linear_scorer, tallies_of
 from tallygram.classify.train.linear_learner import LinearLearner
-from tallygram.classify.train.out_of_fold import NEVER_HELD_OUT, out_of_fold, split
+from tallygram.classify.train.out_of_fold import (
+    NEVER_HELD_OUT,
+    NEWEST_SHARE,
+    out_of_fold,
+    single_fold,
+    split,
+    tuning_rows,
+)
+from tallygram.io.names import listed
 from tallygram.runtime.errors import InputError, require_extra
 from tallygram.runtime.notes import note, progress
 from tallygram.runtime.parallel import blas_threads, ordered_map, thread_count
@@ -38,6 +48,14 @@ class Classifier(AutoOptions, LinearLearner):
     name = "auto"
 
     def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+        if data.weights is not None:  # The members' costs suit rows that weigh about 1.
+            data = replace(data, weights=data.weights / (data.weights.mean() or 1))
+        if dev is not None and (absent := _absent_labels(data, dev)):
+            note(
+                f"The dev rows lack {listed(absent, 5)}, which the model would "
+                "learn never to give. It is tuned on folds of the training rows instead."
+            )
+            dev = None
         with blas_threads(1):  # Its sums differ between thread counts, and idle threads spin.
             return self._train(data, dev)
 
@@ -133,6 +151,12 @@ class Classifier(AutoOptions, LinearLearner):
         return linear_scorer(fitted, model, len(data.classes))
 
 
+def _absent_labels(data: Dataset, dev: Dataset) -> list[Any]:
+    """Common ones. Any other mix of labels may be the one that the user expects to meet."""
+    scarce = scarce_classes(data.class_counts, dev.class_counts)
+    return data.classes[scarce[dev.class_counts[scarce] == 0]].tolist()
+
+
 def _shared_out(threads: int, data: Dataset) -> tuple[int, int]:
     """Threads for groups and, within each, for sixteen classes at a time."""
     return (
@@ -144,7 +168,11 @@ def _shared_out(threads: int, data: Dataset) -> tuple[int, int]:
 
 def _folds(data: Dataset, groups: Sequence[Group], seed: int) -> np.ndarray:
     """Each row's fold. Large data holds out only as much as it takes to choose well."""
-    columns, folds = columns_for(data), split(data, _FOLDS, seed)
+    columns = columns_for(data)
+    if data.times is None:
+        folds = split(data, _FOLDS, seed)
+    else:
+        folds = single_fold(tuning_rows(data, NEWEST_SHARE, seed))
     if folds.min() == folds.max():
         return np.full(len(data), NEVER_HELD_OUT)
     enough = _ENOUGH_FOR_THRESHOLDS if data.multilabel else _ENOUGH_ROWS

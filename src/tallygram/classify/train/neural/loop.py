@@ -12,7 +12,6 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tallygram.classify.metrics.folds import hold_out, newest_rows
 from tallygram.classify.metrics.measures import has_label
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.neural_options import DescentOptions
@@ -23,6 +22,7 @@ from tallygram.classify.predict.scorer import Scores
 from tallygram.classify.train.dataset import Dataset
 from tallygram.classify.train.learner import Trained
 from tallygram.classify.train.neural.optimiser import Average, Optimiser
+from tallygram.classify.train.out_of_fold import tuning_rows
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note, progress
 from tallygram.runtime.parallel import thread_count
@@ -103,10 +103,7 @@ def split_off_dev(
     """The dev rows given, or else a tenth of the data where early stopping needs them."""
     if dev is not None or not options.patience or len(data) < LEAST_ROWS_TO_SPLIT:
         return data, dev
-    if data.times is None:
-        held = hold_out(data.labels, data.groups, DEV_SHARE, options.seed)
-    else:
-        held = newest_rows(data.times, data.groups, DEV_SHARE)
+    held = tuning_rows(data, DEV_SHARE, options.seed)
     return (data.select(~held), data.select(held)) if held.any() else (data, None)
 
 
