@@ -1,6 +1,6 @@
 """The default classifier: `python -m benchmarks.auto [PART...]`.
 
-The parts are accuracy, speed, size, unequal and multilabel.
+The parts are accuracy, speed, plain_fasttext, size, unequal and multilabel.
 """
 
 import math
@@ -85,6 +85,24 @@ def speed() -> None:
     print_markdown(["Set", "Training, two threads", "Target"], rows)
 
 
+def plain_fasttext() -> None:
+    """Beside fastText's defaults, which read single words only. Prediction is on one thread."""
+
+    def row(name: str, file: Path) -> list[str]:
+        train, (texts, labels) = read_split(name)
+        their_fit, peer = timed(fasttext_trainer(*train, file), 2)
+        our_fit, model = timed(lambda: tg.Classifier(threads=2).fit(*train), 2)
+        prepared, model.threads = for_fasttext(texts), 1
+        theirs, their_labels = timed(lambda: fasttext_labels(peer, prepared), 5)
+        ours, our_labels = timed(lambda: model.predict(texts), 5)
+        right = (f"{percent_right(given, labels):.1f}" for given in (our_labels, their_labels))
+        return [name, f"{their_fit / our_fit:.1f}x", f"{theirs / ours:.1f}x", ", ".join(right)]
+
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [row(name, Path(folder, "train.txt")) for name in ("mr", "banking77", "imdb")]
+    print_markdown(["Set", "Training", "Prediction", "Accuracy: ours, fastText's"], rows)
+
+
 def size() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
@@ -167,6 +185,7 @@ def multilabel() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, speed, size, unequal, multilabel)}
+    every = accuracy, speed, plain_fasttext, size, unequal, multilabel
+    parts = {part.__name__: part for part in every}
     for wanted in sys.argv[1:] or parts:
         parts[wanted]()
