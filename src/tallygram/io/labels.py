@@ -75,9 +75,11 @@ def _unbracketed(cell: str) -> str:
 def refuse_joined_labels(labels: Sequence[str], known: Iterable[str]) -> None:
     """`sauce,cheese` may be two labels, beside `sauce` and either `cheese` or `wine,cheese`."""
     for separator in ",;|":
-        parts = {s: set(map(label_key, _parts(s, separator))) for s in [*labels, *known]}
-        keys = {key for label, own in parts.items() if separator not in label for key in own}
-        parts = {label: parts[label] for label in labels if separator in label}
+        parts = {s: set(map(label_key, _parts(s, separator))) for s in labels if separator in s}
+        if not parts:
+            continue
+        lone = (s for s in [*labels, *known] if separator not in s)
+        keys = {label_key(_parts(s, separator)[0]) for s in lone}
         uses = Counter(part for own in set(map(frozenset, parts.values())) for part in own)
         joined = [
             label

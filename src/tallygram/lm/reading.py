@@ -69,8 +69,8 @@ def _encode_part(
 def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> Tokens:
     """Threads share the blocks of a file. A cluster's workers take whole files, and read them."""
     parking, block_bytes = space.parking, space.block_bytes
-    listed = _word_list(options.word_list, options.tokenise and options.unit == "words")
     splitter = Splitter(options.unit, options.tokenise)
+    listed = _word_list(options.word_list, splitter)
     by_file = space.remote and isinstance(corpus, Corpus)
     parts = corpus.by_file() if by_file else text_blocks(corpus, block_bytes)
     vocabulary, counts, chunks = Vocabulary(), np.zeros(0, np.int64), []
@@ -94,13 +94,13 @@ def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> Toke
     return Tokens(vocabulary, chunks, limited)
 
 
-def _word_list(words: Any, tokenise: bool) -> Vocabulary | None:
+def _word_list(words: Any, splitter: Splitter) -> Vocabulary | None:
     if words is None:
         return None
     listed = Vocabulary()
     for block in text_blocks(Corpus(words) if isinstance(words, str | os.PathLike) else words):
-        if tokenise:
-            Splitter(tokenise=True).encode(block, listed, grow=True)
+        if splitter.tokenise and splitter.unit == "words":
+            splitter.encode(block, listed, grow=True)
         else:
             listed.encode(block, LIST, grow=True)
     return listed

@@ -19,7 +19,8 @@ _MEANINGS = (
 
 
 def holds_ticks(table: Table, name: str) -> bool:
-    return all(label_key(cell or "") in _meanings(name) for cell in table.sample[name])
+    meanings = _meanings(name)
+    return all(label_key(cell or "") in meanings for cell in table.sample[name])
 
 
 def _meanings(name: str) -> dict[str, int]:
