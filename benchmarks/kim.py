@@ -21,11 +21,11 @@ from threadpoolctl import threadpool_limits
 
 import tallygram as tg
 from benchmarks.common import Labelled, print_markdown, read_part
-from tallygram.classify.neural_options import VARIANTS
+from tallygram.classify.neural.options import VARIANTS
 from tallygram.io.batch import Utf8
 from tallygram.io.vectors import read_vectors
+from tallygram.text.hash_index import Vocabulary
 from tallygram.text.tokeniser import tokens
-from tallygram.text.vocabulary import Vocabulary
 
 FOLDS = {"mr": 10, "sst1": 1, "sst2": 1, "subj": 10, "trec": 1, "cr": 10, "mpqa": 10}
 MODELS = (*VARIANTS, "encoder")

@@ -13,58 +13,58 @@ if TYPE_CHECKING:
     from tallygram.classify.analyse.compare import compare as compare
     from tallygram.classify.analyse.cross_validate import cross_validate as cross_validate
     from tallygram.classify.analyse.evaluate import evaluate as evaluate
-    from tallygram.classify.predict.predictor import Predictor as Predictor
-    from tallygram.classify.train.auto.classifier import Classifier as Classifier
-    from tallygram.classify.train.dataset import Dataset as Dataset
-    from tallygram.classify.train.maxent import MaxEnt as MaxEnt
-    from tallygram.classify.train.naive_bayes import NaiveBayes as NaiveBayes
-    from tallygram.classify.train.nbsvm import NBSVM as NBSVM
-    from tallygram.classify.train.neural.learners import CNN as CNN
-    from tallygram.classify.train.neural.learners import MLP as MLP
-    from tallygram.classify.train.neural.learners import Encoder as Encoder
-    from tallygram.classify.train.reading import LabelledFiles as LabelledFiles
-    from tallygram.classify.train.reading import read as read
-    from tallygram.classify.train.shrinking import shrink as shrink
-    from tallygram.classify.train.streaming.fitting import fit_streamed as fit_streamed
+    from tallygram.classify.data.dataset import Dataset as Dataset
+    from tallygram.classify.data.from_files import LabelledFiles as LabelledFiles
+    from tallygram.classify.data.from_files import read as read
+    from tallygram.classify.ensemble.classifier import Classifier as Classifier
+    from tallygram.classify.linear.maxent import MaxEnt as MaxEnt
+    from tallygram.classify.linear.naive_bayes import NaiveBayes as NaiveBayes
+    from tallygram.classify.linear.nbsvm import NBSVM as NBSVM
+    from tallygram.classify.linear.shrink import shrink as shrink
+    from tallygram.classify.neural.learners import CNN as CNN
+    from tallygram.classify.neural.learners import MLP as MLP
+    from tallygram.classify.neural.learners import Encoder as Encoder
+    from tallygram.classify.predictor import Predictor as Predictor
+    from tallygram.classify.streaming.fit import fit_streamed as fit_streamed
     from tallygram.io.corpus import Corpus as Corpus
-    from tallygram.lm.comparing import compare_smoothers as compare_smoothers
-    from tallygram.lm.language_model import LanguageModel as LanguageModel
-    from tallygram.lm.mixing import mix as mix
+    from tallygram.lm.compare import compare_smoothers as compare_smoothers
+    from tallygram.lm.estimator import LanguageModel as LanguageModel
+    from tallygram.lm.mix import mix as mix
     from tallygram.lm.model import NgramModel as NgramModel
     from tallygram.loading import load as load
     from tallygram.runtime.errors import InputError as InputError
-    from tallygram.text.features import Features as Features
+    from tallygram.text.transformer import Features as Features
 
 # Imported on first use: scikit-learn and PyTorch each take about a second.
 _HOMES = {
-    "CNN": "classify.train.neural.learners",
-    "Encoder": "classify.train.neural.learners",
-    "MLP": "classify.train.neural.learners",
-    "Dataset": "classify.train.dataset",
-    "Classifier": "classify.train.auto.classifier",
-    "Features": "text.features",
-    "MaxEnt": "classify.train.maxent",
-    "NBSVM": "classify.train.nbsvm",
-    "NaiveBayes": "classify.train.naive_bayes",
+    "CNN": "classify.neural.learners",
+    "Encoder": "classify.neural.learners",
+    "MLP": "classify.neural.learners",
+    "Dataset": "classify.data.dataset",
+    "Classifier": "classify.ensemble.classifier",
+    "Features": "text.transformer",
+    "MaxEnt": "classify.linear.maxent",
+    "NBSVM": "classify.linear.nbsvm",
+    "NaiveBayes": "classify.linear.naive_bayes",
     "InputError": "runtime.errors",
-    "Predictor": "classify.predict.predictor",
+    "Predictor": "classify.predictor",
     "audit": "classify.analyse.audit",
     "compare": "classify.analyse.compare",
     "cross_validate": "classify.analyse.cross_validate",
     "evaluate": "classify.analyse.evaluate",
     "filter_files": "bulk.filtering",
     "Corpus": "io.corpus",
-    "LanguageModel": "lm.language_model",
+    "LanguageModel": "lm.estimator",
     "NgramModel": "lm.model",
-    "compare_smoothers": "lm.comparing",
-    "mix": "lm.mixing",
-    "shrink": "classify.train.shrinking",
-    "fit_streamed": "classify.train.streaming.fitting",
-    "LabelledFiles": "classify.train.reading",
+    "compare_smoothers": "lm.compare",
+    "mix": "lm.mix",
+    "shrink": "classify.linear.shrink",
+    "fit_streamed": "classify.streaming.fit",
+    "LabelledFiles": "classify.data.from_files",
     "load": "loading",
     "predict_files": "bulk.predicting",
     "score_files": "bulk.scoring",
-    "read": "classify.train.reading",
+    "read": "classify.data.from_files",
 }
 __all__ = list(_HOMES)
 

@@ -20,18 +20,18 @@ _MALFORMED = (
 
 # Stored kind: the module whose `restore(stored)` makes the scorer.
 _SCORERS = {
-    "linear": "tallygram.classify.predict.linear",
-    "blended": "tallygram.classify.predict.blended",
-    "fasttext": "tallygram.classify.predict.fasttext",
-    "mlp": "tallygram.classify.predict.neural.mlp",
-    "cnn": "tallygram.classify.predict.neural.cnn",
-    "encoder": "tallygram.classify.predict.neural.encoder",
+    "linear": "tallygram.classify.linear.scorer",
+    "blended": "tallygram.classify.ensemble.scorer",
+    "fasttext": "tallygram.classify.fasttext.scorer",
+    "mlp": "tallygram.classify.neural.mlp.scorer",
+    "cnn": "tallygram.classify.neural.cnn.scorer",
+    "encoder": "tallygram.classify.neural.encoder.scorer",
 }
 
 # How another tool's file starts: the module whose `open_file(path, threads)` reads it.
 _FOREIGN = {
-    (793712314).to_bytes(4, "little"): "tallygram.classify.predict.fasttext",
-    b"mmap lm ": "tallygram.lm.kenlm_file",
+    (793712314).to_bytes(4, "little"): "tallygram.classify.fasttext.scorer",
+    b"mmap lm ": "tallygram.lm.kenlm.binary",
 }
 
 
@@ -59,7 +59,7 @@ def load(path: PathLike, threads: int | None = None, sentencepiece: PathLike | N
     except _MALFORMED as error:
         cause = error if isinstance(error, DamageError) else "its contents are malformed"
         raise InputError(f"{path} is damaged: {cause}. Copy or train it again.") from error
-    from tallygram.lm.arpa_reading import load_arpa
+    from tallygram.lm.arpa.read import load_arpa
 
     if model := load_arpa(path, threads):
         return model
@@ -71,7 +71,7 @@ def _restore(stored: Stored, threads: int | None) -> Any:
         return import_module("tallygram.lm.model").restore(stored, threads)
     if stored.kind not in _SCORERS:
         raise DamageError(f"it holds an unknown kind of model, {stored.kind!r}")
-    from tallygram.classify.predict.predictor import Predictor
+    from tallygram.classify.predictor import Predictor
 
     scorer = import_module(_SCORERS[stored.kind]).restore(stored)
     return Predictor.restore(stored, scorer, threads)

@@ -13,7 +13,7 @@ from tallygram.classify.metrics.thresholds import (
     fit_decision,
     label_thresholds,
 )
-from tallygram.classify.predict.scorer import Scores
+from tallygram.classify.scorer import Scores
 from tallygram.runtime.errors import InputError
 
 

@@ -7,7 +7,7 @@ from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import tallygram as tg
-from tallygram.classify.analyse.evaluation import threshold_text
+from tallygram.classify.analyse.results import threshold_text
 from tallygram.classify.metrics.folds import fold_numbers
 from tests.classify.tickets import TEST, TRAIN, read_tickets, with_questions
 
@@ -64,7 +64,7 @@ def test_multi_label_measures_agree_with_scikit_learn(extra_classes):
 
 def test_blocks_change_nothing(model, monkeypatch):
     whole = tg.evaluate(model, NEW, TRUTH).to_json()
-    monkeypatch.setattr("tallygram.classify.analyse.evaluation._BLOCK_SCORES", 35)
+    monkeypatch.setattr("tallygram.classify.analyse.results._BLOCK_SCORES", 35)
     assert tg.evaluate(model, NEW, TRUTH).to_json() == whole
 
 

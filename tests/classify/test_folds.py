@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+from tallygram.classify.data.from_python import labelled
 from tallygram.classify.metrics.folds import fold_numbers, hold_out, newest_rows
-from tallygram.classify.train.labels import labelled
-from tallygram.classify.train.out_of_fold import out_of_fold, single_fold
+from tallygram.classify.validation import out_of_fold, single_fold
 from tallygram.io.frames import to_batch
 from tallygram.io.roles import PLAIN_TEXT
 from tallygram.runtime.notes import note

@@ -11,11 +11,11 @@ from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 from sklearn.svm import LinearSVC
 
 import tallygram as tg
-from tallygram.classify.train import linear
-from tallygram.classify.train.class_sums import feature_sums
-from tallygram.classify.train.descent import Descent
-from tallygram.classify.train.linear import Examples, Linear, Strongest
-from tallygram.classify.train.svm import Tile
+from tallygram.classify.linear import fit as linear
+from tallygram.classify.linear.adagrad import Descent
+from tallygram.classify.linear.class_sums import feature_sums
+from tallygram.classify.linear.fit import Examples, Linear, Strongest
+from tallygram.classify.linear.svm import Tile
 from tallygram.text.featuriser import Rows
 from tests.classify.tickets import TEST, read_tickets
 
@@ -140,7 +140,7 @@ def test_descent_matches_plain_adagrad(classes, multilabel):
 @pytest.mark.parametrize("classes", [2, 5])
 @pytest.mark.parametrize("scaled", [False, True])
 def test_the_svm_matches_liblinear(classes, scaled, monkeypatch):
-    monkeypatch.setattr("tallygram.classify.train.svm._CLOSE_ENOUGH", 0)
+    monkeypatch.setattr("tallygram.classify.linear.svm._CLOSE_ENOUGH", 0)
     examples, matrix = random_examples(classes, 2, rows=60)
     columns = 1 if classes == 2 else classes
     tile = Tile(
@@ -179,7 +179,7 @@ def test_strongest_features_are_the_largest_weights():
 
 
 def test_a_large_maxent_drops_only_lone_phrases(monkeypatch):
-    monkeypatch.setattr("tallygram.classify.train.maxent._CACHED_WEIGHTS", 1000)
+    monkeypatch.setattr("tallygram.classify.linear.maxent._CACHED_WEIGHTS", 1000)
     words = tg.Features(word_ngrams=1).fit(TEXTS).get_feature_names_out()
     repeated = tg.Features(min_count=2).fit(TEXTS).get_feature_names_out()
     assert tg.MaxEnt().fit(TEXTS, LABELS).info()["features"] == len({*words, *repeated})

@@ -7,8 +7,8 @@ import pytest
 
 import tallygram as tg
 from tallygram import InputError
-from tallygram.classify.train import reading
-from tallygram.classify.train.reading import LabelledFiles, row_files
+from tallygram.classify.data import from_files as reading
+from tallygram.classify.data.from_files import LabelledFiles, row_files
 
 ROWS = [(f"this is message number {n}", "ab"[n % 2]) for n in range(12)]
 

@@ -3,8 +3,8 @@ import pytest
 
 import tallygram as tg
 from tallygram.classify.analyse.highlight import Piece, excerpt, highlight
-from tallygram.classify.predict.predictor import Explanation
-from tallygram.classify.predict.scorer import Share
+from tallygram.classify.predictor import Explanation
+from tallygram.classify.scorer import Share
 from tests.browser import chromium
 from tests.classify.tickets import TEST, TRAIN, read_tickets, with_questions
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tallygram as tg
-from tallygram.classify.train.streaming import counting, fitting
+from tallygram.classify.streaming import count as counting
+from tallygram.classify.streaming import fit as fitting
 from tests.classify.test_auto import noisy_rows
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallygram.io.values import BadValue, kind_of_cells, read_values, split_list
+from tallygram.io.infer.values import BadValue, kind_of_cells, read_values, split_list
 
 
 def seconds(*parts):

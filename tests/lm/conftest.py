@@ -1,7 +1,7 @@
 import pytest
 
 import tallygram as tg
-from tallygram.lm import workspace
+from tallygram.lm.estimate import workspace
 from tests.lm.corpora import zipf_lines
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from tallygram.lm.backoff import last_word_log_probs
+from tallygram.lm.tables.base import last_word_log_probs
 
 corpora = st.lists(
     st.lists(st.sampled_from([*"aaabbcde", "<unk>"]), max_size=7).map(" ".join), max_size=25

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.lm import arpa_reading
+from tallygram.lm.arpa import read as arpa_reading
 from tests.lm.corpora import assert_same_entries, entries_of, zipf_lines
 from tests.lm.reference import backed_off, read_arpa
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tallygram as tg
-from tallygram.lm.backoff import find_rows, last_word_log_probs
+from tallygram.lm.tables.base import find_rows, last_word_log_probs
 
 
 @pytest.mark.parametrize(("order", "expected"), [(3, 148.3), (5, 141.2)])

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import tallygram as tg
-from tallygram.lm import estimation, workspace
-from tallygram.lm.counting import Share
-from tallygram.lm.routing import balanced_routes
-from tallygram.lm.smoothing import Rule, smooth
-from tallygram.lm.trunk import TrunkCounter
+from tallygram.lm.estimate import pipeline as estimation
+from tallygram.lm.estimate import workspace
+from tallygram.lm.estimate.count import Share
+from tallygram.lm.estimate.shared_ngrams import TrunkCounter
+from tallygram.lm.estimate.smoothers import Rule, smooth
+from tallygram.lm.tables.shards import balanced_routes
 from tests.cluster import start_cluster
 from tests.lm.corpora import assert_normalised, assert_same_entries, entries_of, zipf_lines
 
@@ -114,7 +115,7 @@ def test_the_default_limit_follows_the_container(monkeypatch):
 
 
 def test_ctrl_c_leaves_nothing_behind(tmp_path):
-    spill = "import tallygram.lm.workspace as w; w._PARKED = 0"
+    spill = "import tallygram.lm.estimate.workspace as w; w._PARKED = 0"
     command = [sys.executable, "-c", f"{spill}; from tallygram.__main__ import main; main()"]
     arguments = ["lm", "train", "-", "-o", tmp_path / "m.tgm", "--delimiter", "none"]
     with subprocess.Popen(

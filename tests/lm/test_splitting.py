@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.io.batch import Utf8
-from tallygram.lm.keys import KeyIndex
-from tallygram.lm.splitter import Splitter
+from tallygram.lm.estimate.ngram_hash import KeyIndex
+from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary
 from tests.lm.corpora import entries_of
 

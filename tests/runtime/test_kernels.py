@@ -6,11 +6,16 @@ import sys
 
 import pytest
 
-CALLEE = "from tallygram.runtime.kernel import inline\n@inline\ndef step(x):\n    return x + {}\n"
+CALLEE = """
+from tallygram.runtime.jit.kernel import inline
+@inline
+def step(x):
+    return x + {}
+"""
 CALLER = """
 import logging
 from callee import step
-from tallygram.runtime.kernel import kernel
+from tallygram.runtime.jit.kernel import kernel
 logging.basicConfig(level=logging.INFO, format="%(message)s")
 @kernel
 def twice(x):

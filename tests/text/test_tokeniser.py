@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tallygram.io.batch import Utf8
+from tallygram.text.hash_index import Vocabulary
 from tallygram.text.tokeniser import fingerprints, tokenised, tokens, words
-from tallygram.text.vocabulary import Vocabulary
 from tests.text import reference
 
 

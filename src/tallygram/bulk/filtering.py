@@ -18,7 +18,7 @@ from tallygram.bulk.running import Paths, run_job
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
 from tallygram.io.lines import is_rereadable
-from tallygram.io.tables.base import Cells
+from tallygram.io.tables.table import Cells
 from tallygram.runtime.cluster import Mapper
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform

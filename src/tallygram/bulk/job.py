@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tallygram.classify.predict.predictor import Predictor
+from tallygram.classify.predictor import Predictor
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.io.roles import PLAIN_TEXT, Roles
-from tallygram.io.tables.base import Cells
+from tallygram.io.tables.table import Cells
 from tallygram.loading import load
 from tallygram.runtime.errors import InputError
 

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from tallygram.bulk.job import Job, Model, Report, Result, Style
 from tallygram.bulk.running import Paths, run_job
-from tallygram.classify.predict.decision import Decisions
+from tallygram.classify.decision import Decisions
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, flag_column, number_column, string_column
-from tallygram.io.tables.base import Cells
 from tallygram.io.tables.cells import as_text, join_items
+from tallygram.io.tables.table import Cells
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 

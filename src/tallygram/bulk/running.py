@@ -14,9 +14,9 @@ from tallygram.bulk.loop import Plan
 from tallygram.bulk.resuming import Shard
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.lines import COMPRESSIONS, STDIN, is_rereadable
-from tallygram.io.tables.base import FileOptions
-from tallygram.io.tables.opening import TABLES, WORKBOOKS, data_files, format_suffix, table_paths
+from tallygram.io.tables.open import TABLES, WORKBOOKS, data_files, format_suffix, table_paths
 from tallygram.io.tables.saving import OUTPUT_FORMATS
+from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note, progress

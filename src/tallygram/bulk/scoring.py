@@ -10,7 +10,7 @@ from tallygram.bulk.job import Job, Model, Report, Result, Style
 from tallygram.bulk.running import Paths, run_job
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
-from tallygram.io.tables.base import Cells
+from tallygram.io.tables.table import Cells
 from tallygram.runtime.errors import InputError
 
 _MEASURES = ("log_prob", "perplexity", "tokens", "oov")

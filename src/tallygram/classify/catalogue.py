@@ -3,7 +3,7 @@
 from typing import Any
 
 import tallygram
-from tallygram.classify.neural_options import CNNOptions, EncoderOptions, MLPOptions
+from tallygram.classify.neural.options import CNNOptions, EncoderOptions, MLPOptions
 from tallygram.classify.options import AutoOptions, MaxEntOptions, NaiveBayesOptions, NBSVMOptions
 from tallygram.runtime.errors import InputError
 

@@ -9,7 +9,7 @@ import tallygram as tg
 from tallygram.classify.analyse.options import AUDIT_MODEL, QUICK_FOLDS
 from tallygram.cli.cv import Folds, read_like
 from tallygram.cli.flags import Json, Seed, Threads
-from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_training_flags
 from tallygram.cli.train import Data, Model, learner_from, with_model_flags
 from tallygram.io.atomic import check_output

@@ -12,7 +12,7 @@ from tallygram.classify.catalogue import MODELS, options_of
 from tallygram.cli.cv import Dev, Folds, read_like
 from tallygram.cli.evaluate import interval_text, load_classifier
 from tallygram.cli.flags import Json, Seed, Threads, flag_name
-from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import for_test_file, with_training_flags
 from tallygram.cli.train import learner_from, with_model_flags
 from tallygram.runtime.errors import InputError

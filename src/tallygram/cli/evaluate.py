@@ -8,14 +8,14 @@ import typer
 import tallygram as tg
 from tallygram.classify.analyse.options import MISTAKES
 from tallygram.cli.flags import Json, Threads
-from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_test_flags
 from tallygram.cli.train import Data
 from tallygram.io.atomic import check_output
 from tallygram.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from tallygram.classify.analyse.evaluation import Evaluation
+    from tallygram.classify.analyse.results import Evaluation
 
 ClassifierPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved classifier.")]
 Report = Annotated[
@@ -96,7 +96,7 @@ def _print_confusion(result: "Evaluation") -> None:
 
 
 def _print_automation(result: "Evaluation") -> None:
-    from tallygram.classify.analyse.evaluation import TARGET_PRECISIONS, threshold_text
+    from tallygram.classify.analyse.results import TARGET_PRECISIONS, threshold_text
 
     rows = []
     for target in TARGET_PRECISIONS:

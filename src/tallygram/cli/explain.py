@@ -9,12 +9,12 @@ import typer
 
 from tallygram.cli.evaluate import ClassifierPath, load_classifier
 from tallygram.cli.flags import Encoding, Json, Threads
-from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.output import print_json, print_table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, printable
 
 if TYPE_CHECKING:
-    from tallygram.classify.predict.predictor import Explanation, Predictor
+    from tallygram.classify.predictor import Explanation, Predictor
 
 
 def explain(

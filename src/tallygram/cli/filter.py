@@ -7,7 +7,7 @@ import typer
 
 from tallygram.cli.bulk import Data, Output, with_bulk_flags
 from tallygram.cli.flags import SentencePiece
-from tallygram.cli.printing import print_json
+from tallygram.cli.output import print_json
 from tallygram.cli.reading import with_scoring_flags
 from tallygram.runtime.notes import inform
 

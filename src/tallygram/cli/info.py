@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from tallygram.cli.flags import Json, Threads
-from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.output import print_json, print_table
 
 _MOST_LABELS = 12
 _NOT_SHOWN = ("classes", "curves", "indicator", "multilabel", "priors")

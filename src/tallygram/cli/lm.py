@@ -10,7 +10,7 @@ from tallygram.cli import lm_use
 from tallygram.cli.flags import Json, Seed, Threads, with_options
 from tallygram.cli.info import print_summary
 from tallygram.cli.lm_use import ModelPath, load_model, with_finite_numbers
-from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_text_flags
 from tallygram.io.atomic import check_model_output
 from tallygram.lm.options import SMOOTHERS, CountingOptions, LanguageModelOptions

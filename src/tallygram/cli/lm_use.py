@@ -8,7 +8,7 @@ import typer
 
 from tallygram.cli.bulk import Data, JsonLines, KeepColumns, Output, with_bulk_flags
 from tallygram.cli.flags import Json, Seed, SentencePiece, Threads
-from tallygram.cli.printing import print_json, print_table
+from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_text_flags
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import printable

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallygram.compat.kenlm_kernels import id_of, score_last, score_sentence
-from tallygram.lm.backoff import NO_BOUNDARY, Matches, back_off
-from tallygram.lm.kenlm_probing import ProbingTables
-from tallygram.lm.kenlm_trie import TrieTables
-from tallygram.lm.kenlm_vocabulary import HashedVocabulary
+from tallygram.lm.kenlm.probing import ProbingTables
+from tallygram.lm.kenlm.trie import TrieTables
+from tallygram.lm.kenlm.vocabulary import HashedVocabulary
 from tallygram.lm.model import NgramModel
-from tallygram.lm.tables import HashTables
+from tallygram.lm.tables.base import NO_BOUNDARY, Matches, back_off
+from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.vocabulary import BOS, EOS, UNK
 from tallygram.loading import load
-from tallygram.runtime.direct import direct
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.kernel import Function
+from tallygram.runtime.jit.direct import direct
+from tallygram.runtime.jit.kernel import Function
 
 _ID_BYTES = 4
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.lm.backoff import NO_BOUNDARY, back_off
-from tallygram.lm.kenlm_layout import is_context
-from tallygram.lm.kenlm_probing import find_probing
-from tallygram.lm.kenlm_trie import find_in_trie
+from tallygram.lm.kenlm.layout import is_context
+from tallygram.lm.kenlm.probing import find_probing
+from tallygram.lm.kenlm.trie import find_in_trie
 from tallygram.lm.options import MAX_ORDER
-from tallygram.lm.tables import find_ngrams
+from tallygram.lm.tables.base import NO_BOUNDARY, back_off
+from tallygram.lm.tables.hashed import find_ngrams
 from tallygram.lm.vocabulary import BOS, EOS, UNK, is_separator, scan_word, word_id
-from tallygram.runtime.direct import on_stack
-from tallygram.runtime.kernel import inline, kernel
+from tallygram.runtime.jit.direct import on_stack
+from tallygram.runtime.jit.kernel import inline, kernel
 
 _TOKENS = 2 * MAX_ORDER  # A longer sentence is scored in overlapping parts.
 _BACKOFFS = _TOKENS * MAX_ORDER

@@ -4,16 +4,16 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.batch import Batch, list_column, number_column, string_column
-from tallygram.io.labels import WHOLE_WITH_POINT
-from tallygram.io.lines import Fault
-from tallygram.io.names import listed, match_name
-from tallygram.io.roles import Kind, Roles
-from tallygram.io.values import (
+from tallygram.io.infer.values import (
     BadValue,
     Quantity,
     read_values,
     split_list,
 )
+from tallygram.io.labels import WHOLE_WITH_POINT
+from tallygram.io.lines import Fault
+from tallygram.io.names import listed, match_name
+from tallygram.io.roles import Kind, Roles
 from tallygram.runtime.errors import InputError
 
 _STRING = pa.large_string()

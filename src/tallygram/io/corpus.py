@@ -35,7 +35,7 @@ class Corpus:
         self.encoding, self.table_options, self.paths = encoding, table_options, list[PathLike]()
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             if path != STDIN and os.path.isdir(path):
-                from tallygram.io.tables.opening import data_files
+                from tallygram.io.tables.open import data_files
 
                 self.paths += data_files(path)
             else:
@@ -59,9 +59,9 @@ class Corpus:
                 yield from self._column(path)
 
     def _column(self, path: PathLike) -> Iterator[Utf8]:
-        from tallygram.io.tables.base import FileOptions
         from tallygram.io.tables.binding import bind
-        from tallygram.io.tables.opening import open_table
+        from tallygram.io.tables.open import open_table
+        from tallygram.io.tables.table import FileOptions
 
         options = FileOptions(self.encoding, **self.table_options)
         with open_table(

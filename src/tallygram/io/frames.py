@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tallygram.io.batch import Batch, Utf8, list_column, number_column, string_column
 from tallygram.io.conforming import column_named, is_list, is_string, text_column
-from tallygram.io.guessing import Column
+from tallygram.io.infer.columns import Column
 from tallygram.io.labels import label_key
 from tallygram.io.names import LABEL_NAMES, TEXT_NAMES, listed
 from tallygram.io.roles import Kind, Roles

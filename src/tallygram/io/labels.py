@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tallygram.io.infer.values import literal_list
 from tallygram.io.names import listed
-from tallygram.io.values import literal_list
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallygram.lm.backoff import NO_BOUNDARY, Tables, back_off
+from tallygram.lm.tables.base import NO_BOUNDARY, Tables, back_off
 from tallygram.lm.vocabulary import BOS, EOS, UNK
 from tallygram.runtime.errors import InputError
 

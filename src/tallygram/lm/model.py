@@ -11,12 +11,12 @@ from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Utf8
 from tallygram.io.container import Stored, write_model
 from tallygram.io.corpus import text_blocks
-from tallygram.lm.backoff import Entries, Matches, Tables, back_off, last_word_log_probs
 from tallygram.lm.generate import next_log_probs, sample_sentence
 from tallygram.lm.scores import Perplexity, Scores, TokenScore, note_many_unknown
-from tallygram.lm.splitter import Splitter
 from tallygram.lm.storing import is_arpa_name, stored_vocabulary, to_stored
-from tallygram.lm.tables import HashTables
+from tallygram.lm.tables.base import Entries, Matches, Tables, back_off, last_word_log_probs
+from tallygram.lm.tables.hashed import HashTables
+from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import BOS, MARKERS, SPACE, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map
@@ -189,7 +189,7 @@ class NgramModel:
         """The n-grams in Tallygram's own tables, whatever holds them now."""
         if isinstance(self.tables, HashTables):
             return self.tables
-        from tallygram.lm.building import build_tables
+        from tallygram.lm.tables.build import build_tables
 
         sections = [self.entries(order) for order in range(1, self.tables.order + 1)]
         return build_tables(sections, sum(self.counts), self.threads)
@@ -202,7 +202,7 @@ class NgramModel:
     def save(self, path: PathLike) -> None:
         """Write ARPA if the name ends in `.arpa`, perhaps with `.gz` or the like; else `.tgm`."""
         if is_arpa_name(path):
-            from tallygram.lm.arpa_writing import write_arpa
+            from tallygram.lm.arpa.write import write_arpa
 
             listings = self.hash_tables().listings
             write_arpa(path, self.splitter, self.lexicon, self.counts, listings, self.threads)
@@ -211,7 +211,7 @@ class NgramModel:
 
     def pruned(self, *, size: str | int | None = None, ngrams: int | None = None) -> "NgramModel":
         """A model of at most `size` bytes as `.tgm`, or `ngrams` n-grams, by relative entropy."""
-        from tallygram.lm.pruning import prune
+        from tallygram.lm.prune import prune
 
         return prune(self, size, ngrams)
 

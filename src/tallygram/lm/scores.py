@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallygram.lm.vocabulary import BOS, UNK
-from tallygram.runtime.kernel import kernel
+from tallygram.runtime.jit.kernel import kernel
 from tallygram.runtime.notes import note
 
 _MANY_UNKNOWN = 0.05

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.container import Pieces, Stored, require
-from tallygram.lm.splitter import Splitter
+from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary
 
 KIND = "ngram"

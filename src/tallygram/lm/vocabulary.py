@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from tallygram.io.batch import Utf8
-from tallygram.lm.bits import less_among_16, load_eight, lowest_bit
-from tallygram.runtime.kernel import inline, kernel, prefetch
+from tallygram.runtime.jit.intrinsics import less_among_16, load_eight, lowest_bit
+from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 
 UNK, BOS, EOS = 0, 1, 2
 MARKERS = ("<unk>", "<s>", "</s>")

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.classify.analyse.highlight import highlight, texts_of
-from tallygram.classify.predict.predictor import Predictor
+from tallygram.classify.predictor import Predictor
 from tallygram.io.batch import Batch, Utf8, list_column, number_column, string_column
 from tallygram.io.roles import Roles
 from tallygram.io.tables.cells import text_of

@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tallygram import __version__
-from tallygram.classify.predict.predictor import Predictor
+from tallygram.classify.predictor import Predictor
 from tallygram.lm.model import NgramModel
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import parse_size

@@ -17,7 +17,7 @@ from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import logger
 from tallygram.serve import answers, schema
 from tallygram.serve.answers import TooLargeError
-from tallygram.serve.gathering import Gatherer
+from tallygram.serve.batching import Gatherer
 
 # A smaller request is answered sooner than it could be handed to a thread.
 _INLINE_BYTES = 1 << 14

@@ -13,8 +13,9 @@ from tallygram.io.frames import vector_width
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 from tallygram.text.codes import BEGINS
-from tallygram.text.folding import Folded, fold
+from tallygram.text.hash_index import Vocabulary
 from tallygram.text.ngrams import SEVERAL, Counts, count_ngrams, grid_places, key_grids
+from tallygram.text.normalise import Folded, fold
 from tallygram.text.shape import count_shapes, shape_name
 from tallygram.text.tokeniser import (
     CHARACTERS,
@@ -27,7 +28,6 @@ from tallygram.text.tokeniser import (
     spanned_tokens,
     tokenised,
 )
-from tallygram.text.vocabulary import Vocabulary
 
 VALUE_KEY, MISSING_KEY = 0, 1
 _PHRASE_EMPHASIS = 0.5

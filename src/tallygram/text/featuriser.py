@@ -11,13 +11,13 @@ import numpy as np
 from tallygram.io.batch import Batch, Utf8
 from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
-from tallygram.runtime.kernel import kernel, prefetch
+from tallygram.runtime.jit.kernel import kernel, prefetch
 from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Words
-from tallygram.text.folding import Folded, fold
+from tallygram.text.hash_index import Vocabulary
 from tallygram.text.ngrams import SEVERAL, Counts
+from tallygram.text.normalise import Folded, fold
 from tallygram.text.options import MAX_NGRAM, WEIGHTINGS
 from tallygram.text.tokeniser import punctuation_hashes
-from tallygram.text.vocabulary import Vocabulary
 
 U = np.uint64
 _SUBLINEAR = 1 + np.log(np.arange(256, dtype=np.float32).clip(1))

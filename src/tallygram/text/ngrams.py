@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.runtime.kernel import inline, kernel
+from tallygram.runtime.jit.kernel import inline, kernel
 from tallygram.text.tokeniser import GAP, Tokens, extend
 
 U = np.uint64

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tallygram.text.codes import BEGINS, CAPITAL, KIND_SHIFT, LETTER, POINT, PUNCTUATION, SPACED
-from tallygram.text.folding import Folded
 from tallygram.text.ngrams import Counts
+from tallygram.text.normalise import Folded
 
 # A key is one of these, a punctuation mark where it names one, and a band.
 _NAMES = (

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.io.batch import Utf8
-from tallygram.runtime.kernel import inline, kernel
+from tallygram.runtime.jit.kernel import inline, kernel
 from tallygram.text.codes import BEGINS, KIND_SHIFT, LETTER, MARK, POINT, PUNCTUATION, SPACED
-from tallygram.text.folding import Folded, fold
+from tallygram.text.normalise import Folded, fold
 
 U = np.uint64
 MULTIPLIER = U(0x9E3779B97F4A7C15)

@@ -4,7 +4,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import tallygram as tg
-from tallygram.classify.predict.neural.network import Network
+from tallygram.classify.neural.network import Network
 from tests.classify.neural.samples import FILLER, SMALL, TOPICS, accuracy, topics, write_vectors
 
 UNSEEN = {"quince": "fruit", "chisel": "tool", "heron": "bird"}
@@ -90,7 +90,7 @@ def test_prediction_follows_an_edit_of_the_public_module():
 
 
 def test_the_table_of_products_grows_as_words_are_met(monkeypatch):
-    monkeypatch.setattr("tallygram.classify.predict.neural.cnn._FIRST_TABLE_SIZE", 1)
+    monkeypatch.setattr("tallygram.classify.neural.cnn.scorer._FIRST_TABLE_SIZE", 1)
     model, texts = tg.CNN(epochs=3, **SMALL).fit(*topics()), ["plum", *topics(9)[0]]
     expected = model.scorer_.module(model.scorer_.inputs(texts)).detach()
     assert_allclose([model.scores([text]).values[0] for text in texts], expected, atol=1e-4)

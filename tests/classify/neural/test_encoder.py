@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import tallygram as tg
-from tallygram.classify.predict.neural.encoder import TextEncoder
-from tallygram.classify.train.neural.encoder import Frozen, open_encoder
-from tallygram.classify.train.neural.head import Regression
+from tallygram.classify.embedding.head import Regression
+from tallygram.classify.neural.encoder.scorer import TextEncoder
+from tallygram.classify.neural.encoder.train import Frozen, open_encoder
 from tallygram.io.batch import Utf8
 from tests.classify.neural.samples import accuracy, topics
 

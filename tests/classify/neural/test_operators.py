@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
-from tallygram.classify.neural_options import OPTIMISERS
-from tallygram.classify.predict.neural.backend import project
-from tallygram.classify.predict.neural.cnn import ConvolutionalNetwork
-from tallygram.classify.predict.neural.mlp import Perceptron
-from tallygram.classify.predict.neural.network import Network
-from tallygram.classify.predict.neural.ragged import Ragged, by_length, offsets_of
-from tallygram.classify.train.neural.optimiser import Optimiser
+from tallygram.classify.embedding.ragged import Ragged, by_length, offsets_of
+from tallygram.classify.neural.backend import project
+from tallygram.classify.neural.cnn.scorer import ConvolutionalNetwork
+from tallygram.classify.neural.mlp.scorer import Perceptron
+from tallygram.classify.neural.network import Network
+from tallygram.classify.neural.optimiser import Optimiser
+from tallygram.classify.neural.options import OPTIMISERS
 
 texts = st.lists(st.lists(st.integers(0, 39), max_size=30), min_size=1, max_size=6)
 widths = st.lists(st.integers(1, 6), min_size=1, max_size=3)

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import tallygram as tg
-from tallygram.classify.neural_options import ACTIVATIONS, OPTIMISERS
-from tallygram.classify.predict.neural.network import Network
+from tallygram.classify.neural.network import Network
+from tallygram.classify.neural.options import ACTIVATIONS, OPTIMISERS
 from tests.classify.neural.samples import FILLER, SMALL, accuracy, topics
 
 KINDS = [(tg.MLP, {"hidden": (16,)}), (tg.CNN, {"dimensions": 32, "filters": 16})]

@@ -9,10 +9,10 @@ from tallygram.classify.analyse.cross_validate import checked_split, fit_folds, 
 from tallygram.classify.analyse.evaluate import aligned_rows
 from tallygram.classify.analyse.options import AUDIT_MODEL, QUICK_FOLDS
 from tallygram.classify.catalogue import make_learner
-from tallygram.classify.train.dataset import Dataset
-from tallygram.classify.train.groups import duplicate_numbers
-from tallygram.classify.train.learner import Learner
-from tallygram.classify.train.reading import row_files
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.data.duplicates import duplicate_numbers
+from tallygram.classify.data.from_files import row_files
+from tallygram.classify.learner import Learner
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.runtime.errors import InputError

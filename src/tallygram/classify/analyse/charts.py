@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tallygram.classify.analyse.evaluation import TARGET_PRECISIONS, Evaluation
+from tallygram.classify.analyse.results import TARGET_PRECISIONS, Evaluation
 
 _BLUE, _ORANGE, _GREY = "#1f63b5", "#c8551b", "#667085"
 _POINTS = 300

@@ -11,14 +11,14 @@ from sklearn.base import clone
 
 from tallygram.classify.analyse.cross_validate import checked_split, evaluate_folds, training_rows
 from tallygram.classify.analyse.evaluate import aligned_rows, evaluate
-from tallygram.classify.analyse.evaluation import Evaluation
 from tallygram.classify.analyse.options import QUICK_FOLDS
+from tallygram.classify.analyse.results import Evaluation
 from tallygram.classify.catalogue import make_learner
+from tallygram.classify.data.dataset import Dataset, Source
+from tallygram.classify.data.from_files import Paths, read
+from tallygram.classify.learner import Learner
 from tallygram.classify.metrics.measures import paired_p_value
-from tallygram.classify.predict.predictor import Predictor
-from tallygram.classify.train.dataset import Dataset, Source
-from tallygram.classify.train.learner import Learner
-from tallygram.classify.train.reading import Paths, read
+from tallygram.classify.predictor import Predictor
 from tallygram.io.frames import to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform

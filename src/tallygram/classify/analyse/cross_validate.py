@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from tallygram.classify.analyse.evaluation import Evaluation, Outcomes, outcomes_of
 from tallygram.classify.analyse.mistakes import Mistake, confident_mistakes
 from tallygram.classify.analyse.options import FOLDS, MISTAKES
-from tallygram.classify.train.dataset import Dataset
-from tallygram.classify.train.learner import Learner
-from tallygram.classify.train.out_of_fold import out_of_fold, split
+from tallygram.classify.analyse.results import Evaluation, Outcomes, outcomes_of
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.learner import Learner
+from tallygram.classify.validation import out_of_fold, split
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.names import listed
 from tallygram.runtime.errors import InputError

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from tallygram.classify.analyse.evaluation import Evaluation, outcomes_of
 from tallygram.classify.analyse.mistakes import confident_mistakes
 from tallygram.classify.analyse.options import MISTAKES
-from tallygram.classify.predict.predictor import Predictor, class_array
-from tallygram.classify.train.dataset import Dataset
-from tallygram.classify.train.labels import labelled
+from tallygram.classify.analyse.results import Evaluation, outcomes_of
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.data.from_python import labelled
+from tallygram.classify.predictor import Predictor, class_array
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.frames import to_batch
 from tallygram.io.names import listed

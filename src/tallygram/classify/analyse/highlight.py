@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tallygram.classify.predict.predictor import Explanation, Predictor
-from tallygram.classify.predict.scorer import Share
+from tallygram.classify.predictor import Explanation, Predictor
+from tallygram.classify.scorer import Share
 
 
 class Piece(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.classify.analyse.evaluation import Evaluation
 from tallygram.classify.analyse.highlight import Piece, excerpt, highlight, texts_of
-from tallygram.classify.predict.predictor import Predictor
-from tallygram.classify.train.dataset import Dataset
-from tallygram.classify.train.reading import row_files
+from tallygram.classify.analyse.results import Evaluation
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.data.from_files import row_files
+from tallygram.classify.predictor import Predictor
 from tallygram.runtime.errors import InputError
 
 _EXCERPT = 500

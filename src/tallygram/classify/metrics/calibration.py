@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from tallygram.classify.predict.decision import Decision
+from tallygram.classify.decision import Decision
 
 BINS = 15
 

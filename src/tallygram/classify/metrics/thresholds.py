@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from tallygram.classify.decision import Decision
 from tallygram.classify.metrics.calibration import best_temperature
 from tallygram.classify.metrics.measures import has_label, likeliest, wilson_bound
-from tallygram.classify.predict.decision import Decision
-from tallygram.classify.predict.scorer import Scores
+from tallygram.classify.scorer import Scores
 
 # Candidate thresholds, as logits.
 _STEP = 0.1

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import tallygram
-from tallygram.classify.predict.fasttext import WORD, FastTextScorer, sum_spans
-from tallygram.classify.predict.fasttext_kernels import Inputs
-from tallygram.classify.predict.fasttext_tables import input_layer
-from tallygram.classify.predict.predictor import Predictor
+from tallygram.classify.fasttext.kernels import Inputs
+from tallygram.classify.fasttext.scorer import WORD, FastTextScorer, sum_spans
+from tallygram.classify.fasttext.tables import input_layer
+from tallygram.classify.predictor import Predictor
 from tallygram.compat.fasttext.ranking import rank_lines
 from tallygram.compat.fasttext.training import bind, labelled_lines, train
 from tallygram.io.atomic import PathLike
@@ -20,8 +20,8 @@ from tallygram.io.batch import Utf8
 from tallygram.io.container import stored_size
 from tallygram.io.frames import blocks
 from tallygram.io.labels import LABEL_PREFIX
-from tallygram.runtime.direct import direct
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.jit.direct import direct
 from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
 

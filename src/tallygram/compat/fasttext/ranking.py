@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tallygram.classify.predict.fasttext_kernels import (
+from tallygram.classify.fasttext.kernels import (
     SIGMOID,
     SOFTMAX,
     TREE,
@@ -14,7 +14,7 @@ from tallygram.classify.predict.fasttext_kernels import (
     stepped,
     sum_text,
 )
-from tallygram.runtime.kernel import inline, kernel
+from tallygram.runtime.jit.kernel import inline, kernel
 
 _OFFSET = 1e-5  # fastText adds this to every probability, to keep its logarithm finite.
 

@@ -8,8 +8,8 @@ from itertools import chain
 from typing import Any
 
 import tallygram
-from tallygram.classify.predict.fasttext import WORD
-from tallygram.classify.predict.predictor import Predictor
+from tallygram.classify.fasttext.scorer import WORD
+from tallygram.classify.predictor import Predictor
 from tallygram.io.atomic import PathLike
 from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.lines import read_blocks

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
-from tallygram.io.guessing import guess_label, guess_text
+from tallygram.io.infer.columns import guess_label, guess_text
+from tallygram.io.infer.values import kind_of_cells
 from tallygram.io.names import find_name, listed, match_name
 from tallygram.io.roles import Kind, Roles
-from tallygram.io.tables.base import Table
-from tallygram.io.values import kind_of_cells
+from tallygram.io.tables.table import Table
 from tallygram.runtime.errors import InputError
 
 Name = str | int  # A heading, or a position counted from 1.

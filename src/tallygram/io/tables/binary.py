@@ -16,10 +16,7 @@ import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, string_column
-from tallygram.io.lines import BLOCK_BYTES, source_name
-from tallygram.io.names import find_name, fold_name, listed, unique_names
-from tallygram.io.tables.base import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
-from tallygram.io.tables.layout import (
+from tallygram.io.infer.header import (
     MAYBE_FOOTER,
     MOST_FOOTER_ROWS,
     filled,
@@ -27,6 +24,9 @@ from tallygram.io.tables.layout import (
     known_names,
     possible_footer,
 )
+from tallygram.io.lines import BLOCK_BYTES, source_name
+from tallygram.io.names import find_name, fold_name, listed, unique_names
+from tallygram.io.tables.table import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 

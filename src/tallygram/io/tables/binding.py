@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from tallygram.io.batch import Batch
 from tallygram.io.conforming import BadCell, conform, strings
-from tallygram.io.guessing import Column, guess_text
+from tallygram.io.infer.columns import Column, guess_text
+from tallygram.io.infer.values import TWO_WAYS, Quantity, spelling_of
 from tallygram.io.lines import Fault, is_rereadable
 from tallygram.io.names import TEXT_NAMES, find_name, is_position_name, listed, match_name
 from tallygram.io.roles import Roles
-from tallygram.io.tables.base import Table
 from tallygram.io.tables.delimited import DelimitedTable
-from tallygram.io.tables.opening import open_table
-from tallygram.io.values import TWO_WAYS, Quantity, spelling_of
+from tallygram.io.tables.open import open_table
+from tallygram.io.tables.table import Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 

@@ -15,11 +15,7 @@ import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, Utf8, string_column
-from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
-from tallygram.io.names import listed, unique_names
-from tallygram.io.tables.base import SAMPLE_ROWS, FileOptions, Parsed, Table
-from tallygram.io.tables.dialect import Dialect, Record, are_rows, split_records
-from tallygram.io.tables.layout import (
+from tallygram.io.infer.header import (
     MAYBE_FOOTER,
     MOST_FOOTER_ROWS,
     filled,
@@ -27,6 +23,10 @@ from tallygram.io.tables.layout import (
     possible_footer,
     reach,
 )
+from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
+from tallygram.io.names import listed, unique_names
+from tallygram.io.tables.dialect import Dialect, Record, are_rows, split_records
+from tallygram.io.tables.table import SAMPLE_ROWS, FileOptions, Parsed, Table
 
 _SAMPLE_BYTES = 1 << 17
 _MOST_FOOTER_BYTES = 4096

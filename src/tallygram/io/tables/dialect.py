@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+from tallygram.io.infer.header import known_names
 from tallygram.io.lines import MAX_LINE_BYTES
-from tallygram.io.tables.layout import known_names
 
 DELIMITERS = "\t;|,"
 ONE_COLUMN = "\x1f"  # The delimiter of a table that has none.

@@ -17,7 +17,7 @@ from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
 from tallygram.io.lines import BLOCK_BYTES, MAX_LINE_BYTES, Block, Fault, is_rereadable, read_blocks
 from tallygram.io.names import TEXT_NAMES, fold_name, is_known_name, listed, match_name
-from tallygram.io.tables.base import (
+from tallygram.io.tables.table import (
     SAMPLE_ROWS,
     Cells,
     FileOptions,

@@ -14,18 +14,18 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, numbers_of
 from tallygram.io.conforming import convert, is_list, strings, text_column
-from tallygram.io.guessing import guess_label, other_texts
+from tallygram.io.infer.columns import guess_label, other_texts
+from tallygram.io.infer.values import kind_of_cells
 from tallygram.io.labels import label_key, split_labels, trimmed
 from tallygram.io.lines import Fault
 from tallygram.io.names import find_name, is_position_name, listed, match_name
 from tallygram.io.roles import Roles
 from tallygram.io.tables.assigning import Columns, assign, with_suffix
-from tallygram.io.tables.base import FileOptions, Table
 from tallygram.io.tables.binding import Binding, bind
-from tallygram.io.tables.opening import open_table, table_paths
+from tallygram.io.tables.open import open_table, table_paths
 from tallygram.io.tables.plain import FolderTable
+from tallygram.io.tables.table import FileOptions, Table
 from tallygram.io.tables.ticks import holds_ticks, ticked_labels
-from tallygram.io.values import kind_of_cells
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 from tallygram.runtime.parallel import ordered_map

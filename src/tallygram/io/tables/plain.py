@@ -10,7 +10,7 @@ from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
 from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.lines import BLOCK_BYTES, Block, Fault, read_blocks
-from tallygram.io.tables.base import FileOptions, Parsed, Table
+from tallygram.io.tables.table import FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 

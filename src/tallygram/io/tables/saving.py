@@ -6,10 +6,10 @@ from contextlib import closing
 from typing import BinaryIO
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.tables import writing
-from tallygram.io.tables.base import Cells, Table
+from tallygram.io.tables import write as writing
 from tallygram.io.tables.delimited import DelimitedTable
-from tallygram.io.tables.opening import format_suffix
+from tallygram.io.tables.open import format_suffix
+from tallygram.io.tables.table import Cells, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 

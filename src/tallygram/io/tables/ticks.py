@@ -8,7 +8,7 @@ from tallygram.io.batch import Batch, numbers_of
 from tallygram.io.conforming import text_column
 from tallygram.io.labels import label_key
 from tallygram.io.lines import Fault
-from tallygram.io.tables.base import Table
+from tallygram.io.tables.table import Table
 
 _BLANK, _NO, _YES, _HEADING, _OTHER = range(5)
 _MEANINGS = (

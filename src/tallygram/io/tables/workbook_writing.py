@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from tallygram.io.tables.base import Table
 from tallygram.io.tables.binary import WorkbookTable
 from tallygram.io.tables.cells import text_of, values
-from tallygram.io.tables.writing import Header, Piece, Rows, Writer
+from tallygram.io.tables.table import Table
+from tallygram.io.tables.write import Header, Piece, Rows, Writer
 from tallygram.runtime.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767

@@ -1,0 +1,1 @@
+"""Labelled rows, from Python objects or from files."""

@@ -1,0 +1,94 @@
+"""Labelled rows, ready for any learner."""
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from tallygram.io.batch import Batch
+from tallygram.io.roles import Roles
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Source:
+    """All the rows that were read. Every selection of them shares this, and what is kept in it."""
+
+    batch: Batch  # Conformed to the roles.
+    groups: np.ndarray | None = None  # A whole number per row, from the user's group column.
+    kept: dict[Hashable, Any] = field(default_factory=dict)
+    lock: Any = field(default_factory=threading.RLock)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A selection of rows with their labels. A selection keeps every class, even one it lacks."""
+
+    source: Source
+    positions: np.ndarray  # Of the selected rows in the source.
+    roles: Roles
+    classes: np.ndarray
+    labels: csr_array  # Rows by classes, of ones.
+    multilabel: bool = False
+    weights: np.ndarray | None = None
+    times: np.ndarray | None = None  # A number per row that rises with time.
+    indicator: bool = False  # Whether the labels were given as a matrix of zeros and ones.
+    label_separator: str | None = None  # What a file's labels were split on.
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def y(self) -> np.ndarray:
+        """Each row's class number, where rows have one label."""
+        return self.labels.indices
+
+    def row_labels(self) -> list[Any]:
+        """Each row's label, or its list of labels."""
+        names = self.classes[self.labels.indices].tolist()
+        return [names[a:b] for a, b in pairwise(self.labels.indptr)] if self.multilabel else names
+
+    @cached_property
+    def batch(self) -> Batch:
+        """The selected rows. Work that folds can share should go through `shared` instead."""
+        whole = np.array_equal(self.positions, np.arange(len(self.source.batch)))
+        return self.source.batch if whole else self.source.batch.take(self.positions)
+
+    @cached_property
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.labels.indices, minlength=len(self.classes))
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number per row. Rows with the same text or the same group column share it."""
+        from tallygram.classify.data.duplicates import group_numbers
+
+        given = self.source.groups
+        return self.shared("groups", lambda b: group_numbers(b, self.roles, given))[self.positions]
+
+    def select(self, rows: np.ndarray) -> "Dataset":
+        """The rows at these positions, or where this mask is true."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(
+            self,
+            positions=self.positions[rows],
+            labels=self.labels[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+    def shared(self, key: Hashable, compute: Callable[[Batch], T]) -> T:
+        """`compute(all the source's rows)`, done once for all folds. Index it by `positions`.
+
+        It must learn nothing from the rows, or held-out ones would leak into training.
+        """
+        with self.source.lock:
+            if key not in self.source.kept:
+                self.source.kept[key] = compute(self.source.batch)
+            return self.source.kept[key]

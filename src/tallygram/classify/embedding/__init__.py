@@ -1,0 +1,1 @@
+"""Token sequences and dense embeddings of texts, without PyTorch."""

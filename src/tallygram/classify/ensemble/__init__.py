@@ -1,0 +1,1 @@
+"""The default classifier: a blend of members, chosen on held-out folds."""

@@ -1,0 +1,189 @@
+"""What the linear learners share: their features, and the making of a scorer from weights."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.linear.products import product
+from tallygram.classify.linear.scorer import LinearScorer
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.jit.kernel import kernel
+from tallygram.runtime.jit.simd import LANES, padded_zeros
+from tallygram.text.counts import Tally
+from tallygram.text.families import Family
+from tallygram.text.featuriser import Rows
+from tallygram.text.fit import Fitted, families_for, fit_featuriser
+from tallygram.text.options import NgramOptions
+
+# Past either, the features in the fewest rows are dropped.
+MAX_FEATURES = 1 << 22
+MAX_WEIGHTS = 1 << 27  # Features times labels: 512 MB.
+
+
+class Examples(NamedTuple):
+    """Featurised rows, with their labels (rows by classes) and weights."""
+
+    rows: Rows
+    labels: csr_array
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, fitted: Fitted, data: Dataset) -> "Examples":
+        return cls(rows_of(fitted, data), data.labels, row_weights(data))
+
+
+class Linear(NamedTuple):
+    """Weights and biases, with a column per class or one column for two classes."""
+
+    weights: np.ndarray  # Flat, as `products` takes them.
+    bias: np.ndarray
+
+    @classmethod
+    def zeros(cls, features: int, columns: int) -> "Linear":
+        return cls(padded_zeros(features * columns), np.zeros(columns, np.float32))
+
+    @classmethod
+    def of(cls, matrix: np.ndarray, bias: np.ndarray) -> "Linear":
+        model = cls.zeros(*matrix.shape)
+        model.matrix[:], model.bias[:] = matrix, bias
+        return model
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self.weights[:-LANES].reshape(-1, len(self.bias))
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        weights = self.weights.view()
+        weights.flags.writeable = False  # The form in which prediction compiled the kernel.
+        return product(rows, weights, len(self.bias)) + self.bias
+
+
+def columns_for(data: Dataset) -> int:
+    return 1 if len(data.classes) == 2 and not data.multilabel else len(data.classes)
+
+
+def targets_of(labels: csr_array, columns: int) -> csr_array:
+    """Rows by columns: ones where a score should be high."""
+    return labels[:, 1:] if columns == 1 else labels
+
+
+def cross_entropy(
+    scores: np.ndarray, targets: np.ndarray, multilabel: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's loss, and its derivative by each score."""
+    if multilabel or scores.shape[1] == 1:
+        small = np.exp(-np.abs(scores))
+        normaliser = (np.maximum(scores, 0) + np.log1p(small)).sum(axis=1)
+        errors = np.where(scores > 0, 1, small) / (1 + small)
+    else:
+        top = scores.max(axis=1, keepdims=True)
+        errors = np.exp(scores - top)
+        sums = errors.sum(axis=1, keepdims=True)
+        errors /= sums
+        normaliser = (top + np.log(sums))[:, 0]
+    errors -= targets
+    return normaliser - np.einsum("rc,rc->r", scores, targets), errors
+
+
+def row_weights(data: Dataset) -> np.ndarray:
+    return (np.ones(len(data)) if data.weights is None else data.weights).astype(np.float32)
+
+
+def most_features(columns: int) -> int:
+    return min(MAX_FEATURES, MAX_WEIGHTS // columns)
+
+
+def tallies_of(data: Dataset, families: Iterable[Family], threads: int | None) -> list[Tally]:
+    return [data.shared(family, partial(Tally.of, family, threads=threads)) for family in families]
+
+
+def fit_features(
+    data: Dataset,
+    options: NgramOptions,
+    threads: int | None,
+    most: int | None = None,
+    lean: int | None = None,
+) -> Fitted:
+    """Features learned from the data's rows; by default as many as its classes leave room for."""
+    tallies = tallies_of(data, families_for(data.source.batch, data.roles, options), threads)
+    most = most_features(columns_for(data)) if most is None else most
+    return fit_featuriser(tallies, data.positions, data.roles, options, most, lean)
+
+
+def rows_of(fitted: Fitted, data: Dataset) -> Rows:
+    """The features of any rows. Those that were tallied are not read again."""
+    if data.source.batch is fitted.tallies[0].batch:
+        return fitted.rows(data.positions)
+    return fitted.featuriser.rows(data.batch)
+
+
+class Strongest(NamedTuple):
+    """For each class, its strongest features and their weights; 0 where it has no more."""
+
+    features: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, model: Linear, classes: int, frequencies: np.ndarray) -> "Strongest":
+        if not np.isfinite(model.weights.sum() + model.bias.sum()):
+            raise InputError("Training overflowed. Scale the values or the weights down.")
+        shape = classes, 50 if classes <= 20 else 20
+        # A feature of a single row says little about its class, and would quote that row.
+        eligible = frequencies >= (2 if frequencies.max() >= 20 else 1)
+        features, weights = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+        sides = (
+            [(-0.5, slice(1)), (0.5, slice(1, 2))] if len(model.bias) == 1 else [(1.0, slice(None))]
+        )
+        for sign, own in sides:
+            floors = np.zeros(classes, np.float32)
+            _keep_largest(model.matrix, eligible, sign, features[own], weights[own], floors)
+        return cls(features, weights)
+
+    @property
+    def distinct(self) -> np.ndarray:
+        return np.unique(self.features[self.weights > 0])
+
+    def named(self, names: Mapping[int, str]) -> list[list[tuple[str, float]]]:
+        rounded = self.weights.astype(float).round(4).tolist()
+        return [
+            [(names[f], weight) for f, weight in zip(*pair, strict=True) if weight and f in names]
+            for pair in zip(self.features.tolist(), rounded, strict=True)
+        ]
+
+
+def linear_scorer(fitted: Fitted, model: Linear, classes: int) -> LinearScorer:
+    strongest = Strongest.of(model, classes, fitted.frequencies)
+    named = strongest.named(fitted.names(strongest.distinct))
+    return LinearScorer(fitted.featuriser, *model, classes, named, frequencies=fitted.frequencies)
+
+
+@kernel
+def _keep_largest(
+    matrix: np.ndarray,
+    eligible: np.ndarray,
+    sign: float,
+    best: np.ndarray,
+    sizes: np.ndarray,
+    floors: np.ndarray,
+) -> None:
+    """For each column, the rows with the largest positive values of `sign * matrix`, in order."""
+    last = best.shape[1] - 1
+    for feature in range(len(matrix)):
+        if not eligible[feature]:
+            continue
+        for column in range(len(best)):
+            size = np.float32(sign) * matrix[feature, column]
+            if size > floors[column]:
+                at = last
+                while at and sizes[column, at - 1] < size:
+                    best[column, at], sizes[column, at] = (
+                        best[column, at - 1],
+                        sizes[column, at - 1],
+                    )
+                    at -= 1
+                best[column, at], sizes[column, at] = feature, size
+                floors[column] = sizes[column, last]

@@ -1,0 +1,45 @@
+"""A learner of linear models, which can be made to fit a size."""
+
+from sklearn.base import clone
+
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.estimate import judged
+from tallygram.classify.learner import Learner
+from tallygram.classify.linear.shrink import shrink
+from tallygram.classify.options import LinearOptions
+from tallygram.classify.predictor import Predictor
+from tallygram.classify.validation import hushed, split
+from tallygram.io.container import stored_size
+from tallygram.runtime.options import parse_size
+
+_FOLDS = 5
+_TOO_FEW_ROWS = 20
+
+
+class LinearLearner(LinearOptions, Learner):
+    def finish(self, data: Dataset, dev: Dataset | None) -> None:
+        """Shrink to `max_size`. Without dev rows, a twin trained on fewer rows shows the cost."""
+        if not self.max_size or stored_size(self.stored()) <= parse_size(self.max_size):
+            return
+        if dev is not None:
+            return self.fit_size(self, dev)
+        held = split(data, _FOLDS, self.seed) == 0
+        if min(held.sum(), (~held).sum()) < _TOO_FEW_ROWS:
+            self.scorer_ = shrink(self, self.max_size).scorer_
+            return
+        twin = clone(self).set_params(max_size=None, class_weight=None)  # The rows are weighted.
+        with hushed():
+            twin.fit(data.select(~held))
+        self.fit_size(twin, data.select(held))
+
+    def fit_size(self, twin: Predictor, held_out: Dataset) -> None:
+        """Shrink, with the decision rule and the cost that `twin` shows on rows it has not seen."""
+        assert self.max_size
+        before = judged(twin.scores(held_out.batch), held_out)[1]["estimate"]
+        self.decision_, after = judged(shrink(twin, self.max_size).scores(held_out.batch), held_out)
+        cost = {name: before[name] - after["estimate"][name] for name in ("accuracy", "macro_f1")}
+        self.summary_ |= after | {
+            "shrinking_cost": cost,
+            "bytes_before": stored_size(self.stored()),
+        }
+        self.scorer_ = shrink(self, self.max_size).scorer_

@@ -1,0 +1,210 @@
+"""Naive Bayes, stored as the linear model that it is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from tallygram.classify.linear.class_sums import add_class_sums, feature_sums, require_counts
+from tallygram.classify.linear.fit import Linear
+from tallygram.classify.linear.online import Course, IncrementalLearner, Learned
+from tallygram.classify.options import NaiveBayesOptions
+from tallygram.io.batch import Utf8
+from tallygram.runtime.errors import InputError
+from tallygram.text.families import Words
+from tallygram.text.featuriser import Featuriser
+from tallygram.text.ngrams import key_grids
+from tallygram.text.normalise import fold
+from tallygram.text.options import NgramOptions
+from tallygram.text.tokeniser import WORDS, hash_tokens
+
+_CELLS = 1 << 20  # Likelihoods are worked out this many at a time.
+_LEAST_VARIANCE = 0.01
+_NEVER = -1e4  # The log prior of a class with no rows.
+
+
+@dataclass
+class _Counts:
+    """Weighted totals: features by classes, and rows by class. The `all_` ones ignore classes."""
+
+    features: np.ndarray
+    rows: np.ndarray
+    all_features: np.ndarray
+    all_rows: float = 0.0
+
+
+class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
+    """P(label) times P(feature | label) for each feature, with add-alpha smoothing.
+
+    A number or date is normal within each class, with one variance. Multi-label data sets each
+    label against the rest.
+    """
+
+    name = "naive-bayes"
+
+    @property
+    def priors_(self) -> dict[Any, float]:
+        return dict(zip(self.classes_.tolist(), self._fitted().priors.tolist(), strict=True))
+
+    @property
+    def likelihoods_(self) -> np.ndarray:
+        """P(feature | class), as classes by features, in the order of `Features`."""
+        return self._fitted().likelihoods(slice(None))[0].T
+
+    def likelihood(self, phrase: str) -> dict[Any, float]:
+        """P(phrase | label) for a word or word n-gram of the first text column."""
+        block = self.linear.featuriser.blocks[0]
+        tokens = hash_tokens(fold(Utf8.of_text(phrase)), WORDS)
+        size, number = len(tokens.hashes), -1
+        if isinstance(block.family, Words) and 0 < size <= block.family.longest:
+            number = block.find(key_grids(tokens, size, 0).reshape(size, -1)[-1, 1:2])[0]
+        if number < 0:
+            raise InputError(f"{phrase!r} is not a feature of this model, which ignores it.")
+        found = self._fitted().likelihoods(slice(number, number + 1))[0][0]
+        return dict(zip(self.classes_.tolist(), found.tolist(), strict=True))
+
+    def feature_options(self) -> NgramOptions:
+        own = NgramOptions(**{spec.name: getattr(self, spec.name) for spec in fields(NgramOptions)})
+        return own if self.variant == "multinomial" else replace(own, weighting="presence")
+
+    def bytes_per_weight(self) -> int:
+        return 16
+
+    def learn(self, course: Course) -> Learned:
+        none = _Counts(np.zeros((0, course.classes)), np.zeros(course.classes), np.zeros(0))
+        return self.resume(course, none, np.zeros(0, np.int64))
+
+    def resume(self, course: Course, memory: _Counts, moved: np.ndarray) -> Learned:
+        size = course.featuriser.size
+        counts = _Counts(
+            np.zeros((size, course.classes)), memory.rows.copy(), np.zeros(size), memory.all_rows
+        )
+        counts.features[moved], counts.all_features[moved] = memory.features, memory.all_features
+        for rows, labels, weights in course.blocks(np.random.default_rng(0)):
+            require_counts(rows, course.featuriser)
+            add_class_sums(counts.features, rows, labels, weights)
+            counts.rows += weights.astype(np.float64) @ labels
+            counts.all_rows += weights.sum(dtype=np.float64)
+            if course.multilabel:
+                counts.all_features += feature_sums(rows, weights, size)
+        classes = _Classes(self, course.featuriser, counts, course.multilabel)
+        priors = {"priors": classes.priors.tolist()}
+        if course.multilabel:
+            if not self.alpha:
+                raise InputError("With several labels for a row, alpha must be above 0.")
+            rest = _Classes(self, course.featuriser, counts, True, rest=True)
+            return Learned(_log_odds(classes, rest), counts, priors)
+        model = _log_posterior(classes, course.columns)
+        return Learned(model, counts, priors, None if self.alpha else classes.log_priors.tolist())
+
+    def _fitted(self) -> "_Classes":
+        if self.linear.quantised is not None:
+            raise InputError("A model that was shrunk to max_size no longer has its counts.")
+        return _Classes(self, self.linear.featuriser, self.state_.memory, self.decision_.multilabel)
+
+
+class _Classes:
+    """The distribution of each class or, with `rest`, of the rows outside each."""
+
+    def __init__(
+        self,
+        options: NaiveBayesOptions,
+        featuriser: Featuriser,
+        counts: _Counts,
+        multilabel: bool,
+        rest: bool = False,
+    ) -> None:
+        self.alpha, self.bernoulli = options.alpha, options.variant == "bernoulli"
+        self.counts, self.rest, blocks = counts, rest, featuriser.blocks
+        self.units = np.repeat([block.weight for block in blocks], list(map(len, blocks)))
+        self.numeric = featuriser.numeric
+        mass = counts.features.sum(axis=0) - counts.features[self.numeric].sum(axis=0)
+        all_mass = counts.all_features[~self.numeric].sum() if multilabel else mass.sum()
+        self.rows = counts.all_rows - counts.rows if rest else counts.rows
+        self.mass = all_mass - mass if rest else mass
+        self.priors = {
+            "documents": self.rows / counts.all_rows,
+            "tokens": self.mass / (all_mass or 1),
+            "uniform": np.full(len(mass), 1 / (2 if multilabel else len(mass))),
+        }[options.prior]
+        possible = (self.priors > 0) & (self.rows > 0)
+        self.log_priors = np.log(self.priors, np.full(len(mass), _NEVER), where=possible)
+        # A standardised number's variance is 1, of which the classes' means explain a part.
+        explained = (counts.features[self.numeric] ** 2 / counts.rows.clip(1e-9)).sum(axis=1)
+        self.variances = np.ones(featuriser.size)
+        self.variances[self.numeric] -= 0 if multilabel else explained / counts.all_rows
+
+    def parts(self) -> Iterator[slice]:
+        step = _CELLS // len(self.rows) + 1
+        return (slice(start, start + step) for start in range(0, len(self.units), step))
+
+    def likelihoods(self, part: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Some features' probabilities in each class, and the totals that they come from."""
+        sums = self.counts.features[part]
+        if self.rest:
+            sums = self.counts.all_features[part, None] - sums
+        if self.bernoulli:
+            top, bottom = sums / self.units[part, None] + self.alpha, self.rows + 2 * self.alpha
+        else:
+            top, bottom = (
+                sums + self.alpha,
+                self.mass + self.alpha * np.count_nonzero(~self.numeric),
+            )
+        return (top / np.where(bottom > 0, bottom, 1)).clip(0, 1), sums
+
+    def terms(self, part: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Some features' weights, and their part of the bias.
+
+        Unsmoothed, further columns count the factors that are 0, which the others leave out.
+        """
+        (present, sums), numeric = self.likelihoods(part), self.numeric[part]
+        present[numeric] = 0.5
+        weights, bias = self._logarithm(present), np.zeros(len(self.rows) * (1 + (not self.alpha)))
+        if self.bernoulli:
+            absent = self._logarithm(1 - present)
+            weights, bias = (
+                weights - absent,
+                (absent * (self.units[part] * ~numeric)[:, None]).sum(axis=0),
+            )
+        means = sums[numeric] / self.rows.clip(1e-9)
+        slopes = means / self.variances[part][numeric, None].clip(_LEAST_VARIANCE)
+        weights[numeric, : len(self.rows)] = slopes
+        bias[: len(self.rows)] -= (slopes * means).sum(axis=0) / 2
+        return weights, bias
+
+    def _logarithm(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.alpha:
+            return np.log(probabilities.clip(1e-300))
+        never = probabilities < 1e-12
+        return np.c_[np.log(np.where(never, 1, probabilities)), never]
+
+
+def _log_posterior(classes: _Classes, columns: int) -> Linear:
+    """What all classes share is taken out, so that single precision goes further."""
+    width = len(classes.rows)
+
+    def relative(terms: np.ndarray) -> np.ndarray:
+        terms[..., :width] -= terms[..., :width].mean(axis=-1, keepdims=True)
+        return 2 * terms[..., 1:] if classes.alpha and columns == 1 else terms
+
+    bias = np.append(classes.log_priors, np.zeros(width * (not classes.alpha)))
+    model = Linear.zeros(len(classes.units), columns if classes.alpha else 2 * width)
+    for part in classes.parts():
+        weights, absent = classes.terms(part)
+        model.matrix[part], bias = relative(weights), bias + absent
+    bias[:width] -= bias[:width].max()
+    model.bias[:] = bias[1] - bias[0] if len(model.bias) == 1 else bias
+    return model
+
+
+def _log_odds(classes: _Classes, rest: _Classes) -> Linear:
+    model, bias = (
+        Linear.zeros(len(classes.units), len(classes.rows)),
+        classes.log_priors - rest.log_priors,
+    )
+    for part in classes.parts():
+        (weights, absent), (rest_weights, rest_absent) = classes.terms(part), rest.terms(part)
+        model.matrix[part], bias = weights - rest_weights, bias + absent - rest_absent
+    model.bias[:] = bias
+    return model

@@ -1,0 +1,167 @@
+"""Linear learners that take rows a block at a time: from memory, from disk, or as they come."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.data.from_python import labelled
+from tallygram.classify.learner import Trained
+from tallygram.classify.linear.fit import (
+    MAX_FEATURES,
+    Examples,
+    Linear,
+    Strongest,
+    columns_for,
+    fit_features,
+    most_features,
+    tallies_of,
+)
+from tallygram.classify.linear.learner import LinearLearner
+from tallygram.classify.linear.scorer import LinearScorer
+from tallygram.io.frames import roles_of, to_batch
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.options import check_options
+from tallygram.text.featuriser import Featuriser
+from tallygram.text.fit import grow_featuriser
+from tallygram.text.options import NgramOptions
+
+
+@dataclass(frozen=True)
+class Course:
+    """All that there is to learn from. `blocks(random)` gives every row once."""
+
+    featuriser: Featuriser
+    classes: int
+    columns: int
+    multilabel: bool
+    rows: int
+    entries: int  # Features in all the rows.
+    blocks: Callable[[np.random.Generator], Iterable[Examples]]
+    dev: Examples | None = None
+
+    @classmethod
+    def of(cls, featuriser: Featuriser, data: Dataset, examples: Examples) -> "Course":
+        shape = len(data.classes), columns_for(data), data.multilabel, len(data)
+        return cls(featuriser, *shape, len(examples.rows.ids), lambda random: [examples])
+
+
+@dataclass(frozen=True)
+class Learned:
+    model: Linear
+    memory: Any  # What `resume` carries on from.
+    summary: dict[str, Any] = field(default_factory=dict)
+    log_prior: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class State:
+    """What `partial_fit` needs beside the scorer."""
+
+    memory: Any
+    frequencies: np.ndarray
+    names: dict[int, str]
+
+
+class IncrementalLearner(NgramOptions, LinearLearner):
+    state_: State
+
+    def learn(self, course: Course) -> Learned:
+        raise NotImplementedError
+
+    def resume(self, course: Course, memory: Any, moved: np.ndarray) -> Learned:
+        """Add one pass over more rows. The features learned before now have the numbers `moved`."""
+        raise NotImplementedError
+
+    def feature_options(self) -> NgramOptions:
+        return self
+
+    def bytes_per_weight(self) -> int:
+        """Of memory, while learning."""
+        raise NotImplementedError
+
+    def most_features(self, columns: int) -> int:
+        return most_features(columns)
+
+    def lean_features(self, columns: int) -> int | None:
+        """With more features than this, phrases found in one row are not worth their weights."""
+        return None
+
+    def train(self, data: Dataset, dev: Dataset | None, most: int = MAX_FEATURES) -> Trained:
+        most = min(most, self.most_features(columns_for(data)))
+        lean = self.lean_features(columns_for(data))
+        fitted = fit_features(data, self.feature_options(), self.threads, most, lean)
+        course = Course.of(fitted.featuriser, data, Examples.of(fitted, data))
+        if dev is not None:
+            course = replace(course, dev=Examples.of(fitted, dev))
+        return trained(course, self.learn(course), fitted.frequencies, fitted.names)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from more rows, and their new features. The first call must be told every label."""
+        check_options(self)
+        if self.min_count > 1 or self.class_weight == "balanced" or self.max_size:
+            raise InputError(
+                "min_count, max_size and balanced classes need all the rows at once: use fit."
+            )
+        batch, fitted_before = to_batch(X), hasattr(self, "state_")
+        if not fitted_before and classes is None:
+            raise InputError("The first call of partial_fit needs classes=, with every label.")
+        names = self.classes_.tolist() if fitted_before else np.unique(list(classes)).tolist()
+        if isinstance(X, Dataset) and y is None:
+            y = X.row_labels()
+        if fitted_before:
+            roles = self.scorer_.roles
+        elif isinstance(X, Dataset):
+            roles = X.roles
+        else:
+            roles = roles_of(batch, self.text, self.features, self.cross, y)
+        data = labelled(batch, roles, y, classes=names, weights=sample_weight)
+        if len(data.classes) > len(names):
+            raise InputError(f"The label {data.classes.tolist()[-1]!r} is not among the classes.")
+        if not fitted_before:
+            return self.keep(
+                self.train(self.weighted(data), None), data, data.class_counts, len(data)
+            )
+        if data.multilabel and not self.decision_.multilabel:
+            raise InputError("These rows have several labels each, but the earlier ones had one.")
+        data = self.weighted(replace(data, multilabel=self.decision_.multilabel))
+        rows = self.summary_["rows"] + len(data)
+        counts = data.class_counts + list(self.summary_["labels"].values())
+        return self.keep(self._resumed(data, rows), data, counts, rows)
+
+    def _resumed(self, data: Dataset, rows: int) -> Trained:
+        before, state = self.linear.featuriser, self.state_
+        tallies = tallies_of(data, [block.family for block in before.blocks], self.threads)
+        most = self.most_features(columns_for(data))
+        fitted, moved = grow_featuriser(
+            before, state.frequencies, tallies, data.positions, rows, most
+        )
+        course = replace(Course.of(fitted.featuriser, data, Examples.of(fitted, data)), rows=rows)
+        names = {int(moved[feature]): name for feature, name in state.names.items()}
+        learned = self.resume(course, state.memory, moved)
+        return trained(course, learned, fitted.frequencies, lambda new: names | fitted.names(new))
+
+    @property
+    def linear(self) -> LinearScorer:
+        assert isinstance(self.scorer_, LinearScorer)
+        return self.scorer_
+
+
+def trained(
+    course: Course,
+    learned: Learned,
+    frequencies: np.ndarray,
+    spell: Callable[[np.ndarray], dict[int, str]],
+) -> Trained:
+    model = learned.model
+    strongest = Strongest.of(model, course.classes, frequencies)
+    names = spell(strongest.distinct)
+    named = strongest.named(names)
+    scorer = LinearScorer(
+        course.featuriser, *model, course.classes, named, learned.log_prior, frequencies=frequencies
+    )
+    return Trained(scorer, None, learned.summary, State(learned.memory, frequencies, names))

@@ -1,0 +1,1 @@
+"""Neural classifiers. Only `options` and `learners` can be imported without PyTorch."""

@@ -1,0 +1,280 @@
+"""The training loop of every neural model."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.embedding.ragged import Ragged, by_length
+from tallygram.classify.learner import Trained
+from tallygram.classify.metrics.measures import has_label
+from tallygram.classify.metrics.thresholds import fit_decision
+from tallygram.classify.neural.backend import find_device, torch_threads
+from tallygram.classify.neural.network import Network, NeuralScorer, in_range
+from tallygram.classify.neural.optimiser import Average, Optimiser
+from tallygram.classify.neural.options import DescentOptions
+from tallygram.classify.scorer import Scores
+from tallygram.classify.validation import tuning_rows
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform, note, progress
+from tallygram.runtime.parallel import thread_count
+
+N = TypeVar("N", bound=Network)
+
+MAX_WEIGHTS = 1_000_000_000
+DEV_SHARE = 0.1
+# Fewer rows cannot spare enough to tell one epoch from another.
+LEAST_ROWS_TO_SPLIT = 200
+
+_MOST_SETBACKS = 3
+_STEPS_PER_SAMPLE = 8
+_SCORED_TOKENS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows as a network takes them, with their labels and weights."""
+
+    rows: Ragged
+    labels: csr_array
+    multilabel: bool
+    weights: np.ndarray  # float32, with mean 1.
+    total_weight: float  # As they were given.
+
+    @classmethod
+    def of(cls, rows: Ragged, data: Dataset) -> "Examples":
+        given = data.weights is not None and data.weights.any()
+        weights = np.asarray(data.weights if given else np.ones(len(data)))
+        relative = (weights / weights.mean()).astype(np.float32)
+        return cls(rows, data.labels, data.multilabel, relative, float(weights.sum()))
+
+    def loss(self, scores: Tensor, rows: np.ndarray) -> Tensor:
+        """The weighted sum of these rows' log losses."""
+        if self.multilabel:
+            wanted = torch.from_numpy(self.labels[rows].toarray()).to(scores)
+            each = functional.binary_cross_entropy_with_logits(scores, wanted, reduction="none")
+            losses = each.sum(1)
+        else:
+            wanted = torch.from_numpy(self.labels.indices[rows].astype(np.int64))
+            losses = functional.cross_entropy(scores, wanted.to(scores.device), reduction="none")
+        return losses @ torch.from_numpy(self.weights[rows]).to(scores.device)
+
+
+class _Result(NamedTuple):
+    accuracy: float  # For multi-label rows, how often the best label is one of the row's.
+    loss: float
+    scores: np.ndarray
+
+
+@dataclass
+class _History:
+    """The learning curves, and the best epoch so far with its weights."""
+
+    weights: list[Tensor]
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    best_epoch: int = 0
+    best: _Result | None = None
+    last_gain: int = 0
+
+    @property
+    def epochs(self) -> int:
+        return len(self.curves.get("train_loss", ()))
+
+    def add(self, **figures: float) -> None:
+        for name, value in figures.items():
+            self.curves.setdefault(name, []).append(round(value, 6))
+
+
+class _Diverged(Exception):
+    pass
+
+
+def split_off_dev(
+    data: Dataset, dev: Dataset | None, options: DescentOptions
+) -> tuple[Dataset, Dataset | None]:
+    """The dev rows given, or else a tenth of the data where early stopping needs them."""
+    if dev is not None or not options.patience or len(data) < LEAST_ROWS_TO_SPLIT:
+        return data, dev
+    held = tuning_rows(data, DEV_SHARE, options.seed)
+    return (data.select(~held), data.select(held)) if held.any() else (data, None)
+
+
+def built(network: Callable[..., N], *shape: Any) -> N:
+    """The network of this shape, unless it is far too large."""
+    with torch.device("meta"):
+        count = sum(tensor.numel() for tensor in network(*shape).parameters())
+    if count > MAX_WEIGHTS:
+        raise InputError(
+            f"This network would have {count:,} weights, and the limit is {MAX_WEIGHTS:,}. "
+            "Make its layers smaller."
+        )
+    return network(*shape)
+
+
+def draw_weights(tensor: Tensor, spread: float, random: np.random.Generator) -> None:
+    """Uniform between plus and minus `spread`."""
+    values = random.random(dtype=np.float32, out=tensor.detach().numpy())
+    values -= 0.5
+    values *= 2 * spread
+
+
+def start_bias(bias: Tensor, data: Dataset) -> None:
+    """Rare labels start as rare, or the first steps would be spent on learning that."""
+    if data.multilabel:
+        odds = (data.class_counts + 0.5) / (len(data) - data.class_counts + 0.5)
+        bias.detach().copy_(torch.from_numpy(np.log(odds)))
+
+
+def descend(
+    scorer: NeuralScorer,
+    train: Examples,
+    dev: Examples | None,
+    options: DescentOptions,
+    rate: float,
+) -> Trained:
+    """Train the scorer's module, and leave it on the CPU with its best epoch's weights.
+
+    `rate` is the learning rate that suits this network and optimiser, unless the options set one.
+    """
+    network: Network = scorer.module.to(find_device(options.device))
+    network.dropout = options.dropout
+    network.generator = torch.Generator().manual_seed(options.seed)
+    cudnn = torch.backends.cudnn
+    repeatable = nullcontext() if network.fused else cudnn.flags(cudnn.enabled, deterministic=True)
+    with torch_threads(thread_count(options.threads)), torch.enable_grad(), repeatable:
+        history, rate = _run(network, train, dev, options, rate)
+    network.generator = None
+    network.cpu().eval()
+    summary: dict[str, Any] = {"curves": history.curves, "best_epoch": history.best_epoch}
+    summary |= {"optimiser": options.optimiser, "learning_rate": rate}
+    if dev is None or history.best is None:
+        return Trained(scorer, summary=summary)
+    scores = Scores(history.best.scores, scorer.known(dev.rows))
+    return Trained(scorer, fit_decision(scores, dev.labels, dev.multilabel), summary)
+
+
+def _run(
+    network: Network, train: Examples, dev: Examples | None, options: DescentOptions, usual: float
+) -> tuple[_History, float]:
+    """After a divergence, go back to the best epoch and on with a lower rate."""
+    trained = [tensor.detach() for tensor in network.parameters() if tensor.requires_grad]
+    history, random = _History([t.clone() for t in trained]), np.random.default_rng(options.seed)
+    rate = first_rate = float(options.learning_rate or usual)
+    # As in the linear models, penalties are set against the summed loss. A step takes the mean.
+    l1, l2 = options.l1 / train.total_weight, options.l2 / train.total_weight
+    for _ in range(_MOST_SETBACKS + 1):
+        optimiser = Optimiser(network, options.optimiser, rate, l1, l2)
+        try:
+            _epochs(network, optimiser, train, dev, options, history, random)
+            return history, rate
+        except _Diverged:
+            note(f"Training diverged with a learning rate of {rate:g}, so it was lowered.")
+            rate = min(rate / 10, usual)
+        finally:
+            network.zero_grad()
+            torch._foreach_copy_(trained, history.weights)
+    raise InputError(
+        f"Training diverged with every learning_rate from {first_rate:g} down to {10 * rate:g}. "
+        "Lower --learning-rate, --l1 or --l2."
+    )
+
+
+def _epochs(
+    network: Network,
+    optimiser: Optimiser,
+    train: Examples,
+    dev: Examples | None,
+    options: DescentOptions,
+    history: _History,
+    random: np.random.Generator,
+) -> None:
+    # Guessing costs this much. A network that does far worse is lost, even if it is finite.
+    classes = train.labels.shape[1]
+    chance = classes * math.log(2) if train.multilabel else math.log(classes)
+    average = Average(network.averaged())
+    while history.epochs < options.epochs:
+        epoch = history.epochs + 1
+        with progress(f"Epoch {epoch}", len(train.rows)) as advance:
+            total = 0.0
+            batches = _batches(len(train.rows), options.batch_size, random)
+            for number, rows in enumerate(batches, 1):
+                total += _step(network, optimiser, train, rows, options.max_norm)
+                if not total < 3 * chance * len(train.rows):
+                    raise _Diverged
+                if (len(batches) - number) % _STEPS_PER_SAMPLE == 0:
+                    average.sample()
+                advance(len(rows))
+        average.swap()
+        # Without dev rows, the last batch shows whether the last step went wrong.
+        result = _evaluate(network, dev or train, np.arange(len(dev.rows)) if dev else rows[:256])
+        if not (result.loss < 30 * chance and all(map(in_range, optimiser.parameters))):
+            raise _Diverged
+        history.add(train_loss=total / len(train.rows))
+        if dev is None or _is_best(result, history):
+            history.best, history.best_epoch, history.last_gain = result, epoch, epoch
+            torch._foreach_copy_(history.weights, [t.detach() for t in optimiser.parameters])
+        average.swap()
+        if dev is not None:
+            if result.loss < min(history.curves.get("dev_loss", [math.inf])) * 0.999:
+                history.last_gain = epoch
+            history.add(dev_loss=result.loss, dev_accuracy=result.accuracy)
+        figures = (f"{name.replace('_', ' ')} {c[-1]:.4f}" for name, c in history.curves.items())
+        inform(f"Epoch {epoch}: {', '.join(figures)}")
+        if options.patience and epoch - history.last_gain >= options.patience:
+            return
+
+
+def _is_best(result: _Result, history: _History) -> bool:
+    """By accuracy and then by loss. A hair's fall in loss would keep training for ever."""
+    best = history.best
+    if best is None or result.accuracy > best.accuracy:
+        return True
+    return result.accuracy == best.accuracy and result.loss < best.loss - 1e-4
+
+
+def _batches(count: int, size: int | None, random: np.random.Generator) -> list[np.ndarray]:
+    """Of nearly equal sizes, since a last batch of one row would take a wild step."""
+    if size is None:  # A few hundred rows need smaller batches, or they get too few steps.
+        size = min(50, max(8, count // 20))
+    return np.array_split(random.permutation(count), -(-count // (size or count)))
+
+
+def _step(
+    network: Network, optimiser: Optimiser, train: Examples, rows: np.ndarray, max_norm: float
+) -> float:
+    """Learn from one batch, and return the sum of its losses."""
+    if not network.training:
+        network.train()
+    parts, total = [rows], 0.0
+    if network.token_budget:
+        lengths = train.rows.offsets[rows + 1] - train.rows.offsets[rows]
+        parts = [rows[group] for group in by_length(lengths, network.token_budget)]
+    for part in parts:
+        loss = train.loss(network(train.rows.take(part)), part)
+        (loss / len(rows)).backward()
+        total += loss.item()
+    optimiser.step()
+    if max_norm:
+        for weights in network.capped():
+            weights.detach().renorm_(2, 0, max_norm)
+    return total
+
+
+@torch.no_grad()
+def _evaluate(network: nn.Module, examples: Examples, rows: np.ndarray) -> _Result:
+    network.eval()
+    sizes = np.cumsum(examples.rows.lengths[rows] + 16) // _SCORED_TOKENS
+    parts = np.split(rows, np.flatnonzero(np.diff(sizes)) + 1)
+    scores = torch.cat([network(examples.rows.take(part)).cpu() for part in parts])
+    weights = examples.weights[rows]
+    right = has_label(examples.labels, rows, scores.numpy().argmax(1))
+    accuracy = float(weights[right].sum(dtype=np.float64) / len(rows))
+    return _Result(accuracy, examples.loss(scores, rows).item() / len(rows), scores.numpy())

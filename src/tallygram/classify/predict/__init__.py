@@ -1,1 +1,0 @@
-"""Fitted classifiers. Nothing here imports scikit-learn."""

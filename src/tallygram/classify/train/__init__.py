@@ -1,1 +1,0 @@
-"""Data sets and the learners that fit them."""

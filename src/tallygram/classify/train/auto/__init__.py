@@ -1,1 +1,0 @@
-"""The default classifier: a blend of linear models, chosen on held-out folds."""

@@ -1,1 +1,0 @@
-"""Training the neural classifiers. Only `learners` can be imported without PyTorch."""

@@ -1,0 +1,203 @@
+"""Which column holds the text and which the label. Where two are plausible, the user decides."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from tallygram.io.infer.values import kind_of_cells
+from tallygram.io.labels import label_key, split_labels
+from tallygram.io.names import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    fold_name,
+    heading_of,
+    is_position_name,
+    listed,
+)
+from tallygram.runtime.errors import InputError
+
+Sample = Mapping[str, Sequence[Any]]
+
+_ID_WORDS = ("id", "ids", "idx", "index", "uuid", "guid", "key", "nr", "no", "number")
+_PREDICTED = re.compile(
+    r"\w*labels? \w*probabilit(y|ies)( \w*label(s|_\d+) \w*probabilit\w+)* \w*needs_review"
+)
+
+
+class Column:
+    """What the first cells of a column look like."""
+
+    def __init__(self, name: str, cells: Sequence[Any]) -> None:
+        self.name, self.rows = name, len(cells)
+        self.is_list = any(isinstance(cell, list) for cell in cells)
+        items = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
+        self.values = [text for i in items if i is not None and (text := str(i)[:300].strip())]
+        self.distinct = len(set(self.values))
+
+    @cached_property
+    def kind(self) -> str:
+        return "tokens" if self.is_list else kind_of_cells(self.values[:100])
+
+    @property
+    def is_varied(self) -> bool:
+        return self.distinct > len(self.values) / 2
+
+    @property
+    def is_sparse(self) -> bool:
+        return len(self.values) <= self.rows / 10
+
+    @cached_property
+    def is_wordy(self) -> bool:
+        """In scripts without spaces, a few characters make a word."""
+        words = sum(
+            len(value.split()) + (len(value.encode()) - len(value)) // 6 for value in self.values
+        )
+        structured = all(value[0] + value[-1] == "{}" for value in self.values)
+        return words >= 1.8 * len(self.values) and not structured and self.kind == "category"
+
+    @property
+    def is_prose(self) -> bool:
+        return self.is_wordy and self.is_varied and not self.is_sparse
+
+    @property
+    def is_id(self) -> bool:
+        if self.distinct < max(len(self.values), 2) or self.is_wordy:
+            return False
+        if _last_word(self.name) in _ID_WORDS or self.name.startswith("Unnamed: "):
+            return True
+        if all(value.isdecimal() for value in self.values):
+            numbers = sorted(map(int, self.values))
+            return len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
+        coded = all(re.search(r"\d", value) for value in self.values)
+        return coded and self.kind == "category"
+
+    def rank(self, ranks: Sequence[str]) -> float:
+        """Lower is likelier. `Ticket description` comes just after `description`."""
+        heading = heading_of(self.name)
+        for rank, names in enumerate(map(str.split, ranks)):
+            if fold_name(heading) in names:
+                return rank
+        for rank, names in enumerate(map(str.split, ranks)):
+            if _last_word(heading) in names:
+                return max(rank, 1) + 0.5
+        return len(ranks)
+
+
+def _last_word(name: str) -> str:
+    return ["", *re.findall(r"[A-Z]?[^\WA-Z_]+|[A-Z]+", name)][-1].casefold()
+
+
+def guess_text(sample: Sample, taken: Sequence[str], source: str, likely: str | None = None) -> str:
+    """`likely` is a column that wins among plausible ones."""
+    columns = [Column(name, cells) for name, cells in sample.items() if name not in taken]
+    found = [column for column in columns if column.rank(TEXT_NAMES) == 0]
+    if not found:
+        columns = [c for c in columns if c.rank(LABEL_NAMES) > 0 and not c.is_id]
+        strings = [c for c in columns if c.kind == "category" and not c.is_sparse]
+        named = [c for c in strings if c.rank(TEXT_NAMES) < len(TEXT_NAMES)]
+        found = (
+            [c for c in strings if c.is_prose]
+            or named
+            or [c for c in strings if c.is_wordy and c.rank(LABEL_NAMES) > 3]
+            or [c for c in strings if c.is_varied and c.rank(LABEL_NAMES) > 3]
+            or strings
+            or [c for c in columns if c.rank(TEXT_NAMES) < len(TEXT_NAMES) or len(sample) == 1]
+        )
+        # A title does not outrank a column of prose whose name is merely unfamiliar.
+        found = (
+            [c for c in found if c.name == likely]
+            or [c for c in found if c.rank(TEXT_NAMES) < 2]
+            or found
+        )
+    if len(found) > 1:
+        raise InputError(
+            f"The text of {source} could be {_described(found, sample)}. "
+            "Name it with --text, which can be repeated."
+        )
+    if not found:
+        raise InputError(
+            f"Found no column of text among {listed(list(sample))} in {source}. "
+            "Name it with --text."
+        )
+    return found[0].name
+
+
+def other_texts(sample: Sample, taken: Sequence[str]) -> list[str]:
+    """Columns, such as a subject beside a body, that are named like texts and hold prose."""
+    named = [
+        n for n in sample if n not in taken and Column(n, ()).rank(TEXT_NAMES) < len(TEXT_NAMES)
+    ]
+    return [name for name in named if Column(name, sample[name]).is_prose]
+
+
+def guess_label(
+    sample: Sample, taken: Sequence[str], source: str, classes: Sequence[Any] = ()
+) -> str:
+    """A model's `classes` give away the column that holds them."""
+    columns = [Column(name, cells) for name, cells in sample.items() if name not in taken]
+    found = [column for column in columns if column.rank(LABEL_NAMES) == 0]
+    if found and len(found[0].values) < found[0].rows / 2:  # Optional tags, beside a real label?
+        rivals = [c for c in columns if 0 < c.rank(LABEL_NAMES) < 3]
+        found += [c for c in rivals if len(c.values) > len(found[0].values)]
+    if classes and not (len(found) == 1 and _overlap(found[0], classes)):
+        found = [c for c in columns if _overlap(c, classes) > 0.5 and not c.is_id] or found
+    if not found:
+        named = [c for c in columns if c.rank(LABEL_NAMES) < 3]
+        if (
+            classes
+            and len(columns) > 1
+            and not (named or any(_overlap(c, classes) for c in columns))
+        ):
+            raise InputError(
+                f"No column of {source} holds the model's labels ({listed(classes, 3)}). "
+                "This needs labelled rows. If they are, name the column with --label."
+            )
+        filled = [c for c in columns if c.values and not (c.is_sparse and is_position_name(c.name))]
+        possible = [c for c in filled if not c.is_id and c.kind != "date"]
+        repeating = [c for c in possible if not c.is_varied or c.is_list]
+        found = named or repeating or [c for c in possible if not c.is_prose] or possible
+        if not found and len(filled) == 1:
+            found = [c for c in filled if _last_word(c.name) not in _ID_WORDS]
+    if predicted := [c.name for c in found if _is_prediction(c.name, list(sample))]:
+        raise InputError(
+            f"The column {predicted[0]!r} of {source} holds a model's predictions. "
+            "Name the true labels with --label, even if they are corrections in that column."
+        )
+    if len(found) > 1:
+        advice = " Repeat that if each column is one label." * all(c.distinct < 3 for c in found)
+        raise InputError(
+            f"The label of {source} could be {_described(found, sample)}. "
+            f"Name it with --label.{advice}"
+        )
+    if not found:
+        raise InputError(
+            f"Found no column of labels among {listed(list(sample))} in {source}. "
+            "Name it with --label."
+        )
+    return found[0].name
+
+
+def _is_prediction(name: str, names: Sequence[str]) -> bool:
+    """Whether `predict` added this column. A model would agree with it, right or wrong."""
+    return _PREDICTED.match(" ".join(names[names.index(name) :])) is not None
+
+
+def _overlap(column: Column, classes: Sequence[Any]) -> float:
+    keys = set(map(label_key, classes))
+    firsts = ((split_labels(value, ",") or [value])[0] for value in column.values)
+    known = sum(
+        label_key(value) in keys or label_key(first) in keys
+        for value, first in zip(column.values, firsts, strict=True)
+    )
+    return known / max(len(column.values), 1)
+
+
+def _described(columns: Sequence[Column], sample: Sample) -> str:
+    names = list(sample)
+    shown = [
+        (f"column {names.index(c.name) + 1}" if is_position_name(c.name) else repr(c.name))
+        + (f" (such as {c.values[0][:30]!r})" if c.values else "")
+        for c in columns[:6]
+    ]
+    return " or ".join(shown + ["others"] * (len(columns) > 6))

@@ -1,0 +1,274 @@
+"""Writing rows: the input's own columns, if they are kept, and then the added ones."""
+
+import json
+import re
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallygram.io.atomic import PathLike, atomic_output
+from tallygram.io.batch import string_column
+from tallygram.io.lines import COMPRESSIONS
+from tallygram.io.names import fold_name
+from tallygram.io.tables.cells import (
+    as_bytes,
+    as_csv,
+    as_field,
+    as_text,
+    constant,
+    joined,
+    json_members,
+    text_of,
+    values,
+)
+from tallygram.io.tables.table import Cells
+
+_ROW_GROUP_BYTES = 32 << 20
+_DECIMALS = 6
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+
+
+class Header(NamedTuple):
+    own: Sequence[str] = ()
+    headings: Sequence[str] = ()  # The own names as the input spells them.
+    types: Sequence[pa.DataType] | None = None  # Of own columns that come cell by cell.
+    added: Sequence[str] = ()
+    preamble: bytes = b""
+    mark: bytes = b""  # The byte-order mark of a delimited output.
+
+
+class Rows(NamedTuple):
+    own: list[Cells]
+    added: list[Cells]
+    records: pa.Array | None = None  # The input's own spelling of each row, in place of `own`.
+
+
+class Piece(NamedTuple):
+    content: Any
+    guarded: int = 0  # Cells that were kept from running as formulas.
+
+
+class Writer(ABC):
+    """`render` may run on any thread. `write` takes its pieces in order."""
+
+    guarded_headings = 0
+
+    def __init__(self, file: BinaryIO, header: Header) -> None:
+        self.file, self.header = file, header
+
+    @abstractmethod
+    def render(self, rows: Rows) -> Piece: ...
+
+    def write(self, piece: Piece) -> None:
+        self.file.write(piece.content)
+
+    def finish(self) -> None:  # noqa: B027
+        """Complete the file."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of what is held, finished or not."""
+
+
+def free_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """Names for added columns that overwrite none of the input's, even in another case."""
+    used, names = set(map(fold_name, taken)), []
+    for name in wanted:
+        choices = chain([name, f"predicted_{name}"], (f"predicted{n}_{name}" for n in count(2)))
+        names.append(next(choice for choice in choices if fold_name(choice) not in used))
+        used.add(fold_name(names[-1]))
+    return names
+
+
+def _rounded(cells: Cells) -> Cells:
+    is_float = not isinstance(cells, list) and cells.type == pa.float64()
+    return pc.round(cells, _DECIMALS) if is_float else cells
+
+
+def _with_decimal_comma(cells: Cells, name: str) -> Cells:
+    if isinstance(cells, list):
+        return cells
+    if cells.type == pa.large_string() and name.endswith("probabilities"):  # Joined by commas.
+        cells = pc.replace_substring(cells, ",", "; ")
+    elif cells.type != pa.float64():
+        return cells
+    return pc.replace_substring(as_text(cells), ".", ",")
+
+
+def _lines(columns: Sequence[pa.Array], delimiter: str) -> memoryview:
+    parts = [part for column in columns for part in (column, delimiter)]
+    return as_bytes(joined(*parts[:-1], "\n"))
+
+
+class FieldsWriter(Writer):
+    """Tab-separated results with no header: exactly one line a row."""
+
+    def render(self, rows: Rows) -> Piece:
+        return Piece(_lines([as_field(c) for c in [*rows.own, *map(_rounded, rows.added)]], "\t"))
+
+
+class DelimitedWriter(Writer):
+    def __init__(
+        self, file: BinaryIO, header: Header, delimiter: str, guard: bool, decimal_comma: bool
+    ) -> None:
+        super().__init__(file, header)
+        self._delimiter, self._guard, self._decimal_comma = delimiter, guard, decimal_comma
+        file.write(header.mark)
+        first = self.render(Rows([[name] for name in [*header.headings, *header.added]], []))
+        self.guarded_headings = first.guarded
+        self.write(first)
+
+    def render(self, rows: Rows) -> Piece:
+        added = map(_rounded, rows.added)
+        if self._decimal_comma:
+            added = map(_with_decimal_comma, added, self.header.added)
+        cells, counts = zip(
+            *(as_csv(c, self._delimiter, self._guard) for c in [*rows.own, *added]), strict=True
+        )
+        return Piece(_lines(cells, self._delimiter), sum(counts))
+
+
+class RecordsWriter(Writer):
+    """Rows byte for byte."""
+
+    def __init__(self, file: BinaryIO, header: Header) -> None:
+        super().__init__(file, header)
+        file.write(header.mark + header.preamble)
+
+    def render(self, rows: Rows) -> Piece:
+        return Piece(as_bytes(rows.records))
+
+
+class JsonLinesWriter(Writer):
+    def render(self, rows: Rows) -> Piece:
+        return Piece(as_bytes(joined(self._objects(rows), "\n")))
+
+    def _objects(self, rows: Rows) -> pa.Array:
+        added = self.header.added
+        if rows.records is None:
+            return joined("{", json_members([*self.header.own, *added], rows.own + rows.added), "}")
+        # The record is not spelled anew, so nothing in it can change.
+        records = pc.utf8_trim(rows.records, "\ufeff \t\r\n")
+        records = pc.if_else(pc.binary_length(records).cast(pa.bool_()), records, constant("{}"))
+        if not added:
+            return records
+        members, data = json_members(added, rows.added), bytes(as_bytes(records))
+        if any(json.dumps(name).encode() in data for name in added):  # A key that came late.
+            spelled = members.to_pylist()
+            for row, record in enumerate(records.to_pylist()):
+                if any(json.dumps(name) in record for name in added):
+                    names = free_names(added, list(json.loads(record, strict=False)))
+                    spelled[row] = json_members(names, [c[row : row + 1] for c in rows.added])[
+                        0
+                    ].as_py()
+            members = string_column(spelled)
+        opened = pc.utf8_rtrim(
+            pc.binary_slice(records.view(pa.large_binary()), 0, -1).view(records.type), " \t\r"
+        )
+        comma = pc.if_else(pc.equal(opened, constant("{")), constant(""), constant(", "))
+        return joined(opened, comma, members, "}")
+
+
+class JsonArrayWriter(JsonLinesWriter):
+    _started = False
+
+    def render(self, rows: Rows) -> Piece:
+        return Piece(as_bytes(joined(",\n", self._objects(rows))))
+
+    def write(self, piece: Piece) -> None:
+        if len(piece.content):
+            self.file.write(piece.content if self._started else b"[" + piece.content[1:])
+            self._started = True
+
+    def finish(self) -> None:
+        self.file.write(b"\n]\n" if self._started else b"[]\n")
+
+
+class ParquetWriter(Writer):
+    def __init__(self, file: BinaryIO, header: Header) -> None:
+        super().__init__(file, header)
+        self._names = [*header.own, *header.added]
+        self._writer: Any = None
+        self._waiting: list[pa.Table] = []
+        self._size = 0
+
+    def render(self, rows: Rows) -> Piece:
+        types = self.header.types or [pa.large_string()] * len(rows.own)
+        own = [_typed(cells, kind) for cells, kind in zip(rows.own, types, strict=True)]
+        added = [_decoded(pa.array(c) if isinstance(c, list) else c) for c in rows.added]
+        return Piece(pa.Table.from_arrays(own + added, self._names))
+
+    def write(self, piece: Piece) -> None:
+        self._waiting.append(piece.content)
+        self._size += piece.content.nbytes
+        if self._size >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        from pyarrow import parquet
+
+        self._writer = self._writer or parquet.ParquetWriter(self.file, self._waiting[0].schema)
+        self._writer.write_table(
+            pa.concat_tables(t.cast(self._writer.schema) for t in self._waiting)
+        )
+        self._waiting, self._size = [], 0
+
+    def finish(self) -> None:
+        if self._writer is None and not self._waiting:
+            types = [*(self.header.types or ()), *[pa.null()] * len(self._names)]
+            self._waiting = [pa.schema(zip(self._names, types, strict=False)).empty_table()]
+        if self._waiting:
+            self._flush()
+        self._writer.close()
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.is_open = False  # Or it would write to a closed file when collected.
+
+
+def _typed(cells: Cells, kind: pa.DataType) -> pa.Array:
+    if not isinstance(cells, list):
+        return cells
+    if pa.types.is_large_string(kind) or pa.types.is_string(kind):
+        return string_column([text_of(cell) for cell in values(cells)]).cast(kind)
+    return pa.array(cells, kind)
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    if pa.types.is_large_list(column.type):
+        return pa.LargeListArray.from_arrays(column.offsets, _decoded(column.values))
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+class _Terminal:
+    """Spells out control characters, in a way that is valid inside JSON too."""
+
+    def write(self, data: bytes) -> None:
+        text = bytes(data).decode(errors="replace")
+        sys.stdout.write(_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+    def flush(self) -> None:
+        sys.stdout.flush()
+
+
+@contextmanager
+def open_output(path: PathLike | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file that appears only when whole and is compressed as named."""
+    if path is None:
+        sys.stdout.flush()
+        is_text = sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")
+        yield cast(BinaryIO, _Terminal()) if is_text else sys.stdout.buffer
+        return
+    with ExitStack() as stack:
+        file = stack.enter_context(atomic_output(path))
+        if (suffix := Path(path).suffix.lower()) in COMPRESSIONS:
+            from xopen import xopen
+
+            file = stack.enter_context(xopen(file, "wb", threads=0, format=suffix[1:]))
+        yield file

@@ -1,0 +1,119 @@
+"""Held-out perplexity of every smoother and order, and Church and Gale's table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallygram.io.batch import Utf8, number_column
+from tallygram.io.corpus import Blocks, text_blocks
+from tallygram.lm.estimate.corpus_ids import Tokens, load_chunks, read_tokens
+from tallygram.lm.estimate.held_out import HeldOut
+from tallygram.lm.estimate.ngram_hash import pair_keys
+from tallygram.lm.estimate.pipeline import count
+from tallygram.lm.estimate.smoothers import CONSTANT_OF, make_rules
+from tallygram.lm.estimate.workspace import workspace
+from tallygram.lm.options import SMOOTHERS, CountingOptions
+from tallygram.lm.scores import note_many_unknown
+from tallygram.lm.tokenise import Splitter
+from tallygram.lm.vocabulary import BOS, EOS, UNK
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.options import check_options
+
+
+class HeldOutCount(NamedTuple):
+    """The bigrams that occur `count` times in one half, and their mean count in the other."""
+
+    count: int  # type: ignore[assignment]
+    bigrams: int
+    mean_in_other_half: float | None
+
+
+@dataclass(frozen=True)
+class SmootherComparison:
+    perplexity: dict[str, list[float]]  # For each smoother, by order from 1.
+    tokens: int  # In the held-out text.
+    oov: int
+    church_gale: list[HeldOutCount]
+
+
+def compare_smoothers(
+    corpus: Any,
+    test: Any = None,
+    dev: Any = None,
+    smoothers: Sequence[str] = SMOOTHERS,
+    **options: Any,
+) -> SmootherComparison:
+    """Perplexity on `test` up to `order`, from one counting pass and one vocabulary.
+
+    Without `test`, every tenth text of the corpus is held out. Constants are tuned on any
+    `dev` text. The other options are those of `CountingOptions`.
+    """
+    check_options(chosen := CountingOptions(**options))
+    if not smoothers or not set(smoothers) <= set(SMOOTHERS):
+        raise InputError(f"Smoothers must be among {', '.join(SMOOTHERS)}; got {list(smoothers)}")
+    test_blocks = [] if test is None else list(text_blocks(test))
+    if test is None:
+        corpus = _without_every_tenth(corpus, test_blocks)
+    texts = [test_blocks] if dev is None else [test_blocks, list(text_blocks(dev))]
+    splitter, orders = Splitter(chosen.unit, chosen.tokenise), range(1, chosen.order + 1)
+    with workspace(chosen.order, chosen.threads) as space:
+        tokens = read_tokens(corpus, chosen, space)
+        if not all(texts):
+            raise InputError(
+                "The held-out text is empty. Give some, or a corpus of ten lines or more."
+            )
+        church_gale, counts = _church_gale(tokens), count(tokens, chosen.order, space)
+        held_out, *tuning = (HeldOut(text, splitter, tokens.vocabulary, counts) for text in texts)
+        constants = {}
+        if tuning:
+            from tallygram.lm.estimate.tuning import tune
+
+            evidence = tuning[0].evidence(space)
+            tunable = ((name, n) for name in smoothers if name in CONSTANT_OF for n in orders)
+            constants = {pair: tune(*pair, tuning[0], evidence) for pair in tunable}
+        candidates = [
+            make_rules(name, n, counts.statistics, constants.get((name, n)), quiet=True)
+            for name in smoothers
+            for n in orders
+        ]
+        with np.errstate(divide="ignore"):
+            table = np.exp(-np.log(held_out.probs(candidates, space)).mean(axis=1))
+    size, oov = len(held_out.tokens), int(np.count_nonzero(held_out.tokens == UNK))
+    note_many_unknown(oov, size)
+    perplexity = dict(zip(smoothers, table.reshape(len(smoothers), -1).tolist(), strict=True))
+    return SmootherComparison(perplexity, size, oov, church_gale)
+
+
+def _without_every_tenth(corpus: Any, held_out: list[Utf8]) -> Blocks:
+    def kept() -> Iterator[Utf8]:
+        seen = 0
+        for block in text_blocks(corpus):
+            column = block.column()
+            tenth, seen = np.arange(seen, seen + len(column)) % 10 == 9, seen + len(column)
+            rest, held = (column.take(number_column(np.flatnonzero(m))) for m in (~tenth, tenth))
+            held_out.extend(text_blocks(held))
+            yield Utf8.of_column(rest)
+
+    return Blocks(kept())
+
+
+def _church_gale(tokens: Tokens) -> list[HeldOutCount]:
+    """The halves are alternate sentences, cut to the same number of bigrams."""
+    ids = load_chunks(tokens.chunks, tokens.limited)
+    is_odd = np.logical_xor.accumulate(ids[:-1] == BOS)
+    bigrams, inside = pair_keys(ids[:-1], ids[1:]), ids[:-1] != EOS
+    halves = [bigrams[inside & (is_odd == odd)] for odd in (True, False)]
+    size = min(map(len, halves))
+    (seen, counts), (others, other_counts) = (
+        np.unique(h[:size], return_counts=True) for h in halves
+    )
+    _, here, there = np.intersect1d(seen, others, assume_unique=True, return_indices=True)
+    kinds = np.bincount(counts.clip(max=10), minlength=10).tolist()
+    totals = np.bincount(counts[here].clip(max=10), other_counts[there], 10)
+    kinds[0], totals[0] = (len(tokens.vocabulary) - 1) ** 2 - len(seen), size - totals.sum()
+    return [
+        HeldOutCount(c, kinds[c], float(totals[c] / kinds[c]) if kinds[c] else None)
+        for c in range(10)
+    ]

@@ -1,0 +1,1 @@
+"""From a corpus to probabilities, with a file for each stage."""

@@ -1,0 +1,123 @@
+"""The first stage of estimation: a corpus becomes ids, and a vocabulary."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallygram.io.batch import Utf8
+from tallygram.io.corpus import Corpus, text_blocks
+from tallygram.lm.estimate.spill import Parked, Parking, narrowest
+from tallygram.lm.estimate.workspace import Workspace
+from tallygram.lm.options import CountingOptions
+from tallygram.lm.tokenise import Splitter
+from tallygram.lm.vocabulary import BOS, EOS, LIST, MARKERS, UNK, Vocabulary
+from tallygram.runtime.errors import InputError
+
+
+class Chunk(NamedTuple):
+    """Whole sentences, numbered by a vocabulary of their own."""
+
+    own_ids: Parked
+    ids: Parked  # Of its own words in the corpus's vocabulary, before any limit.
+
+
+@dataclass
+class Tokens:
+    """A corpus as ids."""
+
+    vocabulary: Vocabulary
+    chunks: list[Chunk]
+    limited: np.ndarray | None  # Each word's id once the rare ones are UNK.
+
+    @property
+    def count(self) -> int:
+        return sum(chunk.own_ids.shape[0] for chunk in self.chunks)
+
+    def sample(self, size: int) -> np.ndarray:
+        """About this many tokens, in runs from all over the corpus."""
+        share, runs = min(size / self.count, 1.0), []
+        for own_ids, ids in self.chunks:
+            run = int(own_ids.shape[0] * share / 8) + 1
+            starts = range(0, own_ids.shape[0], own_ids.shape[0] // 8 + 1)
+            runs.append(ids[:][np.concatenate([own_ids[at : at + run] for at in starts])])
+        sample = np.concatenate(runs)
+        return sample if self.limited is None else self.limited[sample]
+
+
+def load_chunks(chunks: list[Chunk], limited: np.ndarray | None) -> np.ndarray:
+    parts = [(ids[:] if limited is None else limited[ids[:]]).take(own[:]) for own, ids in chunks]
+    return np.concatenate(parts)
+
+
+def _encode_part(
+    splitter: Splitter, parking: Parking, block_bytes: int, part: Utf8 | Corpus
+) -> tuple[bytes, np.ndarray, list[Parked]]:
+    """A part's own words, how often each occurs, and its tokens."""
+    vocabulary = Vocabulary(len(part.data) // 80 + 64 if isinstance(part, Utf8) else 1 << 16)
+    counts, parked = np.zeros(len(MARKERS), np.int64), []
+    for block in text_blocks(part, block_bytes):
+        tokens = splitter.encode(block, vocabulary, grow=True)[0]
+        before, counts = counts, np.bincount(tokens, minlength=len(vocabulary))
+        counts[: len(before)] += before
+        parked += parking.put(narrowest(tokens))
+    return vocabulary.spelling, counts, parked
+
+
+def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> Tokens:
+    """Threads share the blocks of a file. A cluster's workers take whole files, and read them."""
+    parking, block_bytes = space.parking, space.block_bytes
+    splitter = Splitter(options.unit, options.tokenise)
+    listed = _word_list(options.word_list, splitter)
+    by_file = space.remote and isinstance(corpus, Corpus)
+    parts = corpus.by_file() if by_file else text_blocks(corpus, block_bytes)
+    vocabulary, counts, chunks = Vocabulary(), np.zeros(0, np.int64), []
+    encode = partial(_encode_part, splitter, parking, block_bytes)
+    for words, own_counts, parked in space.map(encode, parts):
+        ids = vocabulary.add(words)
+        if len(counts) < len(vocabulary):
+            counts = np.append(counts, np.zeros(len(vocabulary), np.int64))
+        counts[ids] += own_counts
+        (parked_ids,) = parking.put(ids)
+        chunks += [Chunk(own_ids, parked_ids) for own_ids in parked if own_ids.shape[0]]
+    if not chunks or counts.sum() == counts[BOS] + counts[EOS]:
+        raise InputError("The corpus has no words.")
+    if options.min_count == 1 and options.max_words is None and listed is None:
+        return Tokens(vocabulary, chunks, None)
+    kept = _kept_words(vocabulary, counts[: len(vocabulary)], options, listed)
+    limited = np.where(kept, np.cumsum(kept) - 1, UNK).astype(np.uint32)
+    vocabulary = vocabulary.select(kept)
+    if listed is not None and options.min_count == 1 and options.max_words is None:
+        vocabulary.add(listed.spelling)  # A listed word that never occurs is still a word.
+    return Tokens(vocabulary, chunks, limited)
+
+
+def _word_list(words: Any, splitter: Splitter) -> Vocabulary | None:
+    if words is None:
+        return None
+    listed = Vocabulary()
+    for block in text_blocks(Corpus(words) if isinstance(words, str | os.PathLike) else words):
+        if splitter.tokenise and splitter.unit == "words":
+            splitter.encode(block, listed, grow=True)
+        else:
+            listed.encode(block, LIST, grow=True)
+    return listed
+
+
+def _kept_words(
+    vocabulary: Vocabulary, counts: np.ndarray, options: CountingOptions, listed: Vocabulary | None
+) -> np.ndarray:
+    """Of equally frequent words, `max_words` keeps those that appeared first."""
+    kept = counts >= options.min_count
+    if listed is not None:
+        kept &= listed.ids(vocabulary.spelling) != UNK
+    kept[: len(MARKERS)] = False
+    if options.max_words is not None:
+        kept[np.argsort(-counts * kept, kind="stable")[options.max_words :]] = False
+    if not kept.any():
+        cause = "word_list" if listed is not None else f"min_count={options.min_count}"
+        raise InputError(f"{cause} leaves none of the corpus's words. Relax it.")
+    kept[: len(MARKERS)] = True
+    return kept

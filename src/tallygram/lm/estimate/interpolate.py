@@ -1,0 +1,174 @@
+"""The last two stages for one shard: smoothing it, and making its regions of the table.
+
+A context's back-off is worked out where its continuations are, but stored with the context as an
+n-gram, in another shard. So it travels as mail, addressed by a 64-bit hash. Most contexts occur
+once and have the same back-off, and need none.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.lm.estimate.count import Level, Shard
+from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
+from tallygram.lm.estimate.smoothers import Rule, smooth, usual_backoff
+from tallygram.lm.estimate.spill import Parked, Parking
+from tallygram.lm.tables.hashed_layout import fill_region, rank_all, region_sizes, sort_keys
+from tallygram.lm.tables.shards import ROOT, TRUNK, follow
+from tallygram.lm.vocabulary import EOS
+from tallygram.runtime.jit.kernel import kernel
+
+LETTER = np.dtype([("hash", np.uint64), ("backoff", np.float32)])
+
+
+class Weighed(NamedTuple):
+    log_probs: list[Parked]  # By order from 2. NaN marks what is pruned or is the trunk's.
+    entries: list[int]
+    mail: Parked  # Letters, sorted by the shard that they go to.
+    mail_starts: np.ndarray
+
+
+def log10(values: np.ndarray) -> np.ndarray:
+    narrow = values.astype(np.float32)
+    with np.errstate(divide="ignore"):
+        np.log10(narrow, out=narrow)
+        if narrow.min(initial=0) < -30:  # Too small for single precision.
+            narrow[:] = np.log10(values)
+    return narrow
+
+
+@kernel
+def _describe(
+    routes: np.ndarray,
+    example: np.ndarray,
+    suffix: np.ndarray,
+    oldest: np.ndarray,
+    lower_context: np.ndarray,
+    lower_places: np.ndarray,
+    parents: np.ndarray,
+    words: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    for h in range(len(example)):
+        parents[h], words[h] = lower_context[suffix[example[h]]], oldest[example[h]]
+        places[h] = follow(routes, lower_places[parents[h]], words[h])
+
+
+class Contexts:
+    """The contexts of one level after another: their hashes, and their places as n-grams."""
+
+    def __init__(self, routes: np.ndarray, unigrams: Level) -> None:
+        self._routes, self._context = np.require(routes, requirements="W"), unigrams.context
+        self.hashes, self.places = EMPTY_HASH, np.full(1, ROOT, np.int32)
+
+    def advance(self, level: Level) -> None:
+        parents, words = np.empty((2, len(level.example)), np.uint32)
+        places = np.empty(len(level.example), np.int32)
+        links = level.example, level.suffix, level.oldest, self._context
+        _describe(self._routes, *links, self.places, parents, words, places)
+        if self.hashes is EMPTY_HASH:  # As an n-gram, a lone word has no context to follow.
+            places.fill(ROOT)
+        self.hashes, self.places = extend_hashes(self.hashes, parents, words), places
+        self._context = level.context
+
+
+def weigh(
+    parking: Parking,
+    routes: np.ndarray,
+    rules: list[Rule],
+    levels: Iterable[Level],
+    copies: list[np.ndarray],
+    trunk_probs: list[np.ndarray],
+) -> tuple[Weighed, list[np.ndarray]]:
+    """Smooth levels whose rows `copies` have `trunk_probs`. Also returns the probabilities."""
+    levels = iter(levels)
+    contexts, probs = Contexts(routes, next(levels)), [trunk_probs[0]]
+    log_probs, entries = [], []
+    letters, shards = [np.empty(0, LETTER)], [np.empty(0, np.int32)]
+    for level, rule, rows, known in zip(
+        levels, rules[1:], copies[1:], trunk_probs[1:], strict=True
+    ):
+        prob, backoff = smooth(level, rule, probs[-1])
+        prob[rows] = known
+        probs.append(prob)
+        log_prob = np.minimum(log10(prob), 0)
+        log_prob[rows] = np.nan
+        if rule.prune:
+            log_prob[level.raw <= rule.prune] = np.nan
+        log_probs.append(log_prob)
+        entries.append(len(prob) - int(np.count_nonzero(np.isnan(log_prob))))
+        contexts.advance(level)
+        unusual = backoff != usual_backoff(rule)
+        unusual[level.context[rows]] = False
+        sent = np.flatnonzero(unusual)
+        letters.append(np.empty(len(sent), LETTER))
+        letters[-1]["hash"], letters[-1]["backoff"] = contexts.hashes[sent], log10(backoff[sent])
+        shards.append(contexts.places[sent])
+    to = np.concatenate(shards).clip(TRUNK).astype(np.min_scalar_type(routes.max()))
+    starts = np.append(0, np.bincount(to, minlength=routes.max() + 1).cumsum())
+    (mail,) = parking.put(np.concatenate(letters).take(np.argsort(to, kind="stable")))
+    return Weighed(parking.put(*log_probs), entries, mail, starts), probs
+
+
+def weigh_shard(
+    parking: Parking, routes: np.ndarray, rules: list[Rule], task: tuple[Shard, list[np.ndarray]]
+) -> Weighed:
+    shard, trunk_probs = task
+    levels = shard.levels(any(rule.counts == "adjusted" for rule in rules))
+    return weigh(parking, routes, rules, levels, [rows[:] for rows in shard.copies], trunk_probs)[0]
+
+
+class Indexing(NamedTuple):
+    """What a shard's regions are made from. Lists go by order, from 1 unless they say otherwise."""
+
+    suffix: list[Parked]
+    oldest: list[Parked]
+    copies: list[Parked]
+    trunk_references: list[np.ndarray]  # Of the copies.
+    log_probs: list[Parked]  # From 2, as are the next two.
+    entries: list[int]
+    first_references: list[int]
+    inbox: list[tuple[Parked, int, int]]
+
+
+def backoffs(task: Indexing, usual: np.ndarray) -> Iterator[np.ndarray]:
+    """The log10 back-off of every row, an order at a time."""
+    nothing_follows = np.zeros(1, LETTER)  # N-grams that end with EOS are given the hash 0.
+    letters = np.concatenate([nothing_follows, *(mail[a:b] for mail, a, b in task.inbox)])
+    index, hashes = KeyIndex(), EMPTY_HASH
+    values = np.empty(len(letters) + 1, np.float32)
+    values[index.add(letters["hash"].copy())] = letters["backoff"]
+    for k, values[-1] in enumerate(usual):
+        oldest = task.oldest[k][:].astype(np.uint32, copy=False)
+        hashes = extend_hashes(hashes, task.suffix[k][:], oldest)
+        if k == 0:
+            hashes[oldest == EOS] = 0
+        yield values.take(index.find(hashes))
+
+
+def index(task: Indexing, weights: Iterator[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The cells of a shard's regions, given `backoffs` from order 2; and each row's reference."""
+    sizes = region_sizes(np.array([task.entries], np.int64))[0]
+    cells = np.empty(sizes.sum(), np.uint32)
+    references = [np.require(task.trunk_references[0], requirements="W")]
+    for k, region in enumerate(np.split(cells, sizes.cumsum())[:-1], 1):
+        oldest, log_prob = task.oldest[k][:].astype(np.uint32, copy=False), task.log_probs[k - 1][:]
+        ranks = np.empty(len(oldest), np.uint32)
+        rank_all(references[-1], task.suffix[k][:], oldest, ranks)
+        everything = task.entries[k - 1] == len(ranks)
+        rows = np.arange(len(ranks)) if everything else np.flatnonzero(~np.isnan(log_prob))
+        slots = fill_region(
+            region, sort_keys(ranks, rows), oldest, log_prob, next(weights, log_prob)
+        )
+        slots += np.uint32(task.first_references[k - 1])
+        slots[task.copies[k][:]] = task.trunk_references[k]
+        references.append(slots)
+    return cells, references
+
+
+def index_shard(usual: np.ndarray, parking: Parking | None, task: Indexing) -> Parked:
+    weights = backoffs(task, usual)
+    next(weights, None)  # Unigrams are the trunk's.
+    cells = index(task, weights)[0]
+    return cells if parking is None else parking.put(cells)[0]

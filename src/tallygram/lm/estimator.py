@@ -1,0 +1,170 @@
+"""Estimating a language model from a corpus."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tallygram.io.atomic import PathLike, check_model_output
+from tallygram.io.container import Pieces, write_model
+from tallygram.io.corpus import Corpus, text_blocks
+from tallygram.lm.estimate.corpus_ids import read_tokens
+from tallygram.lm.estimate.pipeline import Estimate, count, estimate
+from tallygram.lm.estimate.smoothers import CONSTANT_OF, make_rules, per_order
+from tallygram.lm.estimate.workspace import Workspace, workspace
+from tallygram.lm.model import NgramModel
+from tallygram.lm.options import LanguageModelOptions
+from tallygram.lm.storing import is_arpa_name, to_stored
+from tallygram.lm.tables.hashed import HashTables
+from tallygram.lm.tables.hashed_layout import cells_per_slot, listings, read_only
+from tallygram.lm.tokenise import Splitter
+from tallygram.lm.vocabulary import Vocabulary
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import inform
+from tallygram.runtime.options import check_options
+
+
+class LanguageModel(LanguageModelOptions, NgramModel):
+    """An n-gram language model to be fitted: `LanguageModel(order=5).fit(lines)`.
+
+    After fitting, `summary_` gives the tokens read, the n-grams kept and the constants used.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("splitter", "lexicon", "tables"):
+            raise InputError("This LanguageModel is not fitted yet. Call fit first.")
+        raise AttributeError(f"LanguageModel has no attribute {name!r}")
+
+    def fit(self, corpus: Any, dev: Any = None) -> "LanguageModel":
+        """Estimate from texts or a `Corpus`. The smoother's constants are tuned on any `dev`."""
+        with self._estimating(corpus, dev, None) as (space, vocabulary, found):
+            size = int(found.sizes.sum())
+            if not size or space.parking.claim(4 * size):
+                cells, at = np.empty(size, np.uint32), 0
+                for part in found.loaded_cells():
+                    cells[at : at + len(part)], at = part, at + len(part)
+            else:  # This file lasts as long as its mapping.
+                with tempfile.TemporaryFile(dir=space.parking.folder.parent) as file:
+                    file.writelines(part.data for part in found.loaded_cells())
+                    file.flush()
+                    cells = np.asarray(np.memmap(file, np.uint32, "r", shape=size))
+        self.splitter, self.lexicon = Splitter(self.unit, self.tokenise), vocabulary
+        self.tables = HashTables(
+            found.unigrams, found.routes, found.entries_in, found.starts, cells
+        )
+        return self
+
+    def fit_to_file(self, corpus: Any, path: PathLike, dev: Any = None) -> dict[str, Any]:
+        """`fit` and `save` at once, without ever holding the model. Returns the summary."""
+        files = [Corpus(c) if isinstance(c, os.PathLike) else c for c in (corpus, dev)]
+        inputs = [p for c in files if isinstance(c, Corpus) for p in c.paths]
+        if isinstance(self.word_list, str | os.PathLike):
+            inputs.append(self.word_list)
+        check_model_output(path, inputs)
+        with self._estimating(corpus, dev, path) as (space, vocabulary, found):
+            if is_arpa_name(path):
+                self._write_arpa(path, vocabulary, found, space.threads)
+            else:
+                self._write_tgm(path, vocabulary, found)
+        return self.summary_
+
+    @contextmanager
+    def _estimating(
+        self, corpus: Any, dev: Any, output: PathLike | None
+    ) -> Iterator[tuple[Workspace, Vocabulary, Estimate]]:
+        constants = self._checked_constants(tuning=dev is not None)
+        dev_blocks = [] if dev is None else list(text_blocks(dev))
+        if dev is not None and not dev_blocks:
+            raise InputError("The dev text is empty.")
+        # The output's folder has room for the model, and is shared if the work is.
+        folder = self.temp_dir or (output and _folder_of(output)) or None
+        with workspace(self.order, self.threads, self.memory, folder, self.cluster) as space:
+            tokens = read_tokens(corpus, self, space)
+            vocabulary, counts = tokens.vocabulary, count(tokens, self.order, space)
+            if dev_blocks:
+                from tallygram.lm.estimate.held_out import HeldOut
+                from tallygram.lm.estimate.tuning import tune
+
+                splitter = Splitter(self.unit, self.tokenise)
+                held_out = HeldOut(dev_blocks, splitter, vocabulary, counts)
+                constants = tune(self.smoothing, self.order, held_out, held_out.evidence(space))
+                shown = ",".join(f"{value:.3g}" for value in constants)
+                inform(f"Tuned {CONSTANT_OF[self.smoothing]} on the dev text: {shown}")
+            rules = make_rules(self.smoothing, self.order, counts.statistics, constants)
+            for k, threshold in enumerate(per_order(_numbers(self.prune) or [0], self.order)):
+                rules[k] = rules[k]._replace(prune=int(threshold))
+            found = estimate(counts, rules, space, park=bool(output and is_arpa_name(output)))
+            self.summary_: dict[str, Any] = {
+                "tokens": counts.statistics.tokens,
+                "ngrams": found.counts,
+                "smoothing": self.smoothing,
+            }
+            if self.smoothing in ("interpolated", "add-k"):
+                self.summary_ |= (
+                    {"weights": [float(rule.weight) for rule in rules]}
+                    if self.smoothing == "interpolated"
+                    else {"k": float(constants[0]) if constants else 1.0}
+                )
+            elif any(rules[0].discounts):
+                self.summary_["discounts"] = [list(map(float, r.discounts)) for r in rules]
+            yield space, vocabulary, found
+
+    def _checked_constants(self, tuning: bool) -> list[float] | None:
+        """The smoother's own constants, if given. Any option that cannot apply is refused."""
+        check_options(self)
+        own = CONSTANT_OF.get(self.smoothing)
+        for name in ("k", "weights", "discounts", "prune"):
+            values = _numbers(getattr(self, name))
+            if values and name not in (own, "prune"):
+                users = " or ".join(s for s, constant in CONSTANT_OF.items() if constant == name)
+                raise InputError(f"{name} does not apply to {self.smoothing}, but to {users}.")
+            if len(values) > self.order:
+                raise InputError(f"{name} has {len(values)} values, for order {self.order}.")
+        prune, constants = _numbers(self.prune), _numbers(getattr(self, own) if own else None)
+        if prune and (prune[0] or prune != sorted(prune) or any(n % 1 for n in prune)):
+            raise InputError(
+                f"prune takes whole numbers that start at 0 and never fall, such as 0,0,1; "
+                f"got {self.prune}. To drop rare words, use min_count."
+            )
+        if tuning and not own:
+            raise InputError(
+                f"{self.smoothing} has nothing to tune on dev text. "
+                f"These smoothers have: {', '.join(CONSTANT_OF)}."
+            )
+        if tuning and constants:
+            raise InputError(f"Give either {own} or dev text to tune on, not both.")
+        return constants or None
+
+    def _write_tgm(self, path: PathLike, vocabulary: Vocabulary, found: Estimate) -> None:
+        cells = Pieces(np.dtype(np.uint32), (int(found.sizes.sum()),), found.loaded_cells())
+        layout = found.unigrams, found.routes, found.entries_in, found.starts, cells
+        write_model(path, to_stored(Splitter(self.unit, self.tokenise), vocabulary, *layout))
+
+    def _write_arpa(
+        self, path: PathLike, vocabulary: Vocabulary, found: Estimate, threads: int
+    ) -> None:
+        from tallygram.lm.arpa.write import write_arpa
+
+        parked, ends = list(found.cells), np.pad(found.sizes.cumsum(axis=1), ((0, 0), (1, 0)))
+
+        def region(shard: int, order: int) -> np.ndarray:
+            cells = parked[shard][ends[shard, order - 2] : ends[shard, order - 1]]
+            return read_only(cells.reshape(-1, cells_per_slot(order, self.order)))
+
+        listed = partial(listings, found.unigrams, region, len(parked))
+        splitter = Splitter(self.unit, self.tokenise)
+        write_arpa(path, splitter, vocabulary, found.counts, listed, threads)
+
+
+def _numbers(value: Any) -> list[float]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _folder_of(output: PathLike) -> str | None:
+    """None for a device or a pipe."""
+    is_special = os.path.exists(output) and not os.path.isfile(output)
+    return None if is_special else os.path.dirname(os.path.realpath(output))

@@ -1,0 +1,311 @@
+"""KenLM's trie layout, with or without quantised weights and compressed pointers.
+
+The trie reads n-grams from their newest word back. Each order from 2 is an array of packed records:
+a word, weights and, below the highest order, a pointer to the first record that extends it. Those
+that extend one n-gram are sorted by word. A compressed pointer keeps only its low bits there, and a
+table gives the first record with each value of the high bits.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallygram.io.binary import Cursor
+from tallygram.io.container import require
+from tallygram.lm.kenlm.layout import (
+    BLOCK,
+    SIGN,
+    U64,
+    are_weights,
+    as_float,
+    check_entries,
+    check_unigrams,
+    eight_at,
+    is_context,
+)
+from tallygram.lm.tables.base import Entries, Matches
+from tallygram.lm.tables.hashed_layout import list_unigrams
+from tallygram.runtime.jit.direct import on_stack
+from tallygram.runtime.jit.intrinsics import choose
+from tallygram.runtime.jit.kernel import inline, kernel, prefetch
+
+_GUIDE_BITS = 5  # The guide gives the high bits of every 32nd pointer, which narrows their search.
+_LISTED = 1 << 16
+_SEARCH_ROOM = 8 * BLOCK
+
+
+class Level(NamedTuple):
+    """One order's records. Widths are in bits."""
+
+    first_bit: int
+    records: int
+    width: int
+    word_bits: int
+    probability_bits: int
+    backoff_bits: int  # 0 at the highest order.
+    pointer_bits: int
+    centres: int  # The first of its probabilities in `Trie.centres`, or -1. Back-offs follow.
+    steps: int  # Where its table of high bits starts in `Trie.pointers`, or -1.
+    guide: int  # Where its guide starts there.
+
+
+class Trie(NamedTuple):
+    data: np.ndarray  # The whole file.
+    words: np.ndarray  # int64: both weights' bits, KenLM's id, and the span of its bigrams.
+    levels: np.ndarray  # int64, a Level for each order from 2.
+    centres: np.ndarray  # float32
+    pointers: np.ndarray  # int64
+
+
+def read_trie(
+    cursor: Cursor, counts: list[int], quantised: bool, compressed: bool
+) -> tuple[np.ndarray, Trie]:
+    """The hash of each word but `<unk>`, and the trie with its words in KenLM's order."""
+    require(cursor.fields("Q") == (counts[0] - 1,), "its words are malformed")
+    hashes = cursor.array(np.uint64, counts[0])[:-1]
+    probability_bits, backoff_bits, centres, stride = 31, 32, cursor.array(np.float32, 0), 0
+    if quantised:
+        version, probability_bits, backoff_bits = cursor.fields("3B5x")
+        fits = 0 < probability_bits <= 25 and 0 < backoff_bits <= 25
+        require(version == 2 and fits, "its quantisation is malformed")
+        stride = (1 << probability_bits) + (1 << backoff_bits)
+        centres = cursor.array(np.float32, (len(counts) - 2) * stride + (1 << probability_bits))
+    weights, starts = cursor.array(np.int64, counts[0] + 2, 2)[:-1].T
+    rising = starts[0] == 0 and starts[-1] == counts[1] and (starts[:-1] <= starts[1:]).all()
+    require(rising, "its words do not lead to its 2-grams")
+    words = np.column_stack([weights[:-1], np.arange(counts[0]), starts[:-1], starts[1:]])
+
+    levels, pointers = [], [np.zeros(0, np.int64)]
+    for level, (records, longer) in enumerate(zip(counts[1:], [*counts[2:], 0], strict=True)):
+        highest = level == len(counts) - 2
+        pointer_bits, steps, guide = longer.bit_length(), -1, -1
+        if compressed and not highest:
+            pointer_bits, tables = _read_high_bits(cursor, records, longer)
+            steps = sum(map(len, pointers))
+            guide = steps + len(tables[0])
+            pointers += tables
+        widths = (
+            counts[0].bit_length(),
+            probability_bits,
+            backoff_bits * (not highest),
+            pointer_bits,
+        )
+        positions = level * stride if quantised else -1, steps, guide
+        levels.append(Level(8 * cursor.at, records, sum(widths), *widths, *positions))
+        cursor.array(np.uint8, ((records + 1) * sum(widths) + 7) // 8 + 8)
+    table = np.array(levels, np.int64)
+    return hashes, Trie(cursor.data, words, table, centres.copy(), np.concatenate(pointers))
+
+
+def _read_high_bits(cursor: Cursor, records: int, longer: int) -> tuple[int, list[np.ndarray]]:
+    """The bits left in each pointer, which the file does not state; and the steps and the guide."""
+    start, needed = cursor.at, longer.bit_length()
+    version, most = cursor.fields("2B")
+    choices = range(min(needed, most) + 1)
+    removed = min(choices, key=lambda bits: 64 * (longer >> (needed - bits)) - (records + 1) * bits)
+    cursor.array(np.uint8, -start % 8 + 6)
+    steps = cursor.array(np.int64, (longer >> (needed - removed)) + 1)
+    cursor.array(np.uint8, 7 - -start % 8)
+    steps = np.append(steps, records + 1)
+    rising = steps[0] == 0 and steps[-2] <= records and (steps[:-1] <= steps[1:]).all()
+    require(version == 0 and rising, "its pointers are malformed")
+    require(records < 8 * len(cursor.data), "it is cut short")
+    marks = np.minimum(np.arange((records >> _GUIDE_BITS) + 2) << _GUIDE_BITS, records)
+    return needed - removed, [steps, np.searchsorted(steps, marks, "right") - 1]
+
+
+@inline
+def _level(trie: Trie, number: int) -> Level:
+    at = trie.levels[U64(number)]
+    return Level(at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9])
+
+
+@inline
+def _bits(data: np.ndarray, at: int, count: int) -> Any:
+    return np.int64(eight_at(data, at >> 3) >> U64(at & 7)) & ((1 << count) - 1)
+
+
+@inline
+def _word(trie: Trie, level: Level, record: int) -> int:
+    return _bits(trie.data, level.first_bit + record * level.width, level.word_bits)
+
+
+@inline
+def _weights(trie: Trie, level: Level, record: int) -> tuple[np.float32, np.float32]:
+    at = level.first_bit + record * level.width + level.word_bits
+    if level.centres < 0:
+        log_prob = as_float(_bits(trie.data, at, 31) | SIGN)
+        return log_prob, as_float(_bits(trie.data, at + 31, level.backoff_bits))
+    probability = _bits(trie.data, at + level.backoff_bits, level.probability_bits)
+    log_prob = trie.centres[U64(level.centres + probability)]
+    if not level.backoff_bits:
+        return log_prob, np.float32(0)
+    backoff = (1 << level.probability_bits) + _bits(trie.data, at, level.backoff_bits)
+    return log_prob, trie.centres[U64(level.centres + backoff)]
+
+
+@inline
+def _pointer(trie: Trie, level: Level, record: int) -> int:
+    at = level.first_bit + (record + 1) * level.width - level.pointer_bits
+    low = _bits(trie.data, at, level.pointer_bits)
+    if level.steps < 0:
+        return low
+    mark = U64(level.guide + (record >> _GUIDE_BITS))
+    least, most = trie.pointers[mark], trie.pointers[mark + U64(1)]
+    while most - least > 2:
+        middle = (least + most + 1) >> 1
+        reached = trie.pointers[U64(level.steps + middle)] <= record
+        least, most = choose(reached, middle, least), choose(reached, most, middle - 1)
+    least += trie.pointers[U64(level.steps + least + 1)] <= record
+    least += trie.pointers[U64(level.steps + least + 1)] <= record
+    return least << level.pointer_bits | low
+
+
+@inline
+def _aim(trie: Trie, level: Level, search: np.ndarray, word: int) -> None:
+    """Guess a word's place by interpolation, since ids follow the order of the words' hashes."""
+    start, stop, least, above = search[0], search[1], search[2], search[3]
+    search[4] = start + np.int64((word - least) * np.float64(stop - start) / (above - least + 0.5))
+    prefetch(trie.data, (level.first_bit + search[4] * level.width) >> 3)
+
+
+@kernel
+def find_in_trie(
+    trie: Trie,
+    tokens: np.ndarray,
+    boundary: int,
+    length: np.ndarray,
+    log_prob: np.ndarray,
+    backoff: np.ndarray,
+) -> None:
+    """Fill in Matches. A block's searches take one step each in turn, so that their reads overlap.
+
+    A search is its span of records, the span of their words, its guess, its word and its token.
+    """
+    searches = on_stack(_SEARCH_ROOM, np.int64).reshape(BLOCK, 8)
+    records, places = on_stack(BLOCK, np.int64), on_stack(BLOCK, np.int64)
+    for first in range(0, len(tokens), BLOCK):
+        live = 0
+        for i in range(first, min(first + BLOCK, len(tokens))):
+            word, search = trie.words[tokens[U64(i)]], searches[U64(live)]
+            length[U64(i)], log_prob[U64(i)] = 1, as_float(word[0])
+            backoff[0, U64(i)] = as_float(word[0] >> 32)
+            search[0], search[1], search[6] = word[2], word[3], i
+            live += (i > 0) & (tokens[U64(i)] != boundary) & (word[2] < word[3])
+        for k in range(1, len(backoff)):
+            level, wanted, found = _level(trie, k - 1), 0, 0
+            for j in range(live):  # Only where the prefix was found too, and leads on.
+                i, search = searches[j, 6], searches[U64(wanted)]
+                target = trie.words[tokens[U64(max(i - k, 0))], 1]
+                search[0], search[1], search[5] = searches[j, 0], searches[j, 1], target
+                search[2], search[3], search[6] = 0, len(trie.words), i
+                _aim(trie, level, search, target)
+                wanted += (length[U64(i - 1)] >= k) & is_context(backoff[U64(k - 1), U64(i - 1)])
+            while wanted:
+                live = 0
+                for j in range(wanted):
+                    old, search = searches[j], searches[U64(live)]
+                    guess, target, i = old[4], old[5], old[6]
+                    held = _word(trie, level, guess)
+                    records[U64(found)], places[U64(found)] = guess, i
+                    found += held == target
+                    later = held < target
+                    search[0], search[1] = (
+                        choose(later, guess + 1, old[0]),
+                        choose(later, old[1], guess),
+                    )
+                    search[2], search[3] = (
+                        choose(later, held + 1, old[2]),
+                        choose(later, old[3], held),
+                    )
+                    search[5], search[6] = target, i
+                    _aim(trie, level, search, target)
+                    live += (held != target) & (search[0] < search[1])
+                wanted = live
+            live = 0
+            for j in range(found):
+                token, search = U64(places[j]), searches[U64(live)]
+                log_prob[token], backoff[U64(k), token] = _weights(trie, level, records[j])
+                length[token] = k + 1
+                if k + 1 < len(backoff):
+                    search[0], search[6] = _pointer(trie, level, records[j]), token
+                    search[1] = _pointer(trie, level, records[j] + 1)
+                    live += search[0] < search[1]
+
+
+@kernel
+def _are_sound(trie: Trie, words: int, number: int, start: int, stop: int) -> bool:
+    """Whether these records hold words and weights, and their pointers rise to the right end."""
+    level, sound = _level(trie, number), True
+    for record in range(start, stop):
+        log_prob, backoff = _weights(trie, level, record)
+        sound &= are_weights(log_prob, backoff) & (_word(trie, level, record) < words)
+    if level.backoff_bits:
+        pointer = _pointer(trie, level, start)
+        sound &= start > 0 or pointer == 0
+        for record in range(start + 1, stop + 1):
+            before, pointer = pointer, _pointer(trie, level, record)
+            sound &= before <= pointer
+        sound &= stop < level.records or pointer == _level(trie, number + 1).records
+    return sound
+
+
+@kernel
+def _list(
+    trie: Trie,
+    starts: np.ndarray,
+    path: np.ndarray,
+    rows: np.ndarray,
+    log_prob: np.ndarray,
+    backoff: np.ndarray,
+) -> None:
+    """The next records of an order. `path` leads to the first, or lags behind in lower orders."""
+    last = len(path) - 1
+    for row in range(len(rows)):
+        log_prob[row], backoff[row] = _weights(trie, _level(trie, last - 1), path[last])
+        for k in range(last, 0, -1):
+            rows[row, last - k] = _word(trie, _level(trie, k - 1), path[k])
+            while k > 1 and _pointer(trie, _level(trie, k - 2), path[k - 1] + 1) <= path[k]:
+                path[k - 1] += 1
+        while starts[path[0] + 1] <= path[1]:
+            path[0] += 1
+        rows[row, last] = path[0]
+        path[last] += 1
+
+
+class TrieTables:
+    def __init__(
+        self, stored: Trie, kenlm_ids: np.ndarray, counts: list[int], threads: int | None
+    ) -> None:
+        self.arrays = stored._replace(words=stored.words[kenlm_ids])
+        self.order, self.counts = len(counts), [len(kenlm_ids), *counts[1:]]
+        self._starts = np.append(stored.words[:, 2], counts[1])
+        self._our_ids = np.zeros(counts[0], np.uint32)
+        self._our_ids[kenlm_ids] = np.arange(len(kenlm_ids))
+        self._our_ids[0] = 0
+        check_unigrams(self._unigrams())
+        sizes = counts[1:]
+        require(sizes == sorted(sizes, key=lambda size: not size), "it skips an order")
+        check_entries(partial(_are_sound, self.arrays, counts[0]), sizes, threads)
+
+    def _unigrams(self) -> np.ndarray:
+        return self.arrays.words[:, :1].copy().view(np.float32)
+
+    def find(self, tokens: np.ndarray, order: int, boundary: int) -> Matches:
+        matches = Matches.empty(len(tokens), min(order, self.order))
+        find_in_trie(self.arrays, tokens, boundary, *matches)
+        return matches
+
+    def entries(self, order: int) -> Iterator[Entries]:
+        """Adding zero turns KenLM's minus zeros into plain ones."""
+        if order == 1:
+            yield list_unigrams(self._unigrams() + np.float32(0))
+            return
+        path, count = np.zeros(order, np.int64), self.counts[order - 1]
+        for start in range(0, count, _LISTED):
+            rows = np.empty((min(_LISTED, count - start), order), np.uint32)
+            log_prob, backoff = np.empty((2, len(rows)), np.float32)
+            _list(self.arrays, self._starts, path, rows, log_prob, backoff)
+            yield Entries(self._our_ids[rows], log_prob, backoff + np.float32(0))

@@ -1,0 +1,1 @@
+"""Where a model's n-grams are stored, and how they are found."""

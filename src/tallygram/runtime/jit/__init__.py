@@ -1,0 +1,1 @@
+"""Compiling kernels. The only package that imports Numba and llvmlite."""

@@ -1,0 +1,64 @@
+"""The classifiers' features as a scikit-learn transformer."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import vstack
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tallygram.io.conforming import conform
+from tallygram.io.frames import blocks, roles_of, to_batch
+from tallygram.runtime.options import check_options, option
+from tallygram.runtime.parallel import ordered_map
+from tallygram.text.counts import Tally
+from tallygram.text.fit import Fitted, families_for, fit_featuriser
+from tallygram.text.options import ColumnOptions, NgramOptions
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Features(NgramOptions, ColumnOptions, TransformerMixin, BaseEstimator):
+    """Turns texts or a table into a sparse matrix with a named column for each feature."""
+
+    threads: int | None = option(None, "Threads; by default the usable cores.", low=1)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        fitted = self._fit(X)
+        return (
+            fitted.rows(np.arange(len(fitted.tallies[0].batch)))
+            .matrix(fitted.size)
+            .sorted_indices()
+        )
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        featuriser = self.featuriser_
+
+        def matrix(rows: Any) -> Any:
+            batch = conform(to_batch(rows), featuriser.roles)
+            return featuriser.rows(batch).matrix(featuriser.size).sorted_indices()
+
+        return vstack(list(ordered_map(matrix, blocks(X, 1 << 18, 1 << 14), self.threads)), "csr")
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """`good`, `not good`, `not … good`, `"ood "` for characters, `author=Jay`, and so on."""
+        check_is_fitted(self)
+        return self.names_.copy()
+
+    def _fit(self, X: Any) -> Fitted:
+        check_options(self)
+        batch = to_batch(X)
+        roles = roles_of(batch, self.text, self.features, self.cross)
+        batch = conform(batch, roles)
+        tallies = [
+            Tally.of(family, batch, self.threads) for family in families_for(batch, roles, self)
+        ]
+        fitted = fit_featuriser(tallies, np.arange(len(batch)), roles, self)
+        self.featuriser_ = fitted.featuriser
+        self.names_ = np.array(list(fitted.names(np.arange(fitted.size)).values()), dtype=object)
+        return fitted
