@@ -24,7 +24,7 @@ from benchmarks.common import Labelled, print_markdown, read_part
 from tallygram.classify.neural.options import VARIANTS
 from tallygram.io.batch import Utf8
 from tallygram.io.vectors import read_vectors
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.hash_index import HashIndex
 from tallygram.text.tokeniser import tokens
 
 FOLDS = {"mr": 10, "sst1": 1, "sst2": 1, "subj": 10, "trec": 1, "cr": 10, "mpqa": 10}
@@ -62,8 +62,8 @@ def write_vectors(source: Path, folder: Path) -> None:
     needed = {}
     for name in FOLDS:
         texts = [text for which in parts_of(name, True) for text in part(name, which, True)[0]]
-        needed[name] = Vocabulary(np.unique(tokens(Utf8.of_texts(texts)).hashes))
-    wanted = Vocabulary(np.unique(np.concatenate([words.keys for words in needed.values()])))
+        needed[name] = HashIndex(np.unique(tokens(Utf8.of_texts(texts)).hashes))
+    wanted = HashIndex(np.unique(np.concatenate([words.keys for words in needed.values()])))
     spellings: dict[int, str] = {}
 
     def choose(words: list[str]) -> np.ndarray:

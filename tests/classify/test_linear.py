@@ -16,7 +16,7 @@ from tallygram.classify.linear.adagrad import Descent
 from tallygram.classify.linear.class_sums import feature_sums
 from tallygram.classify.linear.fit import Examples, Linear, Strongest
 from tallygram.classify.linear.svm import Tile
-from tallygram.text.featuriser import Rows
+from tallygram.text.featuriser import CsrRows
 from tests.classify.tickets import TEST, read_tickets
 
 TEXTS, LABELS = read_tickets()
@@ -31,7 +31,7 @@ def random_examples(classes, seed, rows=30, features=25):
         (rows, features), density=0.2, dtype=np.float32, random_state=random
     ).tocsr()
     labels = csr_array(np.eye(classes, dtype=np.float32)[random.integers(classes, size=rows)])
-    sparse = Rows(matrix.indices.astype(np.int32), matrix.data, matrix.indptr.astype(np.int64))
+    sparse = CsrRows(matrix.indices.astype(np.int32), matrix.data, matrix.indptr.astype(np.int64))
     return Examples(
         sparse, labels, random.uniform(0.5, 2, rows).astype(np.float32)
     ), matrix.toarray()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tallygram as tg
-from tallygram.classify.analyse.highlight import Piece, excerpt, highlight
+from tallygram.classify.analyse.highlight import Highlight, excerpt, highlight
 from tallygram.classify.predictor import Explanation
 from tallygram.classify.scorer import Share
 from tests.browser import chromium
@@ -75,14 +75,14 @@ def test_overlapping_shares_are_added_and_placeless_ones_left_out():
     shares = [Share("c", -1, "t", 4, 5), Share("ab", 1, "t", 0, 2), Share("b", 1, "t", 1, 2)]
     found = Explanation("x", 1, 0, 0, [*shares, Share("length", 9, "t")])
     assert highlight(found, {"t": "ab, c!"})["t"] == [
-        Piece("ab", 2, 1),
-        Piece(", "),
-        Piece("c", -1, -0.5),
-        Piece("!"),
+        Highlight("ab", 2, 1),
+        Highlight(", "),
+        Highlight("c", -1, -0.5),
+        Highlight("!"),
     ]
 
 
 def test_an_excerpt_holds_the_strongest_word():
-    pieces = [Piece("dull ")] * 1000 + [Piece("key", 1, 1)] + [Piece(" dull" * 1000)]
+    pieces = [Highlight("dull ")] * 1000 + [Highlight("key", 1, 1)] + [Highlight(" dull" * 1000)]
     text = "".join(piece.text for piece in excerpt(pieces, 100))
     assert text.startswith("… ") and text.endswith(" …") and "key" in text and len(text) < 110

@@ -9,9 +9,9 @@ import pytest
 import tallygram as tg
 from tallygram.lm.estimate import pipeline as estimation
 from tallygram.lm.estimate import workspace
-from tallygram.lm.estimate.count import Share
+from tallygram.lm.estimate.count import PartialCounts
 from tallygram.lm.estimate.shared_ngrams import TrunkCounter
-from tallygram.lm.estimate.smoothers import Rule, smooth
+from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth
 from tallygram.lm.tables.shards import balanced_routes
 from tests.cluster import start_cluster
 from tests.lm.corpora import assert_normalised, assert_same_entries, entries_of, zipf_lines
@@ -65,13 +65,13 @@ def test_counts_past_32_bits():
         return np.array(values, np.uint32)
 
     most, counter = 2**32 - 1, TrunkCounter(order=2, words=5)
-    unigrams = Share(column(0, 0), column(3, 4), column(most, 1), column(0, 0))
-    bigrams = Share(column(0, 1), column(3, 3), column(most, 1), column(0, 0))
+    unigrams = PartialCounts(column(0, 0), column(3, 4), column(most, 1), column(0, 0))
+    bigrams = PartialCounts(column(0, 1), column(3, 3), column(most, 1), column(0, 0))
     for _ in range(3):
         counter.add([unigrams, bigrams])
     level = counter.levels()[1]
     assert level.raw.tolist() == [3 * most, 3]
-    assert smooth(level, Rule(), np.zeros(5))[0] == pytest.approx(
+    assert smooth(level, OrderSmoothing(), np.zeros(5))[0] == pytest.approx(
         [most / 2**32, 2.0**-32], 1e-12, 0
     )
 

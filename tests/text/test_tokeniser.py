@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tallygram.io.batch import Utf8
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.hash_index import HashIndex
 from tallygram.text.tokeniser import fingerprints, tokenised, tokens, words
 from tests.text import reference
 
@@ -90,10 +90,10 @@ def test_text_that_grows_when_folded():
 @given(st.lists(st.lists(st.integers(0, 300), max_size=200), max_size=6))
 def test_vocabulary_numbers_keys_as_a_dict_does(batches):
     spread = np.random.default_rng(0).integers(0, 2**64, 302, np.uint64)
-    vocabulary, numbers = Vocabulary(), {}
+    vocabulary, numbers = HashIndex(), {}
     for batch in batches:
         expected = [numbers.setdefault(key, len(numbers)) for key in batch]
         assert vocabulary.add(spread[batch]).tolist() == expected
     assert vocabulary.keys.tolist() == spread[list(numbers)].tolist()
     expected = [numbers.get(key, -1) for key in range(302)]
-    assert Vocabulary(vocabulary.keys).find(spread).tolist() == expected
+    assert HashIndex(vocabulary.keys).find(spread).tolist() == expected

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.bulk.job import Model
+from tallygram.bulk.job import LazyModel
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.io.labels import LABEL_PREFIX, label_key
@@ -31,11 +31,11 @@ _SCORES_AT_ONCE = 1 << 17
 
 
 class Measure(ABC):
-    model: Model
+    model: LazyModel
     name: str  # Of its column of scores.
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[LazyModel]:
         return [self.model]
 
     @abstractmethod
@@ -45,7 +45,7 @@ class Measure(ABC):
 
 @dataclass
 class Probability(Measure):
-    model: Model
+    model: LazyModel
     name: str
     label: int
 
@@ -65,7 +65,7 @@ class _Pricer:
     A model that was trained with `<unk>` in its corpus would find unknown words likely.
     """
 
-    def __init__(self, handle: Model) -> None:
+    def __init__(self, handle: LazyModel) -> None:
         self._handle, model = handle, handle.loaded
         everything = np.arange(len(model.lexicon), dtype=np.uint32)
         unigrams = model.tables.find(everything, 1, -1).log_prob
@@ -84,8 +84,8 @@ class _Pricer:
 
 
 @dataclass
-class Perplexity(Measure):
-    model: Model
+class PerplexityMeasure(Measure):
+    model: LazyModel
     name: str
 
     @cached_property
@@ -102,12 +102,12 @@ class Perplexity(Measure):
 class Difference(Measure):
     """Moore and Lewis's score: this model's cross-entropy less the other's, in log10 a token."""
 
-    model: Model
+    model: LazyModel
     name: str
-    other: Model
+    other: LazyModel
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[LazyModel]:
         return [self.model, self.other]
 
     @cached_property
@@ -128,13 +128,13 @@ def _mean_cost(
     costs: Callable[[Any], np.ndarray], tokens: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:
     """That of each text, or of the text with its unknown words struck out, whichever is worse."""
-    from tallygram.lm.scores import Scores
+    from tallygram.lm.scores import TextScores
 
-    whole = Scores.of(tokens, costs(slice(None)), starts)
+    whole = TextScores.of(tokens, costs(slice(None)), starts)
     mean, known = whole.log_prob / np.maximum(whole.tokens, 1), whole.tokens - whole.oov
     if whole.oov.any():
         kept, shift = tokens != UNK, np.append(0, np.cumsum(whole.oov))
-        struck = Scores.of(tokens[kept], costs(kept), starts - shift)
+        struck = TextScores.of(tokens[kept], costs(kept), starts - shift)
         mean = np.maximum(mean, struck.log_prob / np.maximum(known, 1))
     ends = np.diff(np.searchsorted(np.flatnonzero(tokens == EOS), starts))
     return np.where(known > ends, mean, np.nan)
@@ -153,17 +153,17 @@ class Condition:
 
 
 def parse_conditions(spellings: list[str], sentencepiece: PathLike | None) -> list[Condition]:
-    models: dict[str, Model] = {}
+    models: dict[str, LazyModel] = {}
 
-    def model_at(path: str) -> Model:
+    def model_at(path: str) -> LazyModel:
         if path not in models:
-            models[path] = Model(os.path.expanduser(path), sentencepiece)
+            models[path] = LazyModel(os.path.expanduser(path), sentencepiece)
         return models[path]
 
     return [_parse(spelling, model_at) for spelling in spellings]
 
 
-def _parse(spelling: str, model_at: Callable[[str], Model]) -> Condition:
+def _parse(spelling: str, model_at: Callable[[str], LazyModel]) -> Condition:
     # Paths and labels may hold colons too.
     colons = [match.start() for match in re.finditer(":", spelling)]
     cut = next(
@@ -191,10 +191,10 @@ def _parse(spelling: str, model_at: Callable[[str], Model]) -> Condition:
 
 
 def _language_measure(
-    model: Model, stem: str, subject: str, model_at: Callable[[str], Model]
+    model: LazyModel, stem: str, subject: str, model_at: Callable[[str], LazyModel]
 ) -> Measure:
     if subject == "perplexity":
-        return Perplexity(model, f"{stem}_perplexity")
+        return PerplexityMeasure(model, f"{stem}_perplexity")
     if not (match := re.fullmatch(r"difference\((.+)\)", subject)):
         raise InputError(
             f"{model.name} is a language model, so it has perplexity or difference(OTHER), "
@@ -206,7 +206,7 @@ def _language_measure(
     return Difference(model, f"{stem}_difference", other)
 
 
-def _label_number(model: Model, label: str) -> int:
+def _label_number(model: LazyModel, label: str) -> int:
     names = [str(name) for name in model.loaded.classes_]
     keys = [label_key(name.removeprefix(LABEL_PREFIX)) for name in names]
     if label in names:

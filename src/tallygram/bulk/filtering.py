@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.bulk.conditions import Condition, parse_conditions
-from tallygram.bulk.job import Job, Model, Report, Result, Style
+from tallygram.bulk.job import Job, LazyModel, Report, Result, Style
 from tallygram.bulk.loop import Plan
 from tallygram.bulk.running import Paths, run_job
 from tallygram.io.atomic import PathLike
@@ -59,7 +59,7 @@ class _Filter(Job):
     copies_rows = True
 
     def __post_init__(self) -> None:
-        self.models: list[Model] = list(
+        self.models: list[LazyModel] = list(
             dict.fromkeys(model for c in self.conditions for model in c.measure.models)
         )
 

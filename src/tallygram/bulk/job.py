@@ -27,7 +27,7 @@ MOST_LISTED_FAULTS = 1000
 _loading = threading.Lock()
 
 
-class Model:
+class LazyModel:
     """A model or its path. It travels to a worker as its path, and each worker loads it once."""
 
     def __init__(self, model: Any, sentencepiece: PathLike | None = None) -> None:
@@ -106,7 +106,7 @@ class Result(NamedTuple):
 class Job(ABC):
     """Picklable, and shared by threads."""
 
-    models: Sequence[Model]
+    models: Sequence[LazyModel]
     reads_documents = False  # Whether each file of a folder per class is one row to it.
     copies_rows = False  # Whether its output is the input's rows, rather than results.
 

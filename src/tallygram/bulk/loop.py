@@ -23,7 +23,7 @@ from tallygram.io.tables.open import format_suffix, open_table
 from tallygram.io.tables.plain import FolderTable
 from tallygram.io.tables.saving import OUTPUT_FORMATS, new_writer
 from tallygram.io.tables.table import Cells, FileOptions, Parsed, Table
-from tallygram.io.tables.write import Header, Piece, Rows
+from tallygram.io.tables.write import EncodedRows, Header, OutputRows
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
@@ -123,7 +123,7 @@ def _implied_columns(table: Table, output: PathLike | None) -> list[str]:
     return [name for name, _ in table.partition.items() & partition_of(output).items()]
 
 
-def _results(out: "_Output", reader: Reader, threads: int) -> Iterator[tuple[Piece, Report]]:
+def _results(out: "_Output", reader: Reader, threads: int) -> Iterator[tuple[EncodedRows, Report]]:
     table, work = reader.table, partial(out.process, reader)
     chunks = table.chunks(table.names if out.own_columns else reader.columns)
     if not table.live:
@@ -186,7 +186,7 @@ class _Output:
                 "or format, so they cannot share an output. Give -o a folder, for an output each."
             )
 
-    def process(self, reader: Reader, chunk: Any) -> tuple[Piece, Report]:
+    def process(self, reader: Reader, chunk: Any) -> tuple[EncodedRows, Report]:
         table = reader.table
         parsed, batches, readable = reader.read(chunk)
         added, kept, counts = self.plan.job.apply(batches, readable, self.style)
@@ -203,7 +203,7 @@ class _Output:
             own = [_take(columns[name], kept) for name in self.own]
         elif isinstance(table, FolderTable):
             own = [table.file_names(chunk)]
-        piece = self.writer.render(Rows(own, added, records))
+        piece = self.writer.render(OutputRows(own, added, records))
         return piece, Report(
             rows=len(readable),
             rows_written=len(readable if kept is None else kept),

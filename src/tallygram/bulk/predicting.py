@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallygram.bulk.job import Job, Model, Report, Result, Style
+from tallygram.bulk.job import Job, LazyModel, Report, Result, Style
 from tallygram.bulk.running import Paths, run_job
 from tallygram.classify.decision import Decisions
 from tallygram.io.atomic import PathLike
@@ -40,7 +40,7 @@ def predict_files(
     Other options: `text`, `keep_columns`, `json`, `exact_cells`, `on_error`, `threads`, `cluster`,
     and those of `FileOptions`.
     """
-    handle = Model(model)
+    handle = LazyModel(model)
     if not handle.is_classifier:
         raise InputError(f"{handle.name} is a language model. Use `tallygram lm score`.")
     threshold = handle.loaded.decision_.checked_threshold(top_k, threshold, precision)
@@ -53,7 +53,7 @@ def predict_files(
 
 @dataclass(frozen=True)
 class _Predict(Job):
-    models: Sequence[Model]
+    models: Sequence[LazyModel]
     top_k: int | None
     threshold: float | None
     reads_documents = True

@@ -58,7 +58,7 @@ def remove_partial_files(folder: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Shard:
+class ResumableOutput:
     """An input and its output. A receipt, written last, says that the output is finished."""
 
     source: Path

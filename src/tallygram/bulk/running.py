@@ -11,7 +11,7 @@ from typing import Any
 from tallygram.bulk import loop, resuming
 from tallygram.bulk.job import Job, Report
 from tallygram.bulk.loop import Plan
-from tallygram.bulk.resuming import Shard
+from tallygram.bulk.resuming import ResumableOutput
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.lines import COMPRESSIONS, STDIN, is_rereadable
 from tallygram.io.tables.open import TABLES, WORKBOOKS, data_files, format_suffix, table_paths
@@ -141,7 +141,7 @@ def _with_faults_listed(report: Report) -> Report:
     return report
 
 
-def _shards(plan: Plan, given: Sequence[PathLike], folder: Path) -> list[Shard]:
+def _shards(plan: Plan, given: Sequence[PathLike], folder: Path) -> list[ResumableOutput]:
     """Outputs keep the inputs' names, and their folders below the one that all share."""
     if not all(map(is_rereadable, given)):
         raise InputError("An output folder needs named input files, not a pipe.")
@@ -154,9 +154,9 @@ def _shards(plan: Plan, given: Sequence[PathLike], folder: Path) -> list[Shard]:
         named = set(paths)
         sources = [s for s in sources if s in named or folder not in s.resolve().parents]
     taken = {path.resolve(strict=True) for path in [*sources, *map(Path, _model_paths(plan.job))]}
-    shards: dict[Path, Shard] = {}
+    shards: dict[Path, ResumableOutput] = {}
     for source in dict.fromkeys(sources):
-        shard = Shard(source, folder, _output_name(plan, source.relative_to(root)))
+        shard = ResumableOutput(source, folder, _output_name(plan, source.relative_to(root)))
         if shard.output.resolve() in taken:
             raise InputError(f"{shard.output} is an input too. Choose another output folder.")
         if (other := shards.setdefault(shard.output, shard)) is not shard:
@@ -185,7 +185,7 @@ def _output_name(plan: Plan, name: Path) -> Path:
 
 
 def _run_each(
-    plan: Plan, shards: list[Shard], prepare: Prepare, threads: int, cluster: str | None
+    plan: Plan, shards: list[ResumableOutput], prepare: Prepare, threads: int, cluster: str | None
 ) -> Report:
     folder, report = shards[0].folder, Report()
     settings = {
@@ -229,7 +229,9 @@ def _run_each(
     return report
 
 
-def _run_shard(plan: Plan, threads: int, stop: threading.Event | None, shard: Shard) -> Report:
+def _run_shard(
+    plan: Plan, threads: int, stop: threading.Event | None, shard: ResumableOutput
+) -> Report:
     stamp = shard.stamp()
     shard.output.parent.mkdir(parents=True, exist_ok=True)
     report = loop.run(plan, [shard.source], shard.output, threads, stop=stop)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.bulk.job import Job, Model, Report, Result, Style
+from tallygram.bulk.job import Job, LazyModel, Report, Result, Style
 from tallygram.bulk.running import Paths, run_job
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
@@ -29,7 +29,7 @@ def score_files(
 
     `per_token` adds each token's score. The other arguments are those of `predict_files`.
     """
-    handle = Model(model, sentencepiece)
+    handle = LazyModel(model, sentencepiece)
     if handle.is_classifier:
         raise InputError(f"{handle.name} is a classifier. Use `tallygram predict`.")
     return run_job(_Score([handle], per_token), data, output, **options)
@@ -37,7 +37,7 @@ def score_files(
 
 @dataclass(frozen=True)
 class _Score(Job):
-    models: Sequence[Model]
+    models: Sequence[LazyModel]
     per_token: bool
 
     def settings(self) -> dict[str, Any]:

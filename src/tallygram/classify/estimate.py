@@ -14,7 +14,7 @@ from tallygram.classify.scorer import Scores
 _RARELY = 0.5  # A label with a lower F1 is rarely right.
 
 
-def judged(scores: Scores, held_out: Dataset) -> tuple[Decision, dict[str, Any]]:
+def fit_and_evaluate_decision(scores: Scores, held_out: Dataset) -> tuple[Decision, dict[str, Any]]:
     """The decision rule that suits these scores, and how well it does."""
     decision = fit_decision(scores, held_out.labels, held_out.multilabel)
     if held_out.multilabel:

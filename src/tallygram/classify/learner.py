@@ -16,7 +16,7 @@ from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.options import LearnerOptions
 from tallygram.classify.predictor import Predictor
 from tallygram.classify.scorer import Scorer
-from tallygram.classify.validation import hushed, tuning_rows
+from tallygram.classify.validation import silenced, tuning_rows
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -27,7 +27,7 @@ _TOO_FEW_HELD, _ENOUGH_HELD = 10, 20_000
 
 
 @dataclass(frozen=True)
-class Trained:
+class FitResult:
     """A learner's result. Without a decision rule, the scores are taken to be logits, and
     `fit` tunes multi-label thresholds itself."""
 
@@ -43,7 +43,7 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
     name: ClassVar[str]  # As `--model` spells it.
     gives_logits: ClassVar[bool] = True  # If not, `fit` finds a temperature on held-out rows.
 
-    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+    def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         """Learn from weighted rows without changing `self`. `dev` has the same classes."""
         raise NotImplementedError
 
@@ -76,7 +76,7 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
     def finish(self, data: Dataset, dev: Dataset | None) -> None:
         """The last step of `fit`, on the fitted model."""
 
-    def keep(self, trained: Trained, data: Dataset, class_counts: np.ndarray, rows: int) -> Self:
+    def keep(self, trained: FitResult, data: Dataset, class_counts: np.ndarray, rows: int) -> Self:
         """Become the model that was trained on `rows` rows with the classes of `data`."""
         self.scorer_, self.classes_, self.state_ = trained.scorer, data.classes, trained.state
         self.decision_ = trained.decision or plain_decision(data)
@@ -119,13 +119,13 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         weights = np.where(per_row, data.labels @ by_class / np.maximum(per_row, 1), 1.0)
         return replace(data, weights=weights if data.weights is None else weights * data.weights)
 
-    def _decision(self, trained: Trained, data: Dataset, dev: Dataset | None) -> Decision:
+    def _decision(self, trained: FitResult, data: Dataset, dev: Dataset | None) -> Decision:
         """Tuned on the dev rows. Without any, some are held out if there is anything to tune."""
         scorer = trained.scorer
         if dev is None and (data.multilabel or not self.gives_logits):
             held = tuning_rows(data, min(0.2, _ENOUGH_HELD / len(data)), self.seed)
             if held.sum() >= _TOO_FEW_HELD:
-                with hushed(False):
+                with silenced(False):
                     dev, scorer = data.select(held), self.train(data.select(~held), None).scorer
         if dev is None:
             return plain_decision(data)

@@ -79,7 +79,7 @@ def out_of_fold(
     outer = min(threads, count) if side_by_side else 1
 
     def run(fold: int) -> Sequence[np.ndarray]:
-        with hushed(notes and fold == 0):
+        with silenced(notes and fold == 0):
             return work(data.select(folds != fold), data.select(folds == fold), threads // outer)
 
     held_out = folds[folds >= 0]
@@ -104,7 +104,7 @@ def _is_heard(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def hushed(speaks: bool = False) -> Iterator[None]:
+def silenced(speaks: bool = False) -> Iterator[None]:
     """Filter this thread's notes only: other threads may be doing other work."""
     logger.addFilter(_is_heard)  # Adding it twice does nothing.
     before, _fold.speaks = getattr(_fold, "speaks", None), speaks

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.io.batch import Utf8, number_column
 from tallygram.io.corpus import Blocks, text_blocks
-from tallygram.lm.estimate.corpus_ids import Tokens, load_chunks, read_tokens
+from tallygram.lm.estimate.corpus_ids import CorpusIds, load_chunks, read_tokens
 from tallygram.lm.estimate.held_out import HeldOut
 from tallygram.lm.estimate.ngram_hash import pair_keys
 from tallygram.lm.estimate.pipeline import count
@@ -99,7 +99,7 @@ def _without_every_tenth(corpus: Any, held_out: list[Utf8]) -> Blocks:
     return Blocks(kept())
 
 
-def _church_gale(tokens: Tokens) -> list[HeldOutCount]:
+def _church_gale(tokens: CorpusIds) -> list[HeldOutCount]:
     """The halves are alternate sentences, cut to the same number of bigrams."""
     ids = load_chunks(tokens.chunks, tokens.limited)
     is_odd = np.logical_xor.accumulate(ids[:-1] == BOS)

@@ -12,7 +12,7 @@ from tallygram.io.batch import Utf8
 from tallygram.io.container import Stored, write_model
 from tallygram.io.corpus import text_blocks
 from tallygram.lm.generate import next_log_probs, sample_sentence
-from tallygram.lm.scores import Perplexity, Scores, TokenScore, note_many_unknown
+from tallygram.lm.scores import Perplexity, TextScores, TokenScore, note_many_unknown
 from tallygram.lm.storing import is_arpa_name, stored_vocabulary, to_stored
 from tallygram.lm.tables.base import Entries, Matches, Tables, back_off, last_word_log_probs
 from tallygram.lm.tables.hashed import HashTables
@@ -63,12 +63,12 @@ class NgramModel:
         back_off(*matches)
         return matches
 
-    def measure(self, texts: Utf8) -> Scores:
+    def measure(self, texts: Utf8) -> TextScores:
         """Score one block of texts on this thread."""
         tokens, starts = self.splitter.encode(texts, self.lexicon)
-        return Scores.of(tokens, self.match(tokens).log_prob, starts)
+        return TextScores.of(tokens, self.match(tokens).log_prob, starts)
 
-    def _measure_all(self, texts: Any) -> Iterator[Scores]:
+    def _measure_all(self, texts: Any) -> Iterator[TextScores]:
         if isinstance(texts, str):
             return iter([self.measure(Utf8.of_text(texts))])
         return ordered_map(self.measure, text_blocks(texts, _BLOCK_BYTES), self.threads)
@@ -80,7 +80,7 @@ class NgramModel:
 
     def evaluate(self, texts: Any) -> Perplexity:
         """The perplexity of all the texts together, with and without their unknown words."""
-        total = Scores.join([part.total() for part in self._measure_all(texts)]).total()
+        total = TextScores.join([part.total() for part in self._measure_all(texts)]).total()
         tokens, oov = int(total.tokens[0]), int(total.oov[0])
         if not tokens:
             raise InputError("There is no text to measure perplexity on.")

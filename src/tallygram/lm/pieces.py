@@ -9,7 +9,7 @@ from tallygram.lm.model import NgramModel
 from tallygram.runtime.errors import InputError, require_extra
 
 
-class Pieces:
+class PieceSplitter:
     """Turns lines into their pieces, with spaces between. Threads may share it, and it pickles."""
 
     def __init__(self, path: PathLike) -> None:
@@ -31,5 +31,5 @@ def reading_pieces(model: object, path: PathLike) -> NgramModel:
     """The same language model, splitting its input with the SentencePiece model at `path`."""
     if not isinstance(model, NgramModel):
         raise InputError("A SentencePiece model goes with a language model, not a classifier.")
-    splitter = replace(model.splitter, prepare=Pieces(path))
+    splitter = replace(model.splitter, prepare=PieceSplitter(path))
     return NgramModel(splitter, model.lexicon, model.tables, model.threads)

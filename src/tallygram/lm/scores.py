@@ -27,7 +27,7 @@ def _perplexity(log_prob: Any, tokens: Any) -> Any:
         return np.power(10.0, -np.divide(log_prob, tokens))
 
 
-class Scores(NamedTuple):
+class TextScores(NamedTuple):
     """A row for each text. Probabilities are log10; `tokens` counts each `</s>` but no `<s>`."""
 
     known_log_prob: np.ndarray
@@ -36,7 +36,7 @@ class Scores(NamedTuple):
     oov: np.ndarray
 
     @classmethod
-    def of(cls, tokens: np.ndarray, log_probs: np.ndarray, starts: np.ndarray) -> "Scores":
+    def of(cls, tokens: np.ndarray, log_probs: np.ndarray, starts: np.ndarray) -> "TextScores":
         sums, counts = np.empty((2, len(starts) - 1)), np.empty((2, len(starts) - 1), np.int64)
         _pool(tokens, log_probs, starts, sums, counts)
         return cls(*sums, *counts)
@@ -53,14 +53,14 @@ class Scores(NamedTuple):
     def perplexity_without_oov(self) -> np.ndarray:
         return _perplexity(self.known_log_prob, self.tokens - self.oov)
 
-    def total(self) -> "Scores":
+    def total(self) -> "TextScores":
         """One row for all the texts."""
-        return Scores(*(column.sum(keepdims=True) for column in self))
+        return TextScores(*(column.sum(keepdims=True) for column in self))
 
     @staticmethod
-    def join(parts: "list[Scores]") -> "Scores":
-        none = Scores(*np.empty((2, 0)), *np.empty((2, 0), np.int64))
-        return Scores(*map(np.concatenate, zip(none, *parts, strict=True)))
+    def join(parts: "list[TextScores]") -> "TextScores":
+        none = TextScores(*np.empty((2, 0)), *np.empty((2, 0), np.int64))
+        return TextScores(*map(np.concatenate, zip(none, *parts, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from tallygram.runtime.jit.kernel import kernel
 from tallygram.runtime.notes import progress
 from tallygram.runtime.parallel import ordered_map
 from tallygram.text.families import VALUE_KEY, Family, Vector
-from tallygram.text.featuriser import Rows
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.featuriser import CsrRows
+from tallygram.text.hash_index import HashIndex
 
 _BLOCK_BYTES, _BLOCK_ROWS = 1 << 17, 1 << 13
 
@@ -41,16 +41,16 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class TermCounts:
     family: Family
     batch: Batch
     keys: np.ndarray  # In order of first appearance.
-    counted: Rows
+    counted: CsrRows
 
     @classmethod
-    def of(cls, family: Family, batch: Batch, threads: int | None) -> "Tally":
+    def of(cls, family: Family, batch: Batch, threads: int | None) -> "TermCounts":
         given = np.arange(family.width) if isinstance(family, Vector) else None
-        vocabulary, ids, values, lengths = Vocabulary(given), [], [], [np.zeros(1, np.int64)]
+        vocabulary, ids, values, lengths = HashIndex(given), [], [], [np.zeros(1, np.int64)]
         with progress(f"Counting {family.kind}", len(batch)) as advance:
             for counts in ordered_map(
                 family.count, blocks(batch, _BLOCK_BYTES, _BLOCK_ROWS), threads
@@ -59,7 +59,7 @@ class Tally:
                 values.append(counts.values.copy())  # Lets go of the spare room behind it.
                 lengths.append(np.diff(counts.offsets))
                 advance(len(lengths[-1]))
-        counted = Rows(
+        counted = CsrRows(
             np.concatenate(ids), np.concatenate(values), np.cumsum(np.concatenate(lengths))
         )
         return cls(family, batch, vocabulary.keys.copy(), counted)

@@ -13,9 +13,9 @@ from tallygram.io.frames import vector_width
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 from tallygram.text.codes import BEGINS
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.hash_index import HashIndex
 from tallygram.text.ngrams import SEVERAL, Counts, count_ngrams, grid_places, key_grids
-from tallygram.text.normalise import Folded, fold
+from tallygram.text.normalise import Normalised, normalise
 from tallygram.text.shape import count_shapes, shape_name
 from tallygram.text.tokeniser import (
     CHARACTERS,
@@ -60,17 +60,17 @@ class TextFamily(Family):
         return self.column in roles.text
 
     def count(self, batch: Batch) -> Counts:
-        return self.count_folded(fold(batch.text(self.column)))
+        return self.count_folded(normalise(batch.text(self.column)))
 
     @abstractmethod
-    def count_folded(self, folded: Folded) -> Counts: ...
+    def count_folded(self, folded: Normalised) -> Counts: ...
 
 
 @dataclass(frozen=True)
 class Shapes(TextFamily):
     kind = "shape"
 
-    def count_folded(self, folded: Folded) -> Counts:
+    def count_folded(self, folded: Normalised) -> Counts:
         return count_shapes(folded)
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
@@ -83,14 +83,14 @@ class Ngrams(TextFamily):
     longest: int
     skip: int = 0
 
-    def count_folded(self, folded: Folded) -> Counts:
+    def count_folded(self, folded: Normalised) -> Counts:
         return count_ngrams(hash_tokens(folded, self.unit), self.longest, self.skip)
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
-        folded = fold(batch.text(self.column))
+        folded = normalise(batch.text(self.column))
         tokens, spans = spanned_tokens(folded, self.unit)
         cells = np.zeros(len(keys) + 1, np.int64)
-        numbers = Vocabulary(keys).find(key_grids(tokens, self.longest, self.skip))
+        numbers = HashIndex(keys).find(key_grids(tokens, self.longest, self.skip))
         cells[numbers] = np.arange(len(numbers))
         rows, first, last, skips = grid_places(tokens.offsets, cells[:-1], self.longest, self.skip)
         opens, closes = first < tokens.offsets[rows], last >= tokens.offsets[rows + 1]
@@ -105,10 +105,10 @@ class Ngrams(TextFamily):
     @abstractmethod
     def _name(self, parts: list[str], opened: bool, closed: bool) -> str: ...
 
-    def word_shares(self, folded: Folded, keys: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def word_shares(self, folded: Normalised, keys: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """For one text: each key's share, spread evenly over the words where it occurs."""
         tokens, spans = spanned_tokens(folded, self.unit)
-        numbers = Vocabulary(keys).find(key_grids(tokens, self.longest, self.skip))
+        numbers = HashIndex(keys).find(key_grids(tokens, self.longest, self.skip))
         cells = np.flatnonzero(numbers >= 0)
         each = (shares / np.bincount(numbers[cells], minlength=len(keys)))[numbers[cells]]
         _, first, last, skips = grid_places(tokens.offsets, cells, self.longest, self.skip)

@@ -13,9 +13,9 @@ from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
 from tallygram.runtime.jit.kernel import kernel, prefetch
 from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Words
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.hash_index import HashIndex
 from tallygram.text.ngrams import SEVERAL, Counts
-from tallygram.text.normalise import Folded, fold
+from tallygram.text.normalise import Normalised, normalise
 from tallygram.text.options import MAX_NGRAM, WEIGHTINGS
 from tallygram.text.tokeniser import punctuation_hashes
 
@@ -26,7 +26,7 @@ _AHEAD = 48
 _ENTRIES_PER_CALL = 1 << 25  # Ctrl-C waits for a kernel.
 
 
-class Rows(NamedTuple):
+class CsrRows(NamedTuple):
     """A sparse matrix: row `i` has the features `ids[offsets[i]:offsets[i + 1]]`."""
 
     ids: np.ndarray  # int32
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class FeatureBlock:
     """One family's features.
 
     TF-IDF is `(1 + ln count) * idf`, scaled so that a row's length is `weight`. Features that
@@ -60,15 +60,15 @@ class Block:
         return len(self.keys)
 
     @cached_property
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.keys)
+    def vocabulary(self) -> HashIndex:
+        return HashIndex(self.keys)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         return self.vocabulary.find(keys if self.keys.itemsize == 8 else keys & U(0xFFFFFFFF))
 
-    def rows(self, counts: Counts) -> Rows:
+    def rows(self, counts: Counts) -> CsrRows:
         values = self.standardised(counts.values, counts.keys)
-        counted = Rows(self.find(counts.keys), values, counts.offsets)
+        counted = CsrRows(self.find(counts.keys), values, counts.offsets)
         return self.weighed(counted, np.arange(len(counts.offsets) - 1), _SAME_NUMBERS, len(values))
 
     def standardised(self, values: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -78,17 +78,19 @@ class Block:
         scaled = (values.clip(low, high) - mean) / deviation
         return np.where(keys == VALUE_KEY, scaled, 1).astype(np.float32)
 
-    def weighed(self, counted: Rows, chosen: np.ndarray, numbers: np.ndarray, room: int) -> Rows:
+    def weighed(
+        self, counted: CsrRows, chosen: np.ndarray, numbers: np.ndarray, room: int
+    ) -> CsrRows:
         """The chosen rows, weighted. `numbers`, unless empty, maps their ids to this block's."""
         offsets = np.zeros(len(chosen) + 1, np.int64)
-        rows = Rows(np.empty(room + 1, np.int32), np.empty(room + 1, np.float32), offsets)
+        rows = CsrRows(np.empty(room + 1, np.int32), np.empty(room + 1, np.float32), offsets)
         rule = WEIGHTINGS.index(self.weighting), self.weight, self.unknown_idf
         step = len(chosen) // (room // _ENTRIES_PER_CALL + 1) + 1
         for at in range(0, len(chosen), step):
             part = chosen[at : at + step]
             _weigh(*counted, part, numbers, self.idf, *rule, rows.ids, rows.values, offsets[at:])
         size = offsets[-1]
-        return Rows(rows.ids[:size], rows.values[:size], offsets)
+        return CsrRows(rows.ids[:size], rows.values[:size], offsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,7 @@ class Featuriser:
     """Blocks side by side."""
 
     roles: Roles
-    blocks: tuple[Block, ...]
+    blocks: tuple[FeatureBlock, ...]
 
     @cached_property
     def starts(self) -> list[int]:
@@ -107,15 +109,17 @@ class Featuriser:
     def size(self) -> int:
         return self.starts[-1]
 
-    def block_rows(self, batch: Batch) -> list[Rows]:
-        folded: dict[str, Folded] = {name: fold(batch.text(name)) for name in self.roles.text}
+    def block_rows(self, batch: Batch) -> list[CsrRows]:
+        folded: dict[str, Normalised] = {
+            name: normalise(batch.text(name)) for name in self.roles.text
+        }
         return self._rows_of(batch, folded)
 
-    def text_rows(self, text: str) -> list[Rows]:
+    def text_rows(self, text: str) -> list[CsrRows]:
         """`block_rows` of a lone text, without Arrow. The model reads nothing else."""
-        return self._rows_of(None, dict.fromkeys(self.roles.text, fold(Utf8.of_text(text))))
+        return self._rows_of(None, dict.fromkeys(self.roles.text, normalise(Utf8.of_text(text))))
 
-    def _rows_of(self, batch: Any, folded: dict[str, Folded]) -> list[Rows]:
+    def _rows_of(self, batch: Any, folded: dict[str, Normalised]) -> list[CsrRows]:
         counts: dict[Family, Counts] = {}  # Blocks may weigh one family's counts differently.
         for block in self.blocks:
             if (family := block.family) in counts:
@@ -126,14 +130,14 @@ class Featuriser:
                 counts[family] = family.count(batch)
         return [block.rows(counts[block.family]) for block in self.blocks]
 
-    def rows(self, batch: Batch) -> Rows:
+    def rows(self, batch: Batch) -> CsrRows:
         return self.joined(self.block_rows(batch))
 
-    def joined(self, parts: Sequence[Rows]) -> Rows:
+    def joined(self, parts: Sequence[CsrRows]) -> CsrRows:
         if len(parts) == 1:
             return parts[0]
         offsets = np.sum([part.offsets for part in parts], axis=0)
-        whole = Rows(np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32), offsets)
+        whole = CsrRows(np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32), offsets)
         filled = offsets[:-1].copy()
         for part, start in zip(parts, self.starts, strict=False):
             _append_to_rows(*part, start, whole.ids, whole.values, filled)
@@ -144,7 +148,7 @@ class Featuriser:
         """Which features are standardised numbers, and so no counts."""
         return np.concatenate([(b.keys == VALUE_KEY) & bool(b.standard) for b in self.blocks])
 
-    def known(self, parts: Sequence[Rows]) -> np.ndarray:
+    def known(self, parts: Sequence[CsrRows]) -> np.ndarray:
         """Whether each row has a known word. `parts` may be one that is joined."""
         known = np.zeros(len(parts[0].offsets) - 1, np.bool_)
         for rows, start in zip(parts, self.starts, strict=False):
@@ -193,7 +197,7 @@ class Featuriser:
         return cls(roles, tuple(blocks))
 
 
-def _restore_block(stored: Stored, number: int, roles: Roles) -> Block:
+def _restore_block(stored: Stored, number: int, roles: Roles) -> FeatureBlock:
     about = stored.settings["blocks"][number]
     fields = dict(about["family"])
     family = FAMILIES[fields.pop("kind")](**fields)
@@ -212,7 +216,7 @@ def _restore_block(stored: Stored, number: int, roles: Roles) -> Block:
     require(
         np.isfinite([idf.sum(dtype=float), weight, unknown_idf, *standard]).all(), "it holds NaN"
     )
-    return Block(
+    return FeatureBlock(
         family, keys, weighting, weight, idf.astype(np.float32), unknown_idf, tuple(standard)
     )
 

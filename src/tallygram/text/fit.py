@@ -9,7 +9,7 @@ from tallygram.io.batch import Batch
 from tallygram.io.frames import vector_width
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
-from tallygram.text.counts import Tally
+from tallygram.text.counts import TermCounts
 from tallygram.text.families import (
     Characters,
     Cross,
@@ -22,7 +22,7 @@ from tallygram.text.families import (
     Vector,
     Words,
 )
-from tallygram.text.featuriser import Block, Featuriser, Rows
+from tallygram.text.featuriser import CsrRows, FeatureBlock, Featuriser
 from tallygram.text.options import NgramOptions
 
 # Beside a text's TF-IDF vector, whose length is 1.
@@ -64,19 +64,19 @@ def families_for(batch: Batch, roles: Roles, options: NgramOptions) -> list[Fami
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedFeatures:
     """A featuriser that can also weigh the tallied rows, without reading their text again."""
 
     featuriser: Featuriser
     frequencies: np.ndarray  # In how many training rows each feature occurs.
-    tallies: Sequence[Tally]
+    tallies: Sequence[TermCounts]
     numbers: Sequence[np.ndarray]  # For each tally, each key's number in the block, or -1.
 
     @property
     def size(self) -> int:
         return self.featuriser.size
 
-    def block_rows(self, chosen: np.ndarray) -> list[Rows]:
+    def block_rows(self, chosen: np.ndarray) -> list[CsrRows]:
         parts = []
         for block, tally, numbers in zip(
             self.featuriser.blocks, self.tallies, self.numbers, strict=True
@@ -85,10 +85,10 @@ class Fitted:
             if block.standard:
                 values = block.standardised(values, tally.keys[ids])
             room = int((offsets[chosen + 1] - offsets[chosen]).sum())
-            parts.append(block.weighed(Rows(ids, values, offsets), chosen, numbers, room))
+            parts.append(block.weighed(CsrRows(ids, values, offsets), chosen, numbers, room))
         return parts
 
-    def rows(self, chosen: np.ndarray) -> Rows:
+    def rows(self, chosen: np.ndarray) -> CsrRows:
         return self.featuriser.joined(self.block_rows(chosen))
 
     def names(self, features: np.ndarray) -> dict[int, str]:
@@ -108,13 +108,13 @@ class Fitted:
 
 
 def fit_featuriser(
-    tallies: Sequence[Tally],
+    tallies: Sequence[TermCounts],
     chosen: np.ndarray,
     roles: Roles,
     options: NgramOptions,
     most: int | None = None,
     lean: int | None = None,
-) -> Fitted:
+) -> FittedFeatures:
     """Fit on the chosen rows. The minimum count rises until at most `most` features are left.
 
     If there are more than `lean`, the phrases that occur in one row go first.
@@ -134,17 +134,19 @@ def fit_featuriser(
         blocks.append(with_idf(block, seen[-1], len(chosen)))
         numbers.append(np.full(len(frequency), -1, np.int32))
         numbers[-1][kept] = np.arange(len(kept), dtype=np.int32)
-    return Fitted(checked_featuriser(roles, blocks, least), np.concatenate(seen), tallies, numbers)
+    return FittedFeatures(
+        checked_featuriser(roles, blocks, least), np.concatenate(seen), tallies, numbers
+    )
 
 
 def grow_featuriser(
     featuriser: Featuriser,
     frequencies: np.ndarray,
-    tallies: Sequence[Tally],
+    tallies: Sequence[TermCounts],
     chosen: np.ndarray,
     rows: int,
     most: int,
-) -> tuple[Fitted, np.ndarray]:
+) -> tuple[FittedFeatures, np.ndarray]:
     """Take in more rows, which make `rows` in all, and their new features while there is room.
 
     Also returns the number that each of the earlier features now has.
@@ -164,7 +166,7 @@ def grow_featuriser(
         moved.append(start + np.arange(len(block)))
         room, start = room - len(new), start + len(grown)
     featuriser = Featuriser(featuriser.roles, tuple(blocks))
-    return Fitted(featuriser, np.concatenate(seen), tallies, numbers), np.concatenate(moved)
+    return FittedFeatures(featuriser, np.concatenate(seen), tallies, numbers), np.concatenate(moved)
 
 
 def can_drop(family: Family) -> bool:
@@ -185,7 +187,7 @@ def least_frequency(spectra: Iterable[np.ndarray], min_count: int, most: int | N
     return max(min_count, min(int((left > most).sum()), int((left > 0).sum()) - 1))
 
 
-def checked_featuriser(roles: Roles, blocks: Sequence[Block], least: int) -> Featuriser:
+def checked_featuriser(roles: Roles, blocks: Sequence[FeatureBlock], least: int) -> Featuriser:
     if not any(map(len, blocks)):
         cause = f"none is in min_count={least} rows" if least > 1 else "the texts are empty"
         raise NoFeaturesError(f"There are no features to learn from: {cause}.")
@@ -194,17 +196,17 @@ def checked_featuriser(roles: Roles, blocks: Sequence[Block], least: int) -> Fea
 
 def new_block(
     family: Family, keys: np.ndarray, roles: Roles, weighting: str, standard: tuple[float, ...]
-) -> Block:
+) -> FeatureBlock:
     if isinstance(family, Number):
-        return Block(family, keys, "counts", standard=standard)
+        return FeatureBlock(family, keys, "counts", standard=standard)
     if isinstance(family, Vector):
-        return Block(family, keys, "presence" if weighting == "presence" else "counts")
+        return FeatureBlock(family, keys, "presence" if weighting == "presence" else "counts")
     if isinstance(family, Ngrams):
-        return Block(family, keys, weighting, float(roles.text[family.column]))
-    return Block(family, keys, weighting, _SIDE_WEIGHT if weighting == "tfidf" else 1.0)
+        return FeatureBlock(family, keys, weighting, float(roles.text[family.column]))
+    return FeatureBlock(family, keys, weighting, _SIDE_WEIGHT if weighting == "tfidf" else 1.0)
 
 
-def with_idf(block: Block, frequencies: np.ndarray, rows: int) -> Block:
+def with_idf(block: FeatureBlock, frequencies: np.ndarray, rows: int) -> FeatureBlock:
     """`1 + ln((1 + rows) / (1 + frequency))`, in the half precision in which it is stored."""
     if block.weighting != "tfidf":
         return block

@@ -12,7 +12,7 @@ _SPREAD = U(0x9E3779B97F4A7C15)
 _AHEAD = 80  # Look-ups wait on memory, so each slot is fetched this many keys early.
 
 
-class Vocabulary:
+class HashIndex:
     """A slot holds a key's low half and its number plus one; its place stands for the rest.
 
     So a look-up touches one cache line, and takes a stranger for a known key about once in 2**32.
@@ -28,7 +28,7 @@ class Vocabulary:
         return self._size
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self.keys,)
+        return HashIndex, (self.keys,)
 
     @property
     def keys(self) -> np.ndarray:

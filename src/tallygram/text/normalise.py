@@ -40,7 +40,7 @@ _APOSTROPHE, _DOT_ABOVE, _SMALL_I = ord("'"), 0x307, ord("i")
 U = np.uint64
 
 
-class Folded(NamedTuple):
+class Normalised(NamedTuple):
     """Text `i` is `codes[offsets[i]:offsets[i + 1]]`. White space is gone, but for a flag."""
 
     codes: np.ndarray
@@ -52,7 +52,7 @@ class Folded(NamedTuple):
         return (self.codes & POINT).tobytes().decode("utf-32-le", "replace")
 
 
-def fold(texts: Utf8, origins: bool = False) -> Folded:
+def normalise(texts: Utf8, origins: bool = False) -> Normalised:
     room = texts.offsets.item(-1) - texts.offsets.item(0) + _LONGEST_SEQUENCE + 1
     offsets = np.empty(len(texts.offsets), np.int64)
     while True:
@@ -60,7 +60,7 @@ def fold(texts: Utf8, origins: bool = False) -> Folded:
         starts = np.empty(room, np.int64) if origins else _NO_ORIGINS
         size = _fold(texts.data, texts.offsets, _TABLE, codes, offsets, starts)
         if size >= 0:
-            return Folded(codes[:size], offsets, starts[:size])
+            return Normalised(codes[:size], offsets, starts[:size])
         room *= 2
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tallygram.text.codes import BEGINS, CAPITAL, KIND_SHIFT, LETTER, POINT, PUNCTUATION, SPACED
 from tallygram.text.ngrams import Counts
-from tallygram.text.normalise import Folded
+from tallygram.text.normalise import Normalised
 
 # A key is one of these, a punctuation mark where it names one, and a band.
 _NAMES = (
@@ -19,7 +19,7 @@ _NAMES = (
 _COUNT, _RUN = 5, 6
 
 
-def count_shapes(folded: Folded) -> Counts:
+def count_shapes(folded: Normalised) -> Counts:
     codes, size = folded.codes.astype(np.int64), len(folded.offsets) - 1
     rows = np.repeat(np.arange(size), np.diff(folded.offsets))
     kinds, begins, capital = codes >> KIND_SHIFT & 3, codes & BEGINS > 0, codes & CAPITAL > 0

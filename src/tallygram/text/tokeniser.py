@@ -9,7 +9,7 @@ import numpy as np
 from tallygram.io.batch import Utf8
 from tallygram.runtime.jit.kernel import inline, kernel
 from tallygram.text.codes import BEGINS, KIND_SHIFT, LETTER, MARK, POINT, PUNCTUATION, SPACED
-from tallygram.text.normalise import Folded, fold
+from tallygram.text.normalise import Normalised, normalise
 
 U = np.uint64
 MULTIPLIER = U(0x9E3779B97F4A7C15)
@@ -39,17 +39,17 @@ class Word(NamedTuple):
 
 def tokens(texts: Utf8) -> Tokens:
     """Each text's words, symbols and punctuation marks."""
-    return hash_tokens(fold(texts), TOKENS)
+    return hash_tokens(normalise(texts), TOKENS)
 
 
-def hash_tokens(folded: Folded, unit: int, spans: np.ndarray = _NO_SPANS) -> Tokens:
+def hash_tokens(folded: Normalised, unit: int, spans: np.ndarray = _NO_SPANS) -> Tokens:
     hashes = np.empty((1 + (unit == CHARACTERS)) * len(folded.codes) + 1, np.uint64)
     offsets = np.empty(len(folded.offsets), np.int64)
     size = _hash_tokens(folded.codes, folded.offsets, unit, hashes, offsets, spans)
     return Tokens(hashes[:size], offsets)
 
 
-def spanned_tokens(folded: Folded, unit: int) -> tuple[Tokens, np.ndarray]:
+def spanned_tokens(folded: Normalised, unit: int) -> tuple[Tokens, np.ndarray]:
     """Also each token's first code and the one after its last. A `GAP` spans none."""
     spans = np.empty((2 * len(folded.codes) + 1, 2), np.int64)
     found = hash_tokens(folded, unit, spans)
@@ -59,7 +59,7 @@ def spanned_tokens(folded: Folded, unit: int) -> tuple[Tokens, np.ndarray]:
 def words(text: str) -> list[Word]:
     """The tokens of one text, in the order of `tokens`."""
     source = Utf8.of_text(text)
-    folded = fold(source, origins=True)
+    folded = normalise(source, origins=True)
     spelled = folded.characters()
     place = (np.cumsum(source.data & 0xC0 != 0x80) - 1)[folded.origins].tolist()
     return [
@@ -72,9 +72,9 @@ def words(text: str) -> list[Word]:
 def punctuation_hashes() -> np.ndarray:
     """Of every punctuation mark, as a token."""
     points = np.r_[1:0xD800, 0xE000:0x20000].astype("<u4")  # The higher planes have none.
-    codes = fold(Utf8.of_text(points.tobytes().decode("utf-32-le"))).codes
+    codes = normalise(Utf8.of_text(points.tobytes().decode("utf-32-le"))).codes
     marks = codes[codes >> KIND_SHIFT & 3 == PUNCTUATION]
-    folded = fold(Utf8.of_text((marks & POINT).tobytes().decode("utf-32-le")))
+    folded = normalise(Utf8.of_text((marks & POINT).tobytes().decode("utf-32-le")))
     return hash_tokens(folded, TOKENS).hashes
 
 
@@ -84,7 +84,7 @@ def composed(spelling: str) -> str:
 
 def tokenised(texts: Utf8) -> Utf8:
     """Each text as its folded tokens, with one space between them."""
-    folded = fold(texts)
+    folded = normalise(texts)
     points = np.empty(2 * len(folded.codes) + len(folded.offsets), np.uint32)
     size = _space_tokens(folded.codes, folded.offsets, points)
     lines = composed(points[:size].tobytes().decode("utf-32-le", "replace")).encode()

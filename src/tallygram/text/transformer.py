@@ -12,8 +12,8 @@ from tallygram.io.conforming import conform
 from tallygram.io.frames import blocks, roles_of, to_batch
 from tallygram.runtime.options import check_options, option
 from tallygram.runtime.parallel import ordered_map
-from tallygram.text.counts import Tally
-from tallygram.text.fit import Fitted, families_for, fit_featuriser
+from tallygram.text.counts import TermCounts
+from tallygram.text.fit import FittedFeatures, families_for, fit_featuriser
 from tallygram.text.options import ColumnOptions, NgramOptions
 
 
@@ -50,13 +50,14 @@ class Features(NgramOptions, ColumnOptions, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self.names_.copy()
 
-    def _fit(self, X: Any) -> Fitted:
+    def _fit(self, X: Any) -> FittedFeatures:
         check_options(self)
         batch = to_batch(X)
         roles = roles_of(batch, self.text, self.features, self.cross)
         batch = conform(batch, roles)
         tallies = [
-            Tally.of(family, batch, self.threads) for family in families_for(batch, roles, self)
+            TermCounts.of(family, batch, self.threads)
+            for family in families_for(batch, roles, self)
         ]
         fitted = fit_featuriser(tallies, np.arange(len(batch)), roles, self)
         self.featuriser_ = fitted.featuriser

@@ -7,13 +7,13 @@ from tallygram.classify.predictor import Explanation, Predictor
 from tallygram.classify.scorer import Share
 
 
-class Piece(NamedTuple):
+class Highlight(NamedTuple):
     text: str
     share: float = 0.0
     strength: float = 0.0  # The share over the row's largest, from -1 to 1.
 
 
-def highlight(explanation: Explanation, texts: Mapping[str, str]) -> dict[str, list[Piece]]:
+def highlight(explanation: Explanation, texts: Mapping[str, str]) -> dict[str, list[Highlight]]:
     """Cut each column's text into pieces that, joined, are the text again."""
     spans = {name: _spans(explanation.shares, name) for name in texts}
     largest = max((abs(share) for found in spans.values() for *_, share in found), default=0) or 1
@@ -21,9 +21,12 @@ def highlight(explanation: Explanation, texts: Mapping[str, str]) -> dict[str, l
     for name, text in texts.items():
         pieces, done = [], 0
         for start, end, share in spans[name]:
-            pieces += [Piece(text[done:start]), Piece(text[start:end], share, share / largest)]
+            pieces += [
+                Highlight(text[done:start]),
+                Highlight(text[start:end], share, share / largest),
+            ]
             done = end
-        marked[name] = [piece for piece in [*pieces, Piece(text[done:])] if piece.text]
+        marked[name] = [piece for piece in [*pieces, Highlight(text[done:])] if piece.text]
     return marked
 
 
@@ -35,18 +38,18 @@ def texts_of(model: Predictor, row: str | Mapping[str, Any]) -> dict[str, str]:
     return {name: "" if row.get(name) is None else str(row[name]) for name in names}
 
 
-def excerpt(pieces: list[Piece], length: int) -> list[Piece]:
+def excerpt(pieces: list[Highlight], length: int) -> list[Highlight]:
     """About `length` characters, from a little before the piece that counted most."""
     if sum(len(piece.text) for piece in pieces) <= length:
         return pieces
     start, lead = max(range(len(pieces)), key=lambda at: pieces[at].strength), 0
     while start and (lead := lead + len(pieces[start - 1].text)) <= length // 3:
         start -= 1
-    kept, room = [Piece("… ")] if start else [], length
+    kept, room = [Highlight("… ")] if start else [], length
     for piece in pieces[start:]:
         kept.append(piece._replace(text=piece.text[:room]))
         if (room := room - len(piece.text)) < 0:
-            return [*kept, Piece(" …")]
+            return [*kept, Highlight(" …")]
     return kept
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.classify.analyse.highlight import Piece, excerpt, highlight, texts_of
+from tallygram.classify.analyse.highlight import Highlight, excerpt, highlight, texts_of
 from tallygram.classify.analyse.results import Evaluation
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_files import row_files
@@ -21,7 +21,7 @@ class Mistake(NamedTuple):
     file: str | None  # Without its folder, since a report is passed around.
     labels: list[Any]
     predicted: Any
-    columns: dict[str, list[Piece]]
+    columns: dict[str, list[Highlight]]
 
 
 def confident_mistakes(

@@ -11,8 +11,8 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.ensemble.members import Group, Trainer, groups_for
 from tallygram.classify.ensemble.selection import Choice, choose, lean_to_rare
 from tallygram.classify.ensemble.stacking import Blend
-from tallygram.classify.estimate import judged
-from tallygram.classify.learner import Trained
+from tallygram.classify.estimate import fit_and_evaluate_decision
+from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.fit import Linear, columns_for, linear_scorer, tallies_of
 from tallygram.classify.linear.learner import LinearLearner
 from tallygram.classify.metrics.folds import scarce_classes
@@ -31,7 +31,7 @@ from tallygram.runtime.errors import InputError, require_extra
 from tallygram.runtime.notes import note, progress
 from tallygram.runtime.parallel import blas_threads, ordered_map, thread_count
 from tallygram.text.featuriser import Featuriser
-from tallygram.text.fit import Fitted, NoFeaturesError
+from tallygram.text.fit import FittedFeatures, NoFeaturesError
 
 _FOLDS = 5
 _ROWS_MIXED = 1 << 14
@@ -47,7 +47,7 @@ class Classifier(AutoOptions, LinearLearner):
 
     name = "auto"
 
-    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+    def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         if data.weights is not None:  # The members' costs suit rows that weigh about 1.
             data = replace(data, weights=data.weights / (data.weights.mean() or 1))
         if dev is not None and (absent := _absent_labels(data, dev)):
@@ -59,7 +59,7 @@ class Classifier(AutoOptions, LinearLearner):
         with blas_threads(1):  # Its sums differ between thread counts, and idle threads spin.
             return self._train(data, dev)
 
-    def _train(self, data: Dataset, dev: Dataset | None) -> Trained:
+    def _train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         threads, encoder = thread_count(self.threads), None
         if self.pretrained:
             if self.max_size:
@@ -88,14 +88,14 @@ class Classifier(AutoOptions, LinearLearner):
             choice = choose(groups, members, held_out, self.seed, threads)
             if self.optimise == "macro-f1" and not data.multilabel:
                 choice = lean_to_rare(choice, held_out, data.class_counts)
-            decision, summary = judged(Scores(choice.scores, known), held_out)
+            decision, summary = fit_and_evaluate_decision(Scores(choice.scores, known), held_out)
             names = [f"{group.name}, {member}" for group in groups for member in group.members]
             shares = zip([*names, "pretrained encoder"], choice.say.tolist(), strict=False)
             summary = {"blend": {name: round(say, 3) for name, say in shares if say}} | summary
         scorer = self._refitted(groups, choice.blend, data)
         if encoder and choice.blend.weights[-1]:
             scorer = encoder.beside(scorer, choice.blend)
-        return Trained(scorer, decision, summary)
+        return FitResult(scorer, decision, summary)
 
     def _held_out_scores(
         self, groups: Sequence[Group], data: Dataset, folds: np.ndarray, dev: Dataset | None
@@ -192,11 +192,11 @@ def _folds(data: Dataset, groups: Sequence[Group], seed: int) -> np.ndarray:
     return np.where(folds < wanted, folds, NEVER_HELD_OUT)
 
 
-def _side_by_side(trainers: Sequence[Trainer]) -> Fitted:
+def _side_by_side(trainers: Sequence[Trainer]) -> FittedFeatures:
     """One featuriser. Optional groups get no frequencies, so that the strongest are plain words."""
     parts = [trainer.fitted for trainer in trainers]
     blocks = tuple(block for part in parts for block in part.featuriser.blocks)
-    return Fitted(
+    return FittedFeatures(
         Featuriser(parts[0].featuriser.roles, blocks),
         np.concatenate([t.fitted.frequencies * (not t.group.optional) for t in trainers]),
         [tally for part in parts for tally in part.tallies],

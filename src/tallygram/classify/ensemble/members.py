@@ -25,7 +25,7 @@ from tallygram.classify.linear.svm import Tile, tiles
 from tallygram.io.batch import Batch, string_column
 from tallygram.runtime.parallel import ordered_map
 from tallygram.text.families import Characters, Cross, Family, Items, Shapes, Words
-from tallygram.text.fit import Fitted, can_drop, families_for, fit_featuriser
+from tallygram.text.fit import FittedFeatures, can_drop, families_for, fit_featuriser
 from tallygram.text.options import NgramOptions
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ class Trainer:
 
     group: Group
     data: Dataset
-    fitted: Fitted
+    fitted: FittedFeatures
     seed: int
     threads: int
 

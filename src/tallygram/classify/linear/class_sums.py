@@ -5,20 +5,20 @@ from scipy.sparse import csr_array
 
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
-from tallygram.text.featuriser import Featuriser, Rows
+from tallygram.text.featuriser import CsrRows, Featuriser
 
 
-def require_counts(rows: Rows, featuriser: Featuriser) -> None:
+def require_counts(rows: CsrRows, featuriser: Featuriser) -> None:
     if "vector" in featuriser.roles.features.values() and rows.values.min(initial=0) < 0:
         raise InputError("Naive Bayes and NBSVM take counts, but the matrix has negative values.")
 
 
-def add_class_sums(sums: np.ndarray, rows: Rows, labels: csr_array, weights: np.ndarray) -> None:
+def add_class_sums(sums: np.ndarray, rows: CsrRows, labels: csr_array, weights: np.ndarray) -> None:
     """Add to `sums`, which is features by the columns of `labels`."""
     _add_sums(*rows, labels.indices.astype(np.int32), labels.indptr.astype(np.int64), weights, sums)
 
 
-def feature_sums(rows: Rows, weights: np.ndarray, features: int) -> np.ndarray:
+def feature_sums(rows: CsrRows, weights: np.ndarray, features: int) -> np.ndarray:
     """Each feature's total over all the rows."""
     sums, size = np.zeros((features, 1)), len(weights)
     _add_sums(*rows, np.zeros(size, np.int32), np.arange(size + 1), weights, sums)

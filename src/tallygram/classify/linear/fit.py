@@ -13,10 +13,10 @@ from tallygram.classify.linear.scorer import LinearScorer
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
 from tallygram.runtime.jit.simd import LANES, padded_zeros
-from tallygram.text.counts import Tally
+from tallygram.text.counts import TermCounts
 from tallygram.text.families import Family
-from tallygram.text.featuriser import Rows
-from tallygram.text.fit import Fitted, families_for, fit_featuriser
+from tallygram.text.featuriser import CsrRows
+from tallygram.text.fit import FittedFeatures, families_for, fit_featuriser
 from tallygram.text.options import NgramOptions
 
 # Past either, the features in the fewest rows are dropped.
@@ -27,12 +27,12 @@ MAX_WEIGHTS = 1 << 27  # Features times labels: 512 MB.
 class Examples(NamedTuple):
     """Featurised rows, with their labels (rows by classes) and weights."""
 
-    rows: Rows
+    rows: CsrRows
     labels: csr_array
     weights: np.ndarray
 
     @classmethod
-    def of(cls, fitted: Fitted, data: Dataset) -> "Examples":
+    def of(cls, fitted: FittedFeatures, data: Dataset) -> "Examples":
         return cls(rows_of(fitted, data), data.labels, row_weights(data))
 
 
@@ -56,7 +56,7 @@ class Linear(NamedTuple):
     def matrix(self) -> np.ndarray:
         return self.weights[:-LANES].reshape(-1, len(self.bias))
 
-    def scores(self, rows: Rows) -> np.ndarray:
+    def scores(self, rows: CsrRows) -> np.ndarray:
         weights = self.weights.view()
         weights.flags.writeable = False  # The form in which prediction compiled the kernel.
         return product(rows, weights, len(self.bias)) + self.bias
@@ -97,8 +97,10 @@ def most_features(columns: int) -> int:
     return min(MAX_FEATURES, MAX_WEIGHTS // columns)
 
 
-def tallies_of(data: Dataset, families: Iterable[Family], threads: int | None) -> list[Tally]:
-    return [data.shared(family, partial(Tally.of, family, threads=threads)) for family in families]
+def tallies_of(data: Dataset, families: Iterable[Family], threads: int | None) -> list[TermCounts]:
+    return [
+        data.shared(family, partial(TermCounts.of, family, threads=threads)) for family in families
+    ]
 
 
 def fit_features(
@@ -107,14 +109,14 @@ def fit_features(
     threads: int | None,
     most: int | None = None,
     lean: int | None = None,
-) -> Fitted:
+) -> FittedFeatures:
     """Features learned from the data's rows; by default as many as its classes leave room for."""
     tallies = tallies_of(data, families_for(data.source.batch, data.roles, options), threads)
     most = most_features(columns_for(data)) if most is None else most
     return fit_featuriser(tallies, data.positions, data.roles, options, most, lean)
 
 
-def rows_of(fitted: Fitted, data: Dataset) -> Rows:
+def rows_of(fitted: FittedFeatures, data: Dataset) -> CsrRows:
     """The features of any rows. Those that were tallied are not read again."""
     if data.source.batch is fitted.tallies[0].batch:
         return fitted.rows(data.positions)
@@ -155,7 +157,7 @@ class Strongest(NamedTuple):
         ]
 
 
-def linear_scorer(fitted: Fitted, model: Linear, classes: int) -> LinearScorer:
+def linear_scorer(fitted: FittedFeatures, model: Linear, classes: int) -> LinearScorer:
     strongest = Strongest.of(model, classes, fitted.frequencies)
     named = strongest.named(fitted.names(strongest.distinct))
     return LinearScorer(fitted.featuriser, *model, classes, named, frequencies=fitted.frequencies)

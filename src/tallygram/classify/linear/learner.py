@@ -3,12 +3,12 @@
 from sklearn.base import clone
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.estimate import judged
+from tallygram.classify.estimate import fit_and_evaluate_decision
 from tallygram.classify.learner import Learner
 from tallygram.classify.linear.shrink import shrink
 from tallygram.classify.options import LinearOptions
 from tallygram.classify.predictor import Predictor
-from tallygram.classify.validation import hushed, split
+from tallygram.classify.validation import silenced, split
 from tallygram.io.container import stored_size
 from tallygram.runtime.options import parse_size
 
@@ -28,15 +28,17 @@ class LinearLearner(LinearOptions, Learner):
             self.scorer_ = shrink(self, self.max_size).scorer_
             return
         twin = clone(self).set_params(max_size=None, class_weight=None)  # The rows are weighted.
-        with hushed():
+        with silenced():
             twin.fit(data.select(~held))
         self.fit_size(twin, data.select(held))
 
     def fit_size(self, twin: Predictor, held_out: Dataset) -> None:
         """Shrink, with the decision rule and the cost that `twin` shows on rows it has not seen."""
         assert self.max_size
-        before = judged(twin.scores(held_out.batch), held_out)[1]["estimate"]
-        self.decision_, after = judged(shrink(twin, self.max_size).scores(held_out.batch), held_out)
+        before = fit_and_evaluate_decision(twin.scores(held_out.batch), held_out)[1]["estimate"]
+        self.decision_, after = fit_and_evaluate_decision(
+            shrink(twin, self.max_size).scores(held_out.batch), held_out
+        )
         cost = {name: before[name] - after["estimate"][name] for name in ("accuracy", "macro_f1")}
         self.summary_ |= after | {
             "shrinking_cost": cost,

@@ -12,7 +12,7 @@ from tallygram.classify.linear.fit import (
     cross_entropy,
     targets_of,
 )
-from tallygram.classify.linear.online import Course, IncrementalLearner, Learned
+from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
 from tallygram.classify.linear.scorer import class_scores
 from tallygram.classify.options import MaxEntOptions
 from tallygram.runtime.errors import InputError
@@ -52,7 +52,7 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
     def lean_features(self, columns: int) -> int | None:
         return _CACHED_WEIGHTS // columns
 
-    def learn(self, course: Course) -> Learned:
+    def learn(self, course: TrainingBlocks) -> LinearFit:
         if self.solver == "lbfgs":
             watch = _DevWatch(course, 5 * self.patience)  # Its loss falls less steadily.
             return watch.result(self._optimum(course, watch.should_stop), None)
@@ -73,7 +73,9 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
                     break
         return watch.result(descent.model, descent)
 
-    def resume(self, course: Course, memory: Descent | None, moved: np.ndarray) -> Learned:
+    def resume(
+        self, course: TrainingBlocks, memory: Descent | None, moved: np.ndarray
+    ) -> LinearFit:
         if memory is None:
             raise InputError("The lbfgs solver needs all the rows at once: use fit.")
         descent = memory.grown(course.featuriser.size, moved)
@@ -82,10 +84,10 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
             rows = len(block.weights)
             descent.visit(block, random.permutation(rows), self.learning_rate)
             descent.penalise(self.learning_rate * rows / course.rows, self.l1, self.l2)
-        return Learned(descent.model, descent)
+        return LinearFit(descent.model, descent)
 
     def _optimum(
-        self, course: Course, should_stop: Callable[[Callable[[], Linear]], bool]
+        self, course: TrainingBlocks, should_stop: Callable[[Callable[[], Linear]], bool]
     ) -> Linear:
         """L-BFGS. Under L1 a weight is the difference of two parts, each bounded below by 0."""
         from scipy.optimize import Bounds, minimize
@@ -150,7 +152,7 @@ def _losses(
 class _DevWatch:
     """Early stopping: keeps the weights with the least loss on the dev rows, if there are any."""
 
-    def __init__(self, course: Course, patience: int) -> None:
+    def __init__(self, course: TrainingBlocks, patience: int) -> None:
         self._course, self._patience = course, patience
         self._losses: list[float] = []
         self._accuracies: list[float] = []
@@ -171,11 +173,11 @@ class _DevWatch:
         self._accuracies.append(float(right.mean()))
         return len(self._losses) - 1 - int(np.argmin(self._losses)) >= self._patience
 
-    def result(self, last: Linear, descent: Descent | None) -> Learned:
+    def result(self, last: Linear, descent: Descent | None) -> LinearFit:
         if self._best is None:
-            return Learned(last, descent)
+            return LinearFit(last, descent)
         if descent is not None:
             descent.model = self._best
         curves = {"dev_loss": self._losses, "dev_accuracy": self._accuracies}
         summary = {"curves": curves, "best_epoch": 1 + int(np.argmin(self._losses))}
-        return Learned(self._best, descent, summary)
+        return LinearFit(self._best, descent, summary)

@@ -8,14 +8,14 @@ import numpy as np
 
 from tallygram.classify.linear.class_sums import add_class_sums, feature_sums, require_counts
 from tallygram.classify.linear.fit import Linear
-from tallygram.classify.linear.online import Course, IncrementalLearner, Learned
+from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
 from tallygram.classify.options import NaiveBayesOptions
 from tallygram.io.batch import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.text.families import Words
 from tallygram.text.featuriser import Featuriser
 from tallygram.text.ngrams import key_grids
-from tallygram.text.normalise import fold
+from tallygram.text.normalise import normalise
 from tallygram.text.options import NgramOptions
 from tallygram.text.tokeniser import WORDS, hash_tokens
 
@@ -55,7 +55,7 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
     def likelihood(self, phrase: str) -> dict[Any, float]:
         """P(phrase | label) for a word or word n-gram of the first text column."""
         block = self.linear.featuriser.blocks[0]
-        tokens = hash_tokens(fold(Utf8.of_text(phrase)), WORDS)
+        tokens = hash_tokens(normalise(Utf8.of_text(phrase)), WORDS)
         size, number = len(tokens.hashes), -1
         if isinstance(block.family, Words) and 0 < size <= block.family.longest:
             number = block.find(key_grids(tokens, size, 0).reshape(size, -1)[-1, 1:2])[0]
@@ -71,11 +71,11 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
     def bytes_per_weight(self) -> int:
         return 16
 
-    def learn(self, course: Course) -> Learned:
+    def learn(self, course: TrainingBlocks) -> LinearFit:
         none = _Counts(np.zeros((0, course.classes)), np.zeros(course.classes), np.zeros(0))
         return self.resume(course, none, np.zeros(0, np.int64))
 
-    def resume(self, course: Course, memory: _Counts, moved: np.ndarray) -> Learned:
+    def resume(self, course: TrainingBlocks, memory: _Counts, moved: np.ndarray) -> LinearFit:
         size = course.featuriser.size
         counts = _Counts(
             np.zeros((size, course.classes)), memory.rows.copy(), np.zeros(size), memory.all_rows
@@ -94,9 +94,9 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
             if not self.alpha:
                 raise InputError("With several labels for a row, alpha must be above 0.")
             rest = _Classes(self, course.featuriser, counts, True, rest=True)
-            return Learned(_log_odds(classes, rest), counts, priors)
+            return LinearFit(_log_odds(classes, rest), counts, priors)
         model = _log_posterior(classes, course.columns)
-        return Learned(model, counts, priors, None if self.alpha else classes.log_priors.tolist())
+        return LinearFit(model, counts, priors, None if self.alpha else classes.log_priors.tolist())
 
     def _fitted(self) -> "_Classes":
         if self.linear.quantised is not None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.learner import Trained
+from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.class_sums import feature_sums, require_counts
 from tallygram.classify.linear.fit import (
     Examples,
@@ -31,7 +31,7 @@ class NBSVM(NBSVMOptions, LinearLearner):
     name = "nbsvm"
     gives_logits = False
 
-    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+    def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         fitted = fit_features(data, self, self.threads)
         examples, columns = Examples.of(fitted, data), columns_for(data)
         totals = feature_sums(examples.rows, examples.weights, fitted.size)
@@ -54,4 +54,4 @@ class NBSVM(NBSVMOptions, LinearLearner):
         with progress("Training", len(tiles(columns))) as advance:
             for _ in ordered_map(solve, tiles(columns), self.threads):
                 advance(1)
-        return Trained(linear_scorer(fitted, model, len(data.classes)))
+        return FitResult(linear_scorer(fitted, model, len(data.classes)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_python import labelled
-from tallygram.classify.learner import Trained
+from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.fit import (
     MAX_FEATURES,
     Examples,
@@ -30,7 +30,7 @@ from tallygram.text.options import NgramOptions
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingBlocks:
     """All that there is to learn from. `blocks(random)` gives every row once."""
 
     featuriser: Featuriser
@@ -43,13 +43,13 @@ class Course:
     dev: Examples | None = None
 
     @classmethod
-    def of(cls, featuriser: Featuriser, data: Dataset, examples: Examples) -> "Course":
+    def of(cls, featuriser: Featuriser, data: Dataset, examples: Examples) -> "TrainingBlocks":
         shape = len(data.classes), columns_for(data), data.multilabel, len(data)
         return cls(featuriser, *shape, len(examples.rows.ids), lambda random: [examples])
 
 
 @dataclass(frozen=True)
-class Learned:
+class LinearFit:
     model: Linear
     memory: Any  # What `resume` carries on from.
     summary: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Learned:
 
 
 @dataclass(frozen=True)
-class State:
+class OnlineState:
     """What `partial_fit` needs beside the scorer."""
 
     memory: Any
@@ -66,12 +66,12 @@ class State:
 
 
 class IncrementalLearner(NgramOptions, LinearLearner):
-    state_: State
+    state_: OnlineState
 
-    def learn(self, course: Course) -> Learned:
+    def learn(self, course: TrainingBlocks) -> LinearFit:
         raise NotImplementedError
 
-    def resume(self, course: Course, memory: Any, moved: np.ndarray) -> Learned:
+    def resume(self, course: TrainingBlocks, memory: Any, moved: np.ndarray) -> LinearFit:
         """Add one pass over more rows. The features learned before now have the numbers `moved`."""
         raise NotImplementedError
 
@@ -89,11 +89,11 @@ class IncrementalLearner(NgramOptions, LinearLearner):
         """With more features than this, phrases found in one row are not worth their weights."""
         return None
 
-    def train(self, data: Dataset, dev: Dataset | None, most: int = MAX_FEATURES) -> Trained:
+    def train(self, data: Dataset, dev: Dataset | None, most: int = MAX_FEATURES) -> FitResult:
         most = min(most, self.most_features(columns_for(data)))
         lean = self.lean_features(columns_for(data))
         fitted = fit_features(data, self.feature_options(), self.threads, most, lean)
-        course = Course.of(fitted.featuriser, data, Examples.of(fitted, data))
+        course = TrainingBlocks.of(fitted.featuriser, data, Examples.of(fitted, data))
         if dev is not None:
             course = replace(course, dev=Examples.of(fitted, dev))
         return trained(course, self.learn(course), fitted.frequencies, fitted.names)
@@ -133,14 +133,16 @@ class IncrementalLearner(NgramOptions, LinearLearner):
         counts = data.class_counts + list(self.summary_["labels"].values())
         return self.keep(self._resumed(data, rows), data, counts, rows)
 
-    def _resumed(self, data: Dataset, rows: int) -> Trained:
+    def _resumed(self, data: Dataset, rows: int) -> FitResult:
         before, state = self.linear.featuriser, self.state_
         tallies = tallies_of(data, [block.family for block in before.blocks], self.threads)
         most = self.most_features(columns_for(data))
         fitted, moved = grow_featuriser(
             before, state.frequencies, tallies, data.positions, rows, most
         )
-        course = replace(Course.of(fitted.featuriser, data, Examples.of(fitted, data)), rows=rows)
+        course = replace(
+            TrainingBlocks.of(fitted.featuriser, data, Examples.of(fitted, data)), rows=rows
+        )
         names = {int(moved[feature]): name for feature, name in state.names.items()}
         learned = self.resume(course, state.memory, moved)
         return trained(course, learned, fitted.frequencies, lambda new: names | fitted.names(new))
@@ -152,11 +154,11 @@ class IncrementalLearner(NgramOptions, LinearLearner):
 
 
 def trained(
-    course: Course,
-    learned: Learned,
+    course: TrainingBlocks,
+    learned: LinearFit,
     frequencies: np.ndarray,
     spell: Callable[[np.ndarray], dict[int, str]],
-) -> Trained:
+) -> FitResult:
     model = learned.model
     strongest = Strongest.of(model, course.classes, frequencies)
     names = spell(strongest.distinct)
@@ -164,4 +166,4 @@ def trained(
     scorer = LinearScorer(
         course.featuriser, *model, course.classes, named, learned.log_prior, frequencies=frequencies
     )
-    return Trained(scorer, None, learned.summary, State(learned.memory, frequencies, names))
+    return FitResult(scorer, None, learned.summary, OnlineState(learned.memory, frequencies, names))

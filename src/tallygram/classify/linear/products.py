@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 from tallygram.runtime.jit.simd import LANES, load, splat, store
-from tallygram.text.featuriser import Rows
+from tallygram.text.featuriser import CsrRows
 
 U = np.uint64
 _AHEAD = 28
@@ -18,12 +18,12 @@ def padded(width: int) -> int:
     return 1 if width == 1 else -(-width // LANES) * LANES
 
 
-def add_products(rows: Rows, weights: np.ndarray, width: int, scores: np.ndarray) -> None:
+def add_products(rows: CsrRows, weights: np.ndarray, width: int, scores: np.ndarray) -> None:
     """Add to `scores`, which is rows by `padded(width)`."""
     _add_products(*rows, weights, width, scores.reshape(-1), scores.shape[1])
 
 
-def product(rows: Rows, weights: np.ndarray, width: int) -> np.ndarray:
+def product(rows: CsrRows, weights: np.ndarray, width: int) -> np.ndarray:
     scores = np.zeros((len(rows.offsets) - 1, padded(width)), np.float32)
     add_products(rows, weights, width, scores)
     return scores[:, :width]

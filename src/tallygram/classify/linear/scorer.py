@@ -13,8 +13,8 @@ from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 from tallygram.runtime.jit.simd import LANES
 from tallygram.text.families import Ngrams
-from tallygram.text.featuriser import Featuriser, Rows
-from tallygram.text.normalise import fold
+from tallygram.text.featuriser import CsrRows, Featuriser
+from tallygram.text.normalise import normalise
 from tallygram.text.tokeniser import words
 
 _IMPOSSIBLE = -1e30
@@ -65,7 +65,7 @@ class LinearScorer(Scorer):
             return super().text_scores(text)
         return self.row_scores(self.featuriser.text_rows(text))
 
-    def row_scores(self, parts: Sequence[Rows]) -> Scores:
+    def row_scores(self, parts: Sequence[CsrRows]) -> Scores:
         """The scores of rows that are already featurised, block by block."""
         values = self._start.repeat(len(parts[0].offsets) - 1, axis=0)
         for rows, start in zip(parts, self.featuriser.starts, strict=False):
@@ -110,7 +110,7 @@ def feature_shares(
         keys = counts.keys[block.find(counts.keys) >= 0]
         shares = values.astype(np.float64) * weights_of(start + ids)
         if isinstance(family, Ngrams):
-            spread = family.word_shares(fold(row.text(family.column)), keys, shares)
+            spread = family.word_shares(normalise(row.text(family.column)), keys, shares)
             by_word[family.column] = by_word.get(family.column, 0) + spread
         else:
             named = zip(family.names(row, keys), shares.tolist(), strict=True)

@@ -10,7 +10,7 @@ from tallygram.classify.predictor import Predictor
 from tallygram.io.container import stored_size
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import parse_size
-from tallygram.text.featuriser import Block, Featuriser
+from tallygram.text.featuriser import FeatureBlock, Featuriser
 
 _NAMED = 10
 _SLACK = 256  # For the header's numbers to grow, and its padding.
@@ -107,7 +107,7 @@ class _Pruner:
         )
 
 
-def _counts(block: Block, counted: np.ndarray) -> np.ndarray:
+def _counts(block: FeatureBlock, counted: np.ndarray) -> np.ndarray:
     """In how many new rows each feature can be expected. An IDF tells that, up to a factor."""
     if len(block.idf):
         idf = block.idf / block.family.emphasis(block.keys)
@@ -115,7 +115,7 @@ def _counts(block: Block, counted: np.ndarray) -> np.ndarray:
     return counted.clip(1) - _DISCOUNT
 
 
-def _mean_squares(block: Block, counts: np.ndarray) -> np.ndarray:
+def _mean_squares(block: FeatureBlock, counts: np.ndarray) -> np.ndarray:
     """In proportion to each feature's mean squared value."""
     if not len(block.idf):
         return counts / counts.max(initial=1) * block.weight**2
@@ -123,7 +123,7 @@ def _mean_squares(block: Block, counts: np.ndarray) -> np.ndarray:
     return squares / squares.sum() * block.weight**2
 
 
-def _pruned(block: Block, kept: np.ndarray, counts: np.ndarray) -> Block:
+def _pruned(block: FeatureBlock, kept: np.ndarray, counts: np.ndarray) -> FeatureBlock:
     keys = block.keys[kept].astype(np.uint32)
     if not len(block.idf):
         return replace(block, keys=keys)

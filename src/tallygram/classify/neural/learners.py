@@ -3,7 +3,7 @@
 from dataclasses import fields
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.learner import Learner, Trained
+from tallygram.classify.learner import FitResult, Learner
 from tallygram.classify.neural.options import (
     MAX_LAYERS,
     CNNOptions,
@@ -21,7 +21,7 @@ class MLP(MLPOptions, Learner):
 
     name = "mlp"
 
-    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+    def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         _check_sizes("hidden", self.hidden, least=0)
         _prepare(self)
         from tallygram.classify.neural.mlp.train import train_mlp
@@ -34,7 +34,7 @@ class CNN(CNNOptions, Learner):
 
     name = "cnn"
 
-    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+    def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         _check_sizes("widths", self.widths, least=1)
         if self.variant is not None and (self.variant == "rand") != (self.vectors is None):
             needs = "takes no" if self.variant == "rand" else "needs a file of"
@@ -51,7 +51,7 @@ class Encoder(EncoderOptions, Learner):
 
     name = "encoder"
 
-    def train(self, data: Dataset, dev: Dataset | None) -> Trained:
+    def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         if self.pretrained is None:
             raise InputError(
                 "An encoder needs --pretrained: a folder, or a Hugging Face name such as "

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.embedding.ragged import Ragged, by_length
-from tallygram.classify.learner import Trained
+from tallygram.classify.learner import FitResult
 from tallygram.classify.metrics.measures import has_label
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.neural.backend import find_device, torch_threads
@@ -40,7 +40,7 @@ _SCORED_TOKENS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Examples:
+class NetworkExamples:
     """Rows as a network takes them, with their labels and weights."""
 
     rows: Ragged
@@ -50,7 +50,7 @@ class Examples:
     total_weight: float  # As they were given.
 
     @classmethod
-    def of(cls, rows: Ragged, data: Dataset) -> "Examples":
+    def of(cls, rows: Ragged, data: Dataset) -> "NetworkExamples":
         given = data.weights is not None and data.weights.any()
         weights = np.asarray(data.weights if given else np.ones(len(data)))
         relative = (weights / weights.mean()).astype(np.float32)
@@ -135,11 +135,11 @@ def start_bias(bias: Tensor, data: Dataset) -> None:
 
 def descend(
     scorer: NeuralScorer,
-    train: Examples,
-    dev: Examples | None,
+    train: NetworkExamples,
+    dev: NetworkExamples | None,
     options: DescentOptions,
     rate: float,
-) -> Trained:
+) -> FitResult:
     """Train the scorer's module, and leave it on the CPU with its best epoch's weights.
 
     `rate` is the learning rate that suits this network and optimiser, unless the options set one.
@@ -156,13 +156,17 @@ def descend(
     summary: dict[str, Any] = {"curves": history.curves, "best_epoch": history.best_epoch}
     summary |= {"optimiser": options.optimiser, "learning_rate": rate}
     if dev is None or history.best is None:
-        return Trained(scorer, summary=summary)
+        return FitResult(scorer, summary=summary)
     scores = Scores(history.best.scores, scorer.known(dev.rows))
-    return Trained(scorer, fit_decision(scores, dev.labels, dev.multilabel), summary)
+    return FitResult(scorer, fit_decision(scores, dev.labels, dev.multilabel), summary)
 
 
 def _run(
-    network: Network, train: Examples, dev: Examples | None, options: DescentOptions, usual: float
+    network: Network,
+    train: NetworkExamples,
+    dev: NetworkExamples | None,
+    options: DescentOptions,
+    usual: float,
 ) -> tuple[_History, float]:
     """After a divergence, go back to the best epoch and on with a lower rate."""
     trained = [tensor.detach() for tensor in network.parameters() if tensor.requires_grad]
@@ -190,8 +194,8 @@ def _run(
 def _epochs(
     network: Network,
     optimiser: Optimiser,
-    train: Examples,
-    dev: Examples | None,
+    train: NetworkExamples,
+    dev: NetworkExamples | None,
     options: DescentOptions,
     history: _History,
     random: np.random.Generator,
@@ -248,7 +252,11 @@ def _batches(count: int, size: int | None, random: np.random.Generator) -> list[
 
 
 def _step(
-    network: Network, optimiser: Optimiser, train: Examples, rows: np.ndarray, max_norm: float
+    network: Network,
+    optimiser: Optimiser,
+    train: NetworkExamples,
+    rows: np.ndarray,
+    max_norm: float,
 ) -> float:
     """Learn from one batch, and return the sum of its losses."""
     if not network.training:
@@ -269,7 +277,7 @@ def _step(
 
 
 @torch.no_grad()
-def _evaluate(network: nn.Module, examples: Examples, rows: np.ndarray) -> _Result:
+def _evaluate(network: nn.Module, examples: NetworkExamples, rows: np.ndarray) -> _Result:
     network.eval()
     sizes = np.cumsum(examples.rows.lengths[rows] + 16) // _SCORED_TOKENS
     parts = np.split(rows, np.flatnonzero(np.diff(sizes)) + 1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.runtime.notes import note
-from tallygram.text.counts import Moments, Tally
+from tallygram.text.counts import Moments, TermCounts
 from tallygram.text.families import Family, Number
 from tallygram.text.featuriser import Featuriser
 from tallygram.text.fit import (
@@ -19,7 +19,7 @@ from tallygram.text.fit import (
     new_block,
     with_idf,
 )
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.hash_index import HashIndex
 from tallygram.text.options import NgramOptions
 
 _BYTES_PER_KEY = 128  # In a vocabulary, at the moment when it grows.
@@ -33,7 +33,7 @@ class _Frequencies:
     def __init__(self, file: Path, capacity: int) -> None:
         self._file, self._capacity = file, capacity
         self._runs: list[np.ndarray] = []  # For each: the entry at which each range of keys starts.
-        self._vocabulary, self._rows = Vocabulary(), np.zeros(0, np.int64)
+        self._vocabulary, self._rows = HashIndex(), np.zeros(0, np.int64)
 
     def add(self, keys: np.ndarray, rows: np.ndarray) -> None:
         """`keys` are distinct."""
@@ -49,7 +49,7 @@ class _Frequencies:
 
     def _take(self) -> tuple[np.ndarray, np.ndarray]:
         taken = self._vocabulary.keys, self._rows[: len(self._vocabulary)]
-        self._vocabulary, self._rows = Vocabulary(), np.zeros(0, np.int64)
+        self._vocabulary, self._rows = HashIndex(), np.zeros(0, np.int64)
         return taken
 
     def spill(self) -> None:
@@ -98,7 +98,7 @@ def fit_streamed_features(
             moments = dict.fromkeys(families, Moments())
         everything, rows = np.arange(len(data)), rows + len(data)
         for family, counter in zip(families, counters, strict=True):
-            tally = Tally.of(family, data.batch, threads)
+            tally = TermCounts.of(family, data.batch, threads)
             counter.add(tally.keys, tally.frequencies(everything))
             if isinstance(family, Number):
                 moments[family] = moments[family].joined(tally.moments(everything))

@@ -15,26 +15,26 @@ from tallygram.classify.data.dataset import Dataset, Source
 from tallygram.classify.data.duplicates import row_keys
 from tallygram.classify.data.from_files import LabelledFiles
 from tallygram.classify.ensemble.classifier import Classifier
-from tallygram.classify.estimate import judged
+from tallygram.classify.estimate import fit_and_evaluate_decision
 from tallygram.classify.learner import Learner, check_labels, dev_rows
 from tallygram.classify.linear.fit import Examples, columns_for, row_weights
 from tallygram.classify.linear.maxent import MaxEnt
 from tallygram.classify.linear.naive_bayes import NaiveBayes
-from tallygram.classify.linear.online import Course, IncrementalLearner, trained
+from tallygram.classify.linear.online import IncrementalLearner, TrainingBlocks, trained
 from tallygram.classify.metrics.folds import hold_out
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.streaming.count import fit_streamed_features
 from tallygram.classify.streaming.shuffle import Shuffled
-from tallygram.classify.validation import hushed
+from tallygram.classify.validation import silenced
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.memory import resident_memory
 from tallygram.runtime.notes import inform, progress
 from tallygram.runtime.options import check_options, parse_size
-from tallygram.text.counts import Tally
+from tallygram.text.counts import TermCounts
 from tallygram.text.featuriser import Featuriser
-from tallygram.text.fit import Fitted
+from tallygram.text.fit import FittedFeatures
 
 _RESERVE = 140_000_000  # For compiled code, and the blocks that are being read.
 _LEAST_ROOM = 20_000_000
@@ -100,7 +100,7 @@ class _Stream:
             return
         scores = learner.scores(held_out.batch)
         if automatic:
-            learner.decision_, summary = judged(scores, held_out)
+            learner.decision_, summary = fit_and_evaluate_decision(scores, held_out)
             learner.summary_ |= {"chosen": repr(_bare(chosen))} | summary
         else:
             learner.decision_ = fit_decision(scores, held_out.labels, multilabel, temperature=1.0)
@@ -157,9 +157,11 @@ class _Stream:
         results: list[float] = []
         for candidate in candidates:
             most = self._most_features(candidate)
-            with hushed():
+            with silenced():
                 result = candidate.train(candidate.weighted(train), None, most)
-            estimate = judged(result.scorer.scores(held_out.batch, 1), held_out)[1]["estimate"]
+            estimate = fit_and_evaluate_decision(result.scorer.scores(held_out.batch, 1), held_out)[
+                1
+            ]["estimate"]
             results.append(estimate[learner.optimise.replace("-", "_")] - _EARNS * len(results))
         best = candidates[int(np.argmax(results))]
         inform(f"On a sample of {len(sample):,} rows, {_bare(best)!r} did best.")
@@ -198,7 +200,7 @@ class _Stream:
                     in_order(), featuriser.size, entries, room, Path(folder), chosen.seed
                 ).blocks
             shape = len(first.classes), columns_for(first), first.multilabel, files.row_count
-            course = Course(
+            course = TrainingBlocks(
                 featuriser,
                 *shape,
                 int(frequencies.sum()),
@@ -214,13 +216,13 @@ class _Stream:
         names: dict[int, str] = {}
         for data in self.blocks("Naming features"):
             tallies = [
-                Tally.of(block.family, data.batch, self.threads) for block in featuriser.blocks
+                TermCounts.of(block.family, data.batch, self.threads) for block in featuriser.blocks
             ]
             numbers = [
                 block.find(tally.keys)
                 for block, tally in zip(featuriser.blocks, tallies, strict=True)
             ]
-            names |= Fitted(featuriser, np.zeros(0), tallies, numbers).names(features)
+            names |= FittedFeatures(featuriser, np.zeros(0), tallies, numbers).names(features)
             features = np.setdiff1d(features, list(names))
             if not len(features):
                 break

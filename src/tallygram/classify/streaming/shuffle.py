@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
 
 from tallygram.classify.linear.fit import Examples
-from tallygram.text.featuriser import Rows
+from tallygram.text.featuriser import CsrRows
 
 
 class Shuffled:
@@ -59,7 +59,7 @@ class Shuffled:
                 matrix = vstack([self._read(file) for _ in range(self._pieces[number])], "csr")
             own, rest = matrix[:, : self._features], csr_array(matrix[:, self._features :])
             del matrix
-            rows = Rows(
+            rows = CsrRows(
                 own.indices.astype(np.int32, copy=False), own.data, own.indptr.astype(np.int64)
             )
             yield Examples(rows, rest[:, :-1], rest[:, -1:].toarray()[:, 0])

@@ -71,7 +71,7 @@ def save_table(path: PathLike, columns: Mapping[str, Cells]) -> None:
     check_table_name(path)
     header, format = writing.Header(added=list(columns)), OUTPUT_FORMATS[format_suffix(path)]
     with writing.open_output(path) as file, closing(new_writer(format, file, header)) as writer:
-        piece = writer.render(writing.Rows([], list(columns.values())))
+        piece = writer.render(writing.OutputRows([], list(columns.values())))
         writer.write(piece)
         writer.finish()
     if piece.guarded:

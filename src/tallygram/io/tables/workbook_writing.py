@@ -14,7 +14,7 @@ from xlsxwriter.exceptions import FileCreateError
 from tallygram.io.tables.binary import WorkbookTable
 from tallygram.io.tables.cells import text_of, values
 from tallygram.io.tables.table import Table
-from tallygram.io.tables.write import Header, Piece, Rows, Writer
+from tallygram.io.tables.write import EncodedRows, Header, OutputRows, Writer
 from tallygram.runtime.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -61,18 +61,18 @@ class WorkbookWriter(Writer):
         self._sheet.set_column(0, len(names) - 1, 20)  # Narrower columns show dates as ####.
         self._sheet.set_row(0, None, self._book.add_format({"bold": True}))
         self._sheet.freeze_panes(1, 0)
-        self.write(Piece([names]))
+        self.write(EncodedRows([names]))
 
-    def render(self, rows: Rows) -> Piece:
+    def render(self, rows: OutputRows) -> EncodedRows:
         own = [
             [float(c) if _PLAIN_NUMBER.fullmatch(c) else c for c in values(cells)]
             if is_number
             else values(cells)
             for cells, is_number in zip(rows.own, self._numbers, strict=True)
         ]
-        return Piece(list(zip(*own, *map(values, rows.added), strict=True)))
+        return EncodedRows(list(zip(*own, *map(values, rows.added), strict=True)))
 
-    def write(self, piece: Piece) -> None:
+    def write(self, piece: EncodedRows) -> None:
         if self._row + len(piece.content) > _MOST_ROWS:
             raise InputError(f"A sheet holds at most {_MOST_ROWS:,} rows. Write CSV or Parquet.")
         for cells in piece.content:

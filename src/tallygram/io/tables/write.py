@@ -44,13 +44,13 @@ class Header(NamedTuple):
     mark: bytes = b""  # The byte-order mark of a delimited output.
 
 
-class Rows(NamedTuple):
+class OutputRows(NamedTuple):
     own: list[Cells]
     added: list[Cells]
     records: pa.Array | None = None  # The input's own spelling of each row, in place of `own`.
 
 
-class Piece(NamedTuple):
+class EncodedRows(NamedTuple):
     content: Any
     guarded: int = 0  # Cells that were kept from running as formulas.
 
@@ -64,9 +64,9 @@ class Writer(ABC):
         self.file, self.header = file, header
 
     @abstractmethod
-    def render(self, rows: Rows) -> Piece: ...
+    def render(self, rows: OutputRows) -> EncodedRows: ...
 
-    def write(self, piece: Piece) -> None:
+    def write(self, piece: EncodedRows) -> None:
         self.file.write(piece.content)
 
     def finish(self) -> None:  # noqa: B027
@@ -109,8 +109,10 @@ def _lines(columns: Sequence[pa.Array], delimiter: str) -> memoryview:
 class FieldsWriter(Writer):
     """Tab-separated results with no header: exactly one line a row."""
 
-    def render(self, rows: Rows) -> Piece:
-        return Piece(_lines([as_field(c) for c in [*rows.own, *map(_rounded, rows.added)]], "\t"))
+    def render(self, rows: OutputRows) -> EncodedRows:
+        return EncodedRows(
+            _lines([as_field(c) for c in [*rows.own, *map(_rounded, rows.added)]], "\t")
+        )
 
 
 class DelimitedWriter(Writer):
@@ -120,18 +122,18 @@ class DelimitedWriter(Writer):
         super().__init__(file, header)
         self._delimiter, self._guard, self._decimal_comma = delimiter, guard, decimal_comma
         file.write(header.mark)
-        first = self.render(Rows([[name] for name in [*header.headings, *header.added]], []))
+        first = self.render(OutputRows([[name] for name in [*header.headings, *header.added]], []))
         self.guarded_headings = first.guarded
         self.write(first)
 
-    def render(self, rows: Rows) -> Piece:
+    def render(self, rows: OutputRows) -> EncodedRows:
         added = map(_rounded, rows.added)
         if self._decimal_comma:
             added = map(_with_decimal_comma, added, self.header.added)
         cells, counts = zip(
             *(as_csv(c, self._delimiter, self._guard) for c in [*rows.own, *added]), strict=True
         )
-        return Piece(_lines(cells, self._delimiter), sum(counts))
+        return EncodedRows(_lines(cells, self._delimiter), sum(counts))
 
 
 class RecordsWriter(Writer):
@@ -141,15 +143,15 @@ class RecordsWriter(Writer):
         super().__init__(file, header)
         file.write(header.mark + header.preamble)
 
-    def render(self, rows: Rows) -> Piece:
-        return Piece(as_bytes(rows.records))
+    def render(self, rows: OutputRows) -> EncodedRows:
+        return EncodedRows(as_bytes(rows.records))
 
 
 class JsonLinesWriter(Writer):
-    def render(self, rows: Rows) -> Piece:
-        return Piece(as_bytes(joined(self._objects(rows), "\n")))
+    def render(self, rows: OutputRows) -> EncodedRows:
+        return EncodedRows(as_bytes(joined(self._objects(rows), "\n")))
 
-    def _objects(self, rows: Rows) -> pa.Array:
+    def _objects(self, rows: OutputRows) -> pa.Array:
         added = self.header.added
         if rows.records is None:
             return joined("{", json_members([*self.header.own, *added], rows.own + rows.added), "}")
@@ -178,10 +180,10 @@ class JsonLinesWriter(Writer):
 class JsonArrayWriter(JsonLinesWriter):
     _started = False
 
-    def render(self, rows: Rows) -> Piece:
-        return Piece(as_bytes(joined(",\n", self._objects(rows))))
+    def render(self, rows: OutputRows) -> EncodedRows:
+        return EncodedRows(as_bytes(joined(",\n", self._objects(rows))))
 
-    def write(self, piece: Piece) -> None:
+    def write(self, piece: EncodedRows) -> None:
         if len(piece.content):
             self.file.write(piece.content if self._started else b"[" + piece.content[1:])
             self._started = True
@@ -198,13 +200,13 @@ class ParquetWriter(Writer):
         self._waiting: list[pa.Table] = []
         self._size = 0
 
-    def render(self, rows: Rows) -> Piece:
+    def render(self, rows: OutputRows) -> EncodedRows:
         types = self.header.types or [pa.large_string()] * len(rows.own)
         own = [_typed(cells, kind) for cells, kind in zip(rows.own, types, strict=True)]
         added = [_decoded(pa.array(c) if isinstance(c, list) else c) for c in rows.added]
-        return Piece(pa.Table.from_arrays(own + added, self._names))
+        return EncodedRows(pa.Table.from_arrays(own + added, self._names))
 
-    def write(self, piece: Piece) -> None:
+    def write(self, piece: EncodedRows) -> None:
         self._waiting.append(piece.content)
         self._size += piece.content.nbytes
         if self._size >= _ROW_GROUP_BYTES:

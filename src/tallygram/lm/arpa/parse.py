@@ -35,7 +35,7 @@ class LineError(Exception):
     """Its arguments are a line's number and what is wrong there."""
 
 
-class Parsed(NamedTuple):
+class ParsedSection(NamedTuple):
     entries: Entries
     lines: np.ndarray  # Each entry's, in 32 bits.
     spelling: bytes  # The words of unigrams, which have no ids yet.
@@ -149,7 +149,7 @@ PADDING = bytes(16)  # After the last line feed, since the parser reads eight by
 
 def parse_lines(
     vocabulary: Vocabulary, order: int, highest: bool, padded: bytes, first_line: int
-) -> Parsed:
+) -> ParsedSection:
     """Whole lines, followed by PADDING. Fields may be separated by any whitespace."""
     end = len(padded) - len(PADDING)
     room = end // (2 * order + 2) + 1
@@ -163,4 +163,4 @@ def parse_lines(
         allowed = "nothing" if highest else "at most a back-off"
         reason = _FAULTS[fault].format(field=repr(field), order=order, allowed=allowed)
         raise LineError(first_line + padded.count(b"\n", 0, at), reason)
-    return Parsed(Entries(words[:n], *weights[:, :n]), lines[:n], spelled[:used].tobytes())
+    return ParsedSection(Entries(words[:n], *weights[:, :n]), lines[:n], spelled[:used].tobytes())

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallygram.io.batch import Utf8
 from tallygram.io.corpus import Corpus, text_blocks
-from tallygram.lm.estimate.spill import Parked, Parking, narrowest
+from tallygram.lm.estimate.spill import Spillable, SpillStore, narrowest
 from tallygram.lm.estimate.workspace import Workspace
 from tallygram.lm.options import CountingOptions
 from tallygram.lm.tokenise import Splitter
@@ -20,12 +20,12 @@ from tallygram.runtime.errors import InputError
 class Chunk(NamedTuple):
     """Whole sentences, numbered by a vocabulary of their own."""
 
-    own_ids: Parked
-    ids: Parked  # Of its own words in the corpus's vocabulary, before any limit.
+    own_ids: Spillable
+    ids: Spillable  # Of its own words in the corpus's vocabulary, before any limit.
 
 
 @dataclass
-class Tokens:
+class CorpusIds:
     """A corpus as ids."""
 
     vocabulary: Vocabulary
@@ -53,8 +53,8 @@ def load_chunks(chunks: list[Chunk], limited: np.ndarray | None) -> np.ndarray:
 
 
 def _encode_part(
-    splitter: Splitter, parking: Parking, block_bytes: int, part: Utf8 | Corpus
-) -> tuple[bytes, np.ndarray, list[Parked]]:
+    splitter: Splitter, parking: SpillStore, block_bytes: int, part: Utf8 | Corpus
+) -> tuple[bytes, np.ndarray, list[Spillable]]:
     """A part's own words, how often each occurs, and its tokens."""
     vocabulary = Vocabulary(len(part.data) // 80 + 64 if isinstance(part, Utf8) else 1 << 16)
     counts, parked = np.zeros(len(MARKERS), np.int64), []
@@ -66,7 +66,7 @@ def _encode_part(
     return vocabulary.spelling, counts, parked
 
 
-def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> Tokens:
+def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> CorpusIds:
     """Threads share the blocks of a file. A cluster's workers take whole files, and read them."""
     parking, block_bytes = space.parking, space.block_bytes
     splitter = Splitter(options.unit, options.tokenise)
@@ -85,13 +85,13 @@ def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> Toke
     if not chunks or counts.sum() == counts[BOS] + counts[EOS]:
         raise InputError("The corpus has no words.")
     if options.min_count == 1 and options.max_words is None and listed is None:
-        return Tokens(vocabulary, chunks, None)
+        return CorpusIds(vocabulary, chunks, None)
     kept = _kept_words(vocabulary, counts[: len(vocabulary)], options, listed)
     limited = np.where(kept, np.cumsum(kept) - 1, UNK).astype(np.uint32)
     vocabulary = vocabulary.select(kept)
     if listed is not None and options.min_count == 1 and options.max_words is None:
         vocabulary.add(listed.spelling)  # A listed word that never occurs is still a word.
-    return Tokens(vocabulary, chunks, limited)
+    return CorpusIds(vocabulary, chunks, limited)
 
 
 def _word_list(words: Any, splitter: Splitter) -> Vocabulary | None:

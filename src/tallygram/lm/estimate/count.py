@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.lm.estimate.corpus_ids import Chunk, load_chunks
-from tallygram.lm.estimate.spill import Parked, Parking, narrowest
+from tallygram.lm.estimate.spill import Spillable, SpillStore, narrowest
 from tallygram.lm.tables.shards import ROOT, follow, follow_all
 from tallygram.lm.vocabulary import BOS, EOS
 from tallygram.runtime.jit.intrinsics import choose
@@ -28,7 +28,7 @@ class Level(NamedTuple):
     example: np.ndarray  # For each context, one of its n-grams.
 
 
-class Share(NamedTuple):
+class PartialCounts(NamedTuple):
     """A shard's part of the counts of the trunk's n-grams of one order."""
 
     suffix: np.ndarray  # A row of the share below.
@@ -41,10 +41,10 @@ class Share(NamedTuple):
 class Shard:
     """A shard's levels while they wait. They hold copies of the trunk's n-grams as suffixes."""
 
-    suffix: list[Parked]
-    oldest: list[Parked]
-    copies: list[Parked]  # The rows that belong to the trunk.
-    raw: list[Parked]
+    suffix: list[Spillable]
+    oldest: list[Spillable]
+    copies: list[Spillable]  # The rows that belong to the trunk.
+    raw: list[Spillable]
 
     def levels(self, with_adjusted: bool = True) -> Iterator[Level]:
         context, suffix = np.zeros(1, np.uint32), self.suffix[0][:]
@@ -125,12 +125,12 @@ def _scatter(tokens: np.ndarray, shards: np.ndarray, ends: np.ndarray, windows: 
 
 
 def partition(
-    parking: Parking,
+    parking: SpillStore,
     routes: np.ndarray,
     order: int,
     limited: np.ndarray | None,
     chunks: list[Chunk],
-) -> tuple[Parked, np.ndarray]:
+) -> tuple[Spillable, np.ndarray]:
     """Each token with its history, newest first, sorted by shard; and where each shard starts.
 
     A history that reaches back past BOS has EOS next, where counting stops.
@@ -215,8 +215,8 @@ def _count_levels(pieces: list[np.ndarray], order: int, words: int) -> Iterator[
 
 
 def count_shard(
-    parking: Parking, routes: np.ndarray, words: int, slices: list[tuple[Parked, int, int]]
-) -> tuple[Shard, list[Share], np.ndarray]:
+    parking: SpillStore, routes: np.ndarray, words: int, slices: list[tuple[Spillable, int, int]]
+) -> tuple[Shard, list[PartialCounts], np.ndarray]:
     """Also returns the spectra of its own n-grams: by order, raw and then adjusted."""
     pieces = [windows[start:stop] for windows, start, stop in slices]
     order = pieces[0].shape[1]
@@ -230,7 +230,7 @@ def count_shard(
             preceded = tally(suffix[k + 1], len(raw[k]))
             adjusted = adjust(oldest[k], raw[k], preceded)
             outside = preceded[rows] - tally(links[k + 1], len(rows))
-        shares.append(Share(links[k], oldest[k][rows], raw[k][rows], outside))
+        shares.append(PartialCounts(links[k], oldest[k][rows], raw[k][rows], outside))
         spectra[k] = [spectrum(counts) - spectrum(counts[rows]) for counts in (raw[k], adjusted)]
     parked = parking.put(*suffix, *map(narrowest, oldest), *copies)
     columns = parked[:order], parked[order : 2 * order], parked[2 * order :]

@@ -10,8 +10,8 @@ from tallygram.io.batch import Utf8
 from tallygram.lm.estimate.count import Level, Shard
 from tallygram.lm.estimate.interpolate import Contexts
 from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
-from tallygram.lm.estimate.pipeline import Counts
-from tallygram.lm.estimate.smoothers import Rule, smooth
+from tallygram.lm.estimate.pipeline import CorpusCounts
+from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth
 from tallygram.lm.estimate.workspace import Workspace
 from tallygram.lm.tables.shards import ROOT, follow_all
 from tallygram.lm.tokenise import Splitter
@@ -69,7 +69,7 @@ def _evidence(routes: np.ndarray, task: tuple[list[Level] | Shard, Wanted]) -> n
 def _advance(
     levels: list[Level],
     joins: list[tuple[np.ndarray, np.ndarray]],
-    rules: list[Rule],
+    rules: list[OrderSmoothing],
     lower: np.ndarray,
     token_probs: np.ndarray,
     copies: Iterable[tuple[np.ndarray, np.ndarray]],
@@ -88,7 +88,7 @@ def _advance(
 
 def _finish(
     routes: np.ndarray,
-    candidates: list[list[Rule]],
+    candidates: list[list[OrderSmoothing]],
     task: tuple[Shard, Wanted, list[list[np.ndarray]], np.ndarray],
 ) -> np.ndarray:
     shard, wanted, trunk_probs, token_probs = task
@@ -103,7 +103,7 @@ class HeldOut:
     """A token's shorter n-grams are in the trunk, and all its longer ones in one shard."""
 
     def __init__(
-        self, blocks: list[Utf8], splitter: Splitter, vocabulary: Vocabulary, counts: Counts
+        self, blocks: list[Utf8], splitter: Splitter, vocabulary: Vocabulary, counts: CorpusCounts
     ) -> None:
         ids = np.concatenate([splitter.encode(block, vocabulary)[0] for block in blocks])
         at, order = np.flatnonzero(ids != BOS), len(counts.trunk)
@@ -140,7 +140,7 @@ class HeldOut:
             found[..., rows] += part
         return found
 
-    def probs(self, candidates: list[list[Rule]], space: Workspace) -> np.ndarray:
+    def probs(self, candidates: list[list[OrderSmoothing]], space: Workspace) -> np.ndarray:
         """Each token's probability under each candidate, whose rules may stop at a lower order."""
         counts, found = self.counts, np.ones((len(candidates), len(self.tokens)))
         joins = list(_joined(counts.routes, counts.trunk, self._wanted(None)))

@@ -12,8 +12,8 @@ import numpy as np
 
 from tallygram.lm.estimate.count import Level, Shard
 from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
-from tallygram.lm.estimate.smoothers import Rule, smooth, usual_backoff
-from tallygram.lm.estimate.spill import Parked, Parking
+from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth, usual_backoff
+from tallygram.lm.estimate.spill import Spillable, SpillStore
 from tallygram.lm.tables.hashed_layout import fill_region, rank_all, region_sizes, sort_keys
 from tallygram.lm.tables.shards import ROOT, TRUNK, follow
 from tallygram.lm.vocabulary import EOS
@@ -23,9 +23,9 @@ LETTER = np.dtype([("hash", np.uint64), ("backoff", np.float32)])
 
 
 class Weighed(NamedTuple):
-    log_probs: list[Parked]  # By order from 2. NaN marks what is pruned or is the trunk's.
+    log_probs: list[Spillable]  # By order from 2. NaN marks what is pruned or is the trunk's.
     entries: list[int]
-    mail: Parked  # Letters, sorted by the shard that they go to.
+    mail: Spillable  # Letters, sorted by the shard that they go to.
     mail_starts: np.ndarray
 
 
@@ -74,9 +74,9 @@ class Contexts:
 
 
 def weigh(
-    parking: Parking,
+    parking: SpillStore,
     routes: np.ndarray,
-    rules: list[Rule],
+    rules: list[OrderSmoothing],
     levels: Iterable[Level],
     copies: list[np.ndarray],
     trunk_probs: list[np.ndarray],
@@ -112,7 +112,10 @@ def weigh(
 
 
 def weigh_shard(
-    parking: Parking, routes: np.ndarray, rules: list[Rule], task: tuple[Shard, list[np.ndarray]]
+    parking: SpillStore,
+    routes: np.ndarray,
+    rules: list[OrderSmoothing],
+    task: tuple[Shard, list[np.ndarray]],
 ) -> Weighed:
     shard, trunk_probs = task
     levels = shard.levels(any(rule.counts == "adjusted" for rule in rules))
@@ -122,14 +125,14 @@ def weigh_shard(
 class Indexing(NamedTuple):
     """What a shard's regions are made from. Lists go by order, from 1 unless they say otherwise."""
 
-    suffix: list[Parked]
-    oldest: list[Parked]
-    copies: list[Parked]
+    suffix: list[Spillable]
+    oldest: list[Spillable]
+    copies: list[Spillable]
     trunk_references: list[np.ndarray]  # Of the copies.
-    log_probs: list[Parked]  # From 2, as are the next two.
+    log_probs: list[Spillable]  # From 2, as are the next two.
     entries: list[int]
     first_references: list[int]
-    inbox: list[tuple[Parked, int, int]]
+    inbox: list[tuple[Spillable, int, int]]
 
 
 def backoffs(task: Indexing, usual: np.ndarray) -> Iterator[np.ndarray]:
@@ -167,7 +170,7 @@ def index(task: Indexing, weights: Iterator[np.ndarray]) -> tuple[np.ndarray, li
     return cells, references
 
 
-def index_shard(usual: np.ndarray, parking: Parking | None, task: Indexing) -> Parked:
+def index_shard(usual: np.ndarray, parking: SpillStore | None, task: Indexing) -> Spillable:
     weights = backoffs(task, usual)
     next(weights, None)  # Unigrams are the trunk's.
     cells = index(task, weights)[0]

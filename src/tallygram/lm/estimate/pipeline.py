@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.lm.estimate.corpus_ids import Chunk, Tokens
+from tallygram.lm.estimate.corpus_ids import Chunk, CorpusIds
 from tallygram.lm.estimate.count import (
     SPECTRUM,
     Level,
@@ -31,8 +31,8 @@ from tallygram.lm.estimate.interpolate import (
     weigh_shard,
 )
 from tallygram.lm.estimate.shared_ngrams import TrunkCounter
-from tallygram.lm.estimate.smoothers import Rule, Statistics, smooth, usual_backoff
-from tallygram.lm.estimate.spill import Parked, discard
+from tallygram.lm.estimate.smoothers import OrderSmoothing, Statistics, smooth, usual_backoff
+from tallygram.lm.estimate.spill import Spillable, discard
 from tallygram.lm.estimate.workspace import Workspace
 from tallygram.lm.tables.hashed_layout import region_sizes, slots_for
 from tallygram.lm.tables.shards import TRUNK, balanced_routes
@@ -43,13 +43,13 @@ _BYTES_PER_WORD, _TRUNK_BYTES_PER_SHARD = 200, 500_000  # Roughly, for words in 
 
 
 @dataclass
-class Counts:
+class CorpusCounts:
     """A counted corpus. `shards[0]` is shard 1, since 0 is the trunk."""
 
     routes: np.ndarray
     trunk: list[Level]
     shards: list[Shard]
-    trunk_rows: list[list[Parked]]  # By shard and order: where in the trunk its copies are.
+    trunk_rows: list[list[Spillable]]  # By shard and order: where in the trunk its copies are.
     statistics: Statistics
 
     def of_copies(self, shard: int, values: list[np.ndarray]) -> list[np.ndarray]:
@@ -64,7 +64,7 @@ class Estimate:
     unigrams: np.ndarray
     routes: np.ndarray
     entries_in: np.ndarray
-    cells: Iterator[Parked]
+    cells: Iterator[Spillable]
 
     @property
     def sizes(self) -> np.ndarray:
@@ -96,7 +96,7 @@ def _groups(chunks: list[Chunk], tokens: int) -> list[list[Chunk]]:
     return groups
 
 
-def count(tokens: Tokens, order: int, space: Workspace) -> Counts:
+def count(tokens: CorpusIds, order: int, space: Workspace) -> CorpusCounts:
     """Count every n-gram. This uses up `tokens.chunks`."""
     shard_tokens, words = space.shard_tokens(tokens.count), len(tokens.vocabulary)
     shards = -(-tokens.count // shard_tokens)
@@ -121,10 +121,12 @@ def count(tokens: Tokens, order: int, space: Workspace) -> Counts:
     levels = trunk.levels()
     spectra += [[spectrum(level.raw), spectrum(level.adjusted)] for level in levels]
     statistics = Statistics(spectra, int(levels[0].raw.sum()), words - 1)
-    return Counts(routes, levels, counted, trunk_rows, statistics)
+    return CorpusCounts(routes, levels, counted, trunk_rows, statistics)
 
 
-def estimate(counts: Counts, rules: list[Rule], space: Workspace, park: bool) -> Estimate:
+def estimate(
+    counts: CorpusCounts, rules: list[OrderSmoothing], space: Workspace, park: bool
+) -> Estimate:
     """Smooth the counts, and use them up. With `park`, the regions are parked as they are made."""
     routes, trunk, shards = counts.routes, counts.trunk, counts.shards
     unigram_probs = smooth(trunk[0], rules[0], np.array([1 / counts.statistics.words]))[0]
@@ -156,7 +158,7 @@ def estimate(counts: Counts, rules: list[Rule], space: Workspace, park: bool) ->
     unigrams = _unigram_weights(trunk[0], unigram_probs, next(weights, 0))
     trunk_cells, references = index(work, weights)
 
-    def cells(trunk_cells: np.ndarray) -> Iterator[Parked]:
+    def cells(trunk_cells: np.ndarray) -> Iterator[Spillable]:
         yield trunk_cells
         del trunk_cells
         started: deque[Indexing] = deque()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallygram.lm.estimate.count import Level, Share, adjust, tally
+from tallygram.lm.estimate.count import Level, PartialCounts, adjust, tally
 from tallygram.lm.estimate.ngram_hash import KeyIndex, pair_keys
 from tallygram.lm.estimate.spill import narrowest
 
@@ -17,7 +17,7 @@ class TrunkCounter:
         self._raw = [np.zeros(words * (k == 0), np.int64) for k in range(order)]
         self._preceded = [counts.copy() for counts in self._raw]
 
-    def add(self, shares: list[Share]) -> list[np.ndarray]:
+    def add(self, shares: list[PartialCounts]) -> list[np.ndarray]:
         """Returns, by order, the row of the trunk that each row of the share went to."""
         rows = [shares[0].oldest]  # A unigram's row is its id.
         for k, share in enumerate(shares):

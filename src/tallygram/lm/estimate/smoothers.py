@@ -34,7 +34,7 @@ _FALLBACK = (0.5, 1.0, 1.5)
 _NOTHING = 1e-10
 
 
-class Rule(NamedTuple):
+class OrderSmoothing(NamedTuple):
     """How one order is smoothed."""
 
     counts: str = "raw"  # Or "adjusted"; or "opening", for those that start with BOS and no others.
@@ -71,14 +71,16 @@ def make_rules(
     statistics: Statistics,
     constants: Sequence[float] | None = None,
     quiet: bool = False,
-) -> list[Rule]:
+) -> list[OrderSmoothing]:
     """A rule for each order. `constants` are the smoother's own, as in `CONSTANT_OF`."""
     rules, failed = [], []
     for k, constant in enumerate(per_order(constants, order) if constants else [None] * order):
         adjusted = smoothing.endswith("kneser-ney") and k + 1 < order
         n = statistics.spectra[k, int(adjusted)].astype(float)
         katz = smoothing == "katz"
-        rule = Rule("adjusted" if adjusted else "raw", reserve=katz, unseen_only=katz and k > 0)
+        rule = OrderSmoothing(
+            "adjusted" if adjusted else "raw", reserve=katz, unseen_only=katz and k > 0
+        )
         if smoothing in _DISCOUNTERS:
             found = _DISCOUNTERS[smoothing](n) if constant is None else (constant,)
             if found is None and n[0]:
@@ -87,12 +89,12 @@ def make_rules(
             rule = rule._replace(discounts=found or fallback)
         elif smoothing == "interpolated":
             seen_before = float(np.clip(1 - n[1] / statistics.tokens, 0.05, 0.95))  # Good-Turing
-            rule = Rule(weight=seen_before if constant is None else constant)
+            rule = OrderSmoothing(weight=seen_before if constant is None else constant)
         elif smoothing == "witten-bell":
-            rule = Rule(per_type=1.0)
+            rule = OrderSmoothing(per_type=1.0)
         elif smoothing == "add-k":
             prior = (1.0 if constant is None else constant) * statistics.words
-            rule = Rule("opening" if k + 1 < order else "raw", prior=prior)
+            rule = OrderSmoothing("opening" if k + 1 < order else "raw", prior=prior)
         rules.append(rule)
     if failed and not quiet:
         note(
@@ -174,7 +176,7 @@ def _smooth(
         prob[i] = prob[i] * sums[h, 0] + (sums[h, 1] if kept[i] else backoff[h]) * lower[suffix[i]]
 
 
-def smooth(level: Level, rule: Rule, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def smooth(level: Level, rule: OrderSmoothing, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each n-gram's probability, given those of the level below, and each context's back-off."""
     contexts, counts = len(level.example), rule.counts_in(level).astype(np.int64, copy=False)
     prob, backoff = np.empty(len(counts)), np.zeros(contexts)
@@ -185,7 +187,7 @@ def smooth(level: Level, rule: Rule, lower: np.ndarray) -> tuple[np.ndarray, np.
     return prob, backoff
 
 
-def usual_backoff(rule: Rule) -> float:
+def usual_backoff(rule: OrderSmoothing) -> float:
     """That of a context seen once, as most are."""
     zero, one = np.zeros(1, np.uint32), np.ones(1, np.uint32)
     return float(smooth(Level(zero, zero + UNK, one, one, zero, zero), rule, np.zeros(1))[1][0])

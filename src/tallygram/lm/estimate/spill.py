@@ -37,14 +37,14 @@ class OnDisk:
         return array
 
 
-Parked = np.ndarray | OnDisk  # Read either with a slice: `parked[:]`.
+Spillable = np.ndarray | OnDisk  # Read either with a slice: `parked[:]`.
 
 
 def narrowest(numbers: np.ndarray) -> np.ndarray:
     return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
 
 
-class Parking:
+class SpillStore:
     """A context manager, which removes its files. A copy in another process writes only files."""
 
     def __init__(self, parent: Path, budget: int) -> None:
@@ -58,7 +58,7 @@ class Parking:
     def __setstate__(self, folder: Path) -> None:
         self.folder, self.budget, self._lock, self._open = folder, -1, threading.RLock(), False
 
-    def __enter__(self) -> "Parking":
+    def __enter__(self) -> "SpillStore":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -103,7 +103,7 @@ class Parking:
         return [OnDisk(path, at, a.dtype, a.shape) for a, at in zip(arrays, offsets, strict=True)]
 
 
-def discard(arrays: Iterable[Parked]) -> None:
+def discard(arrays: Iterable[Spillable]) -> None:
     """Remove the files of arrays that no task will read again, even if it is retried."""
     for path in {array.path for array in arrays if isinstance(array, OnDisk)}:
         Path(path).unlink(missing_ok=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tallygram.io.atomic import PathLike
-from tallygram.lm.estimate.spill import Parking
+from tallygram.lm.estimate.spill import SpillStore
 from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.memory import resident_memory, usable_memory
@@ -33,7 +33,7 @@ _PARKED, _WORKING = 0.25, 0.55  # Shares of the rest. What remains is for the vo
 
 @dataclass(frozen=True)
 class Workspace:
-    parking: Parking
+    parking: SpillStore
     map: Mapper
     threads: int
     remote: bool  # Whether tasks run in other processes.
@@ -100,7 +100,7 @@ def workspace(
     tokens = int(spare * _WORKING) // (100 + 50 * order)  # In all the shards being worked on.
     threads = max(1, min(thread_count(threads), tokens // _SMALLEST_SHARD))
     with ExitStack() as stack:
-        parking = stack.enter_context(Parking(folder, 0 if cluster else int(spare * _PARKED)))
+        parking = stack.enter_context(SpillStore(folder, 0 if cluster else int(spare * _PARKED)))
         map = stack.enter_context(task_map(cluster, threads))
         yield Workspace(
             parking, map, threads, bool(cluster), min(tokens // threads, _LARGEST_SHARD), limit

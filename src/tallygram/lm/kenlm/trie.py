@@ -36,7 +36,7 @@ _LISTED = 1 << 16
 _SEARCH_ROOM = 8 * BLOCK
 
 
-class Level(NamedTuple):
+class TrieLevel(NamedTuple):
     """One order's records. Widths are in bits."""
 
     first_bit: int
@@ -93,7 +93,7 @@ def read_trie(
             pointer_bits,
         )
         positions = level * stride if quantised else -1, steps, guide
-        levels.append(Level(8 * cursor.at, records, sum(widths), *widths, *positions))
+        levels.append(TrieLevel(8 * cursor.at, records, sum(widths), *widths, *positions))
         cursor.array(np.uint8, ((records + 1) * sum(widths) + 7) // 8 + 8)
     table = np.array(levels, np.int64)
     return hashes, Trie(cursor.data, words, table, centres.copy(), np.concatenate(pointers))
@@ -117,9 +117,9 @@ def _read_high_bits(cursor: Cursor, records: int, longer: int) -> tuple[int, lis
 
 
 @inline
-def _level(trie: Trie, number: int) -> Level:
+def _level(trie: Trie, number: int) -> TrieLevel:
     at = trie.levels[U64(number)]
-    return Level(at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9])
+    return TrieLevel(at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7], at[8], at[9])
 
 
 @inline
@@ -128,12 +128,12 @@ def _bits(data: np.ndarray, at: int, count: int) -> Any:
 
 
 @inline
-def _word(trie: Trie, level: Level, record: int) -> int:
+def _word(trie: Trie, level: TrieLevel, record: int) -> int:
     return _bits(trie.data, level.first_bit + record * level.width, level.word_bits)
 
 
 @inline
-def _weights(trie: Trie, level: Level, record: int) -> tuple[np.float32, np.float32]:
+def _weights(trie: Trie, level: TrieLevel, record: int) -> tuple[np.float32, np.float32]:
     at = level.first_bit + record * level.width + level.word_bits
     if level.centres < 0:
         log_prob = as_float(_bits(trie.data, at, 31) | SIGN)
@@ -147,7 +147,7 @@ def _weights(trie: Trie, level: Level, record: int) -> tuple[np.float32, np.floa
 
 
 @inline
-def _pointer(trie: Trie, level: Level, record: int) -> int:
+def _pointer(trie: Trie, level: TrieLevel, record: int) -> int:
     at = level.first_bit + (record + 1) * level.width - level.pointer_bits
     low = _bits(trie.data, at, level.pointer_bits)
     if level.steps < 0:
@@ -164,7 +164,7 @@ def _pointer(trie: Trie, level: Level, record: int) -> int:
 
 
 @inline
-def _aim(trie: Trie, level: Level, search: np.ndarray, word: int) -> None:
+def _aim(trie: Trie, level: TrieLevel, search: np.ndarray, word: int) -> None:
     """Guess a word's place by interpolation, since ids follow the order of the words' hashes."""
     start, stop, least, above = search[0], search[1], search[2], search[3]
     search[4] = start + np.int64((word - least) * np.float64(stop - start) / (above - least + 0.5))

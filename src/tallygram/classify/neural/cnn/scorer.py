@@ -29,7 +29,7 @@ from tallygram.classify.scorer import Contributions
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.hash_index import HashIndex
 from tallygram.text.tokeniser import punctuation_hashes, tokens, words
 
 UNKNOWN = 0  # Its vector stays zero, like padding's.
@@ -173,7 +173,7 @@ class CNNScorer(NeuralScorer):
     kind = "cnn"
     block_share = 1 / 8
 
-    def __init__(self, module: ConvolutionalNetwork, vocabulary: Vocabulary, roles: Roles) -> None:
+    def __init__(self, module: ConvolutionalNetwork, vocabulary: HashIndex, roles: Roles) -> None:
         self.module, self.vocabulary, self.roles = module, vocabulary, roles
         self.width = len(module.output.bias)
         self._products: _Products | None = None
@@ -267,4 +267,4 @@ def restore(stored: Stored) -> CNNScorer:
             len(hashes) + 1, dimensions, variant, widths, filters, layers, len(settings["classes"])
         )
     load_weights(module, stored)
-    return CNNScorer(module, Vocabulary(hashes), roles)
+    return CNNScorer(module, HashIndex(hashes), roles)

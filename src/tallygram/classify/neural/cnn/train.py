@@ -8,10 +8,10 @@ import torch
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.embedding.texts import joined
-from tallygram.classify.learner import Trained
+from tallygram.classify.learner import FitResult
 from tallygram.classify.neural.cnn.scorer import UNKNOWN, CNNScorer, ConvolutionalNetwork
 from tallygram.classify.neural.loop import (
-    Examples,
+    NetworkExamples,
     built,
     descend,
     draw_weights,
@@ -24,7 +24,7 @@ from tallygram.io.batch import Utf8
 from tallygram.io.vectors import read_vectors
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note
-from tallygram.text.hash_index import Vocabulary
+from tallygram.text.hash_index import HashIndex
 from tallygram.text.tokeniser import text_blocks, tokens
 
 RATES = {
@@ -42,7 +42,7 @@ _FILTER_SPREAD = 0.01
 _VECTOR_SIZE = 0.4
 
 
-def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> Trained:
+def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> FitResult:
     data, dev = split_off_dev(data, dev, options)
     random = np.random.default_rng(options.seed)
     vocabulary = _vocabulary_of(joined(data.batch, data.roles))
@@ -71,15 +71,15 @@ def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> Traine
     start_bias(network.output.bias, data)
 
     scorer = CNNScorer(network, vocabulary, data.roles)
-    train = Examples.of(scorer.encode(data.batch), data)
-    held = None if dev is None else Examples.of(scorer.encode(dev.batch), dev)
+    train = NetworkExamples.of(scorer.encode(data.batch), data)
+    held = None if dev is None else NetworkExamples.of(scorer.encode(dev.batch), dev)
     # The more classes compete, the further apart their scores have to move from zero.
     haste = 1.0 if data.multilabel else min(2.0, max(1.0, math.log(len(data.classes)) / 2))
     return descend(scorer, train, held, options, haste * RATES[options.optimiser])
 
 
 def _pretrained(
-    path: PathLike, frequent: int, data: Dataset, vocabulary: Vocabulary
+    path: PathLike, frequent: int, data: Dataset, vocabulary: HashIndex
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ids and vectors of the vocabulary's words and of frequent ones, which are added to it."""
     key = "vectors", os.fspath(path), frequent, tuple(data.roles.text)
@@ -101,7 +101,7 @@ def _read(path: PathLike, frequent: int, texts: Utf8) -> tuple[np.ndarray, np.nd
 
     Files list words by falling frequency, so of spellings that fold alike the first is taken.
     """
-    taken, needed = Vocabulary(), _vocabulary_of(texts)
+    taken, needed = HashIndex(), _vocabulary_of(texts)
 
     def choose(spellings: list[str]) -> np.ndarray:
         hashes, offsets = tokens(Utf8.of_texts(spellings))
@@ -117,8 +117,8 @@ def _read(path: PathLike, frequent: int, texts: Utf8) -> tuple[np.ndarray, np.nd
     return taken.keys, vectors
 
 
-def _vocabulary_of(texts: Utf8) -> Vocabulary:
-    vocabulary = Vocabulary()
+def _vocabulary_of(texts: Utf8) -> HashIndex:
+    vocabulary = HashIndex()
     for _, block in text_blocks(texts):
         vocabulary.add(tokens(block).hashes)
     return vocabulary

@@ -22,7 +22,7 @@ from tallygram.classify.embedding.head import (
 from tallygram.classify.embedding.ragged import Ragged, by_length, offsets_of
 from tallygram.classify.embedding.subwords import Subwords
 from tallygram.classify.embedding.texts import joined
-from tallygram.classify.learner import Trained
+from tallygram.classify.learner import FitResult
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.neural.backend import find_device, torch_threads
 from tallygram.classify.neural.encoder.scorer import (
@@ -36,7 +36,7 @@ from tallygram.classify.neural.encoder.scorer import (
     plain_config,
     without_pooler,
 )
-from tallygram.classify.neural.loop import Examples, descend, split_off_dev
+from tallygram.classify.neural.loop import NetworkExamples, descend, split_off_dev
 from tallygram.classify.neural.options import EncoderOptions
 from tallygram.classify.scorer import Scores
 from tallygram.classify.validation import split
@@ -158,18 +158,18 @@ def _scorer(encoder: TextEncoder, head: Head, roles: Roles) -> EncoderScorer:
     return EncoderScorer(network.to(encoder.transformer.device), Roles(roles.text))
 
 
-def train_encoder(options: EncoderOptions, data: Dataset, dev: Dataset | None) -> Trained:
+def train_encoder(options: EncoderOptions, data: Dataset, dev: Dataset | None) -> FitResult:
     frozen = Frozen.of(str(options.pretrained), data, options.threads, options.device)
     if options.fine_tune:
         data, dev = split_off_dev(data, dev, options)
     with blas_threads(frozen.threads):
         head, decision, penalty = _tuned_head(frozen, data, dev, options)
     if not options.fine_tune:
-        return Trained(frozen.scorer(head, data.roles), decision, {"l2": penalty})
+        return FitResult(frozen.scorer(head, data.roles), decision, {"l2": penalty})
     # A random head's first gradients would undo what the encoder knows.
     scorer = _scorer(copy.deepcopy(frozen.encoder), head, data.roles)
-    train = Examples.of(_beginnings(scorer.encode(data.batch)), data)
-    held = None if dev is None else Examples.of(scorer.encode(dev.batch), dev)
+    train = NetworkExamples.of(_beginnings(scorer.encode(data.batch)), data)
+    held = None if dev is None else NetworkExamples.of(scorer.encode(dev.batch), dev)
     trained = descend(scorer, train, held, options, RATES[options.optimiser])
     scorer.module.to(find_device(options.device))
     return trained

@@ -26,7 +26,7 @@ from tallygram.classify.neural.sparse import SparseProduct
 from tallygram.classify.scorer import Contributions
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored
-from tallygram.text.featuriser import Featuriser, Rows
+from tallygram.text.featuriser import CsrRows, Featuriser
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
@@ -80,7 +80,7 @@ class Perceptron(Network):
         return values
 
 
-def ragged(rows: Rows) -> Ragged:
+def ragged(rows: CsrRows) -> Ragged:
     return Ragged(rows.ids.astype(np.int64), rows.offsets, rows.values)
 
 
@@ -95,7 +95,7 @@ class MLPScorer(NeuralScorer):
         return ragged(self.featuriser.rows(batch))
 
     def known(self, rows: Ragged) -> np.ndarray:
-        return self.featuriser.known([Rows(rows.ids, np.empty(0), rows.offsets)])
+        return self.featuriser.known([CsrRows(rows.ids, np.empty(0), rows.offsets)])
 
     def contributions(self, row: Batch, label: int) -> Contributions:
         """Integrated gradients, from a row with no features to this one."""

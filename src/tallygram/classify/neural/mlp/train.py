@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.learner import Trained
+from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.fit import fit_features, most_features, rows_of
 from tallygram.classify.neural.loop import (
-    Examples,
+    NetworkExamples,
     built,
     descend,
     draw_weights,
@@ -31,7 +31,7 @@ _WITHOUT_HIDDEN = 10
 _TABLE_SPREAD = 0.01
 
 
-def train_mlp(options: MLPOptions, data: Dataset, dev: Dataset | None) -> Trained:
+def train_mlp(options: MLPOptions, data: Dataset, dev: Dataset | None) -> FitResult:
     data, dev = split_off_dev(data, dev, options)
     random, classes = np.random.default_rng(options.seed), len(data.classes)
     units = layer_sizes(options.hidden, options.activation, classes)[0]
@@ -43,7 +43,7 @@ def train_mlp(options: MLPOptions, data: Dataset, dev: Dataset | None) -> Traine
         draw_weights(weight, math.sqrt(6 / sum(weight.shape)), random)
     start_bias(network.layers[-1].get_parameter("bias") if options.hidden else network.bias, data)
 
-    train = Examples.of(ragged(rows_of(fitted, data)), data)
-    held = None if dev is None else Examples.of(ragged(rows_of(fitted, dev)), dev)
+    train = NetworkExamples.of(ragged(rows_of(fitted, data)), data)
+    held = None if dev is None else NetworkExamples.of(ragged(rows_of(fitted, dev)), dev)
     rate = RATES[options.optimiser] * (1 if options.hidden else _WITHOUT_HIDDEN)
     return descend(MLPScorer(network, fitted.featuriser, classes), train, held, options, rate)
