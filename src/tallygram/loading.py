@@ -1,5 +1,6 @@
 """Opening a model, whatever its name says it is."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -44,6 +45,13 @@ def load(path: PathLike, threads: int | None = None, sentencepiece: PathLike | N
         from tallygram.lm.pieces import reading_pieces
 
         return reading_pieces(load(path, threads), sentencepiece)
+    model = _open(path, threads)
+    if hasattr(model, "file_name"):
+        model.file_name = os.path.basename(path)
+    return model
+
+
+def _open(path: PathLike, threads: int | None) -> Any:
     with open(path, "rb") as file:
         start = file.read(64)
     if not start:

@@ -46,6 +46,7 @@ class Predictor:
     decision_: Decision
     summary_: dict[str, Any]  # JSON facts about its training.
     threads: int | None
+    file_name: str | None = None  # Without its folder, if the model was loaded from a file.
 
     @staticmethod
     def of(

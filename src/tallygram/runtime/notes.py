@@ -6,16 +6,31 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 logger = logging.getLogger("tallygram")
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _bar_in_use = threading.Lock()
+_recorded: ContextVar[list[str] | None] = ContextVar("recorded_notes", default=None)
 
 
 def note(message: str) -> None:
     """Something the user should know about their data or result. Shown by default everywhere."""
     logger.warning(message)
+    if (recorded := _recorded.get()) is not None:
+        recorded.append(message)
+
+
+@contextmanager
+def recorded_notes() -> Iterator[list[str]]:
+    """Yield a list that gets a copy of each note made in the block, for a report to repeat."""
+    notes: list[str] = []
+    token = _recorded.set(notes)
+    try:
+        yield notes
+    finally:
+        _recorded.reset(token)
 
 
 def inform(message: str) -> None:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import chain, islice
 from numbers import Integral
 from typing import Any, TypeVar
@@ -57,9 +58,9 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int | N
     pending: deque[Future[R]] = deque()
     try:
         while head:
-            pending.append(pool.submit(function, head.pop(0)))
+            pending.append(pool.submit(copy_context().run, function, head.pop(0)))
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(copy_context().run, function, item))
             if len(pending) >= 2 * workers:
                 yield pending.popleft().result()
         while pending:
