@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 import tallygram as tg
 from benchmarks.common import Labelled, print_markdown, read_part
 from tallygram.classify.neural.options import VARIANTS
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.io.vectors import read_vectors
 from tallygram.text.hash_index import HashIndex
 from tallygram.text.tokeniser import tokens

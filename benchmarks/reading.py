@@ -39,7 +39,7 @@ import contextlib, sys, time
 import pyarrow
 from pyarrow import compute, csv
 from tallygram import read
-from tallygram.io.tables.open import open_table
+from tallygram.io.tables.opening import open_table
 
 path, threads, enter = sys.argv[1], int(sys.argv[2]), contextlib.ExitStack().enter_context
 pyarrow.set_cpu_count(threads)

@@ -12,8 +12,7 @@ import xlsxwriter
 import tallygram as tg
 from tallygram import InputError
 from tallygram.io.lines import read_blocks
-from tallygram.io.tables import json_records
-from tallygram.io.tables import open as opening
+from tallygram.io.tables import json_records, opening
 from tests.io.test_tables import read
 
 TEXTS = [f"This is what the customer wrote to us in message {n}." for n in range(40)]

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from tallygram import InputError
 from tallygram.io.lines import read_blocks
-from tallygram.io.tables import delimited
-from tallygram.io.tables import open as opening
-from tallygram.io.tables.open import open_table
+from tallygram.io.tables import delimited, opening
+from tallygram.io.tables.opening import open_table
 from tallygram.io.tables.table import FileOptions
 
 

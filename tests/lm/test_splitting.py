@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.ngram_hash import KeyIndex
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.text.hash_index import HashIndex
 from tallygram.text.tokeniser import fingerprints, tokenised, tokens, words
 from tests.text import reference

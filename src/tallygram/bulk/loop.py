@@ -16,14 +16,15 @@ from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column, string_column
 from tallygram.io.lines import Fault, byte_order_mark
 from tallygram.io.names import listed
+from tallygram.io.suffixes import format_suffix
 from tallygram.io.tables import write as writing
-from tallygram.io.tables.binary import ParquetTable, partition_of
-from tallygram.io.tables.binding import Binding, bind
-from tallygram.io.tables.open import format_suffix, open_table
+from tallygram.io.tables.folders import partition_of
+from tallygram.io.tables.opening import open_table
+from tallygram.io.tables.parquet import ParquetTable
 from tallygram.io.tables.plain import FolderTable
-from tallygram.io.tables.saving import OUTPUT_FORMATS, new_writer
+from tallygram.io.tables.select import Binding, bind
 from tallygram.io.tables.table import Cells, FileOptions, Parsed, Table
-from tallygram.io.tables.write import EncodedRows, Header, OutputRows
+from tallygram.io.tables.write import OUTPUT_FORMATS, EncodedRows, Header, OutputRows, new_writer
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map

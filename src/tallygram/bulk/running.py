@@ -14,9 +14,10 @@ from tallygram.bulk.loop import Plan
 from tallygram.bulk.resuming import ResumableOutput
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.lines import COMPRESSIONS, STDIN, is_rereadable
-from tallygram.io.tables.open import TABLES, WORKBOOKS, data_files, format_suffix, table_paths
-from tallygram.io.tables.saving import OUTPUT_FORMATS
+from tallygram.io.suffixes import TABLES, WORKBOOKS, format_suffix
+from tallygram.io.tables.folders import data_files, table_paths
 from tallygram.io.tables.table import FileOptions
+from tallygram.io.tables.write import OUTPUT_FORMATS
 from tallygram.runtime.cluster import Mapper, task_map
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note, progress

@@ -48,7 +48,7 @@ def audit(
 ) -> None:
     """Find wrong labels, conflicting duplicates, and test texts that are in the training data."""
     if output is not None:
-        from tallygram.io.tables.saving import check_table_name
+        from tallygram.io.tables.write import check_table_name
 
         check_table_name(output)
         check_output(output, [*data, *filter(None, [test, options.get("vectors")])])

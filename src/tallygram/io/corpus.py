@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Utf8
 from tallygram.io.frames import to_batch
 from tallygram.io.lines import BLOCK_BYTES, COMPRESSIONS, STDIN, is_stream, read_blocks
 from tallygram.io.roles import PLAIN_TEXT
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 
 _PLAIN = tuple(".txt" + suffix for suffix in ("", *COMPRESSIONS))
@@ -35,7 +35,7 @@ class Corpus:
         self.encoding, self.table_options, self.paths = encoding, table_options, list[PathLike]()
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             if path != STDIN and os.path.isdir(path):
-                from tallygram.io.tables.open import data_files
+                from tallygram.io.tables.folders import data_files
 
                 self.paths += data_files(path)
             else:
@@ -59,8 +59,8 @@ class Corpus:
                 yield from self._column(path)
 
     def _column(self, path: PathLike) -> Iterator[Utf8]:
-        from tallygram.io.tables.binding import bind
-        from tallygram.io.tables.open import open_table
+        from tallygram.io.tables.opening import open_table
+        from tallygram.io.tables.select import bind
         from tallygram.io.tables.table import FileOptions
 
         options = FileOptions(self.encoding, **self.table_options)

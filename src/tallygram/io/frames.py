@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tallygram.io.batch import Batch, Utf8, list_column, number_column, string_column
+from tallygram.io.batch import Batch, list_column, number_column, string_column
 from tallygram.io.conforming import column_named, is_list, is_string, text_column
 from tallygram.io.infer.columns import Column
 from tallygram.io.labels import label_key
 from tallygram.io.names import LABEL_NAMES, TEXT_NAMES, listed
 from tallygram.io.roles import Kind, Roles
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 

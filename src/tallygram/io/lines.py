@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 
 STDIN = "-"

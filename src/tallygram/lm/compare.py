@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.io.batch import Utf8, number_column
+from tallygram.io.batch import number_column
 from tallygram.io.corpus import Blocks, text_blocks
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.corpus_ids import CorpusIds, load_chunks, read_tokens
 from tallygram.lm.estimate.held_out import HeldOut
 from tallygram.lm.estimate.ngram_hash import pair_keys

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Utf8
 from tallygram.io.container import Stored, write_model
 from tallygram.io.corpus import text_blocks
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.generate import next_log_probs, sample_sentence
 from tallygram.lm.scores import Perplexity, TextScores, TokenScore, note_many_unknown
 from tallygram.lm.storing import is_arpa_name, stored_vocabulary, to_stored

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.model import NgramModel
 from tallygram.runtime.errors import InputError, require_extra
 

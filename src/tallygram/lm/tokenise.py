@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.vocabulary import CHARACTERS, WORDS, Vocabulary
 
 _MODES = {"words": WORDS, "characters": CHARACTERS}

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.jit.intrinsics import less_among_16, load_eight, lowest_bit
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from tallygram.classify.analyse.highlight import highlight, texts_of
 from tallygram.classify.predictor import Predictor
-from tallygram.io.batch import Batch, Utf8, list_column, number_column, string_column
+from tallygram.io.batch import Batch, list_column, number_column, string_column
 from tallygram.io.roles import Roles
 from tallygram.io.tables.cells import text_of
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.model import NgramModel
 from tallygram.runtime.errors import InputError
 from tallygram.serve.schema import MAX_TOP_K, ClassifyQuery, ExplainQuery, ModelInfo, ScoreQuery

@@ -8,9 +8,10 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from tallygram.io.batch import Batch, Utf8
+from tallygram.io.batch import Batch
 from tallygram.io.frames import vector_width
 from tallygram.io.roles import Roles
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.text.codes import BEGINS
 from tallygram.text.hash_index import HashIndex

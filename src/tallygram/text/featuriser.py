@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.io.batch import Batch, Utf8
+from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.jit.kernel import kernel, prefetch
 from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Words
 from tallygram.text.hash_index import HashIndex

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.jit.kernel import inline, kernel
 from tallygram.text.codes import (
     BEGINS,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.jit.kernel import inline, kernel
 from tallygram.text.codes import BEGINS, KIND_SHIFT, LETTER, MARK, POINT, PUNCTUATION, SPACED
 from tallygram.text.normalise import Normalised, normalise

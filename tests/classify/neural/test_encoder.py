@@ -11,7 +11,7 @@ import tallygram as tg
 from tallygram.classify.embedding.head import Regression
 from tallygram.classify.neural.encoder.scorer import TextEncoder
 from tallygram.classify.neural.encoder.train import Frozen, open_encoder
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tests.classify.neural.samples import accuracy, topics
 
 

@@ -44,7 +44,7 @@ class Audit:
 
     def save(self, path: PathLike) -> None:
         """Write every finding as CSV, TSV, JSON, JSONL, Parquet or a workbook, by the suffix."""
-        from tallygram.io.tables.saving import save_table
+        from tallygram.io.tables.write import save_table
 
         rows = [*self.suspects, *self.conflicts, *self.shared]
         save_table(path, {name: [getattr(row, name) for row in rows] for name in Finding._fields})

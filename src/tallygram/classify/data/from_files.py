@@ -19,8 +19,8 @@ from tallygram.io.labels import fold_labels, label_key, refuse_joined_labels
 from tallygram.io.lines import is_rereadable, source_name
 from tallygram.io.names import listed
 from tallygram.io.roles import Roles
-from tallygram.io.tables.assigning import Columns
 from tallygram.io.tables.labelled import LabelledBlock, LabelledTables, Labels
+from tallygram.io.tables.select import Columns
 from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, progress

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.classify.embedding.ragged import Ragged, offsets_of
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 
 
 class Subwords:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from tallygram.classify.scorer import Share
-from tallygram.io.batch import Batch, Utf8
+from tallygram.io.batch import Batch
 from tallygram.io.roles import Roles
+from tallygram.io.utf8 import Utf8
 from tallygram.text.tokeniser import Word
 
 

@@ -16,10 +16,11 @@ from tallygram.classify.fasttext.tables import dictionary, layers
 from tallygram.classify.predictor import Predictor, class_array
 from tallygram.classify.scorer import Contributions, Scorer, Scores, Share
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Batch, Utf8
+from tallygram.io.batch import Batch
 from tallygram.io.container import Stored
 from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.roles import PLAIN_TEXT
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.jit.direct import direct
 from tallygram.runtime.jit.kernel import Function
 

@@ -7,8 +7,8 @@ import numpy as np
 from tallygram.classify.fasttext import kernels
 from tallygram.classify.fasttext.file import CENTROIDS
 from tallygram.classify.fasttext.kernels import Inputs, Outputs
-from tallygram.io.batch import Utf8
 from tallygram.io.container import Stored, require
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.simd import LANES, padded_zeros
 

@@ -10,7 +10,7 @@ from tallygram.classify.linear.class_sums import add_class_sums, feature_sums, r
 from tallygram.classify.linear.fit import Linear
 from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
 from tallygram.classify.options import NaiveBayesOptions
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.text.families import Words
 from tallygram.text.featuriser import Featuriser

@@ -16,10 +16,10 @@ from tallygram.classify.predictor import Predictor
 from tallygram.compat.fasttext.ranking import rank_lines
 from tallygram.compat.fasttext.training import bind, labelled_lines, train
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Utf8
 from tallygram.io.container import stored_size
 from tallygram.io.frames import blocks
 from tallygram.io.labels import LABEL_PREFIX
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.direct import direct
 from tallygram.runtime.notes import note

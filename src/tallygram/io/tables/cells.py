@@ -8,10 +8,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallygram.io.batch import Utf8, string_column
+from tallygram.io.batch import string_column
 from tallygram.io.conforming import is_list, is_string
-from tallygram.io.tables.binary import cell_text
 from tallygram.io.tables.table import Cells
+from tallygram.io.tables.workbook import cell_text
+from tallygram.io.utf8 import Utf8
 
 _STRING = pa.large_string()
 _FORMULA = r"(?s)^(\s*[=+\-@＝＋－＠]\s*\S|[\t\r].)"

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Batch, Utf8, string_column
+from tallygram.io.batch import Batch, string_column
 from tallygram.io.infer.header import (
     MAYBE_FOOTER,
     MOST_FOOTER_ROWS,
@@ -27,6 +27,7 @@ from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
 from tallygram.io.names import listed, unique_names
 from tallygram.io.tables.dialect import Dialect, Record, are_rows, split_records
 from tallygram.io.tables.table import SAMPLE_ROWS, FileOptions, Parsed, Table
+from tallygram.io.utf8 import Utf8
 
 _SAMPLE_BYTES = 1 << 17
 _MOST_FOOTER_BYTES = 4096

@@ -20,10 +20,10 @@ from tallygram.io.labels import label_key, split_labels, trimmed
 from tallygram.io.lines import Fault
 from tallygram.io.names import find_name, is_position_name, listed, match_name
 from tallygram.io.roles import Roles
-from tallygram.io.tables.assigning import Columns, assign, with_suffix
-from tallygram.io.tables.binding import Binding, bind
-from tallygram.io.tables.open import open_table, table_paths
+from tallygram.io.tables.folders import table_paths
+from tallygram.io.tables.opening import open_table
 from tallygram.io.tables.plain import FolderTable
+from tallygram.io.tables.select import Binding, Columns, assign, bind, with_suffix
 from tallygram.io.tables.table import FileOptions, Table
 from tallygram.io.tables.ticks import holds_ticks, ticked_labels
 from tallygram.runtime.errors import InputError

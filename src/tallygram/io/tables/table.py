@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Batch, Utf8
+from tallygram.io.batch import Batch
 from tallygram.io.infer.values import SPELLINGS
 from tallygram.io.lines import Fault, source_name
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map

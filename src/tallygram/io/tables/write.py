@@ -4,8 +4,8 @@ import json
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -17,6 +17,7 @@ from tallygram.io.atomic import PathLike, atomic_output
 from tallygram.io.batch import string_column
 from tallygram.io.lines import COMPRESSIONS
 from tallygram.io.names import fold_name
+from tallygram.io.suffixes import format_suffix
 from tallygram.io.tables.cells import (
     as_bytes,
     as_csv,
@@ -28,8 +29,21 @@ from tallygram.io.tables.cells import (
     text_of,
     values,
 )
-from tallygram.io.tables.table import Cells
+from tallygram.io.tables.delimited import DelimitedTable
+from tallygram.io.tables.table import Cells, Table
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
 
+OUTPUT_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+_FRACTION = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")  # Three digits may be thousands.
 _ROW_GROUP_BYTES = 32 << 20
 _DECIMALS = 6
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
@@ -274,3 +288,58 @@ def open_output(path: PathLike | None) -> Iterator[BinaryIO]:
 
             file = stack.enter_context(xopen(file, "wb", threads=0, format=suffix[1:]))
         yield file
+
+
+_WRITERS: dict[str, type[Writer]] = {
+    "fields": FieldsWriter,
+    "records": RecordsWriter,
+    "jsonl": JsonLinesWriter,
+    "json": JsonArrayWriter,
+    "parquet": ParquetWriter,
+}
+
+
+def new_writer(
+    format: str,
+    file: BinaryIO,
+    header: Header,
+    source: Table | None = None,
+    guard: bool = True,
+) -> Writer:
+    """`source` is the table whose columns are kept. `guard` keeps CSV cells from running."""
+    if format in ("csv", "tsv"):
+        delimiter, decimal_comma = "," if format == "csv" else "\t", False
+        kept = format == "csv" and header.own
+        if kept and isinstance(source, DelimitedTable) and source.dialect.delimiter in ";|":
+            delimiter = source.dialect.delimiter
+            decimal_comma = delimiter == ";" and _has_decimal_comma(source)
+        return DelimitedWriter(file, header, delimiter, guard, decimal_comma)
+    if format == "xlsx":
+        from tallygram.io.tables.write_workbook import WorkbookWriter
+
+        return WorkbookWriter(file, header, source)
+    return _WRITERS[format](file, header)
+
+
+def _has_decimal_comma(source: Table) -> bool:
+    """A spreadsheet that separates with semicolons has, unless its own numbers show a point."""
+    if source.options.decimal:
+        return source.options.decimal == ","
+    cells = (cell for column in source.sample.values() for cell in column)
+    return {match[1] for cell in cells if (match := _FRACTION.fullmatch(cell))} != {"."}
+
+
+def check_table_name(path: PathLike) -> None:
+    if format_suffix(path) not in OUTPUT_FORMATS:
+        raise InputError(f"End the name {path} with one of: {', '.join(OUTPUT_FORMATS)}.")
+
+
+def save_table(path: PathLike, columns: Mapping[str, Cells]) -> None:
+    check_table_name(path)
+    header, format = Header(added=list(columns)), OUTPUT_FORMATS[format_suffix(path)]
+    with open_output(path) as file, closing(new_writer(format, file, header)) as writer:
+        piece = writer.render(OutputRows([], list(columns.values())))
+        writer.write(piece)
+        writer.finish()
+    if piece.guarded:
+        note(f"Cells that would run as formulas got a leading apostrophe: {piece.guarded:,}.")

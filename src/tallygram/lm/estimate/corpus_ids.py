@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.io.batch import Utf8
 from tallygram.io.corpus import Corpus, text_blocks
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.spill import Spillable, SpillStore, narrowest
 from tallygram.lm.estimate.workspace import Workspace
 from tallygram.lm.options import CountingOptions

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.count import Level, Shard
 from tallygram.lm.estimate.interpolate import Contexts
 from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes

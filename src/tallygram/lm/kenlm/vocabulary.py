@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tallygram.io.batch import Utf8
 from tallygram.io.container import require
+from tallygram.io.utf8 import Utf8
 from tallygram.lm.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel

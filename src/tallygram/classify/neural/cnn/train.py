@@ -20,7 +20,7 @@ from tallygram.classify.neural.loop import (
 )
 from tallygram.classify.neural.options import CNNOptions
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Utf8
+from tallygram.io.utf8 import Utf8
 from tallygram.io.vectors import read_vectors
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note

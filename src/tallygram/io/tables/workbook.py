@@ -1,15 +1,13 @@
-"""Tables whose cells have types: Parquet files and workbooks."""
+"""Reading a sheet of a workbook."""
 
 import datetime
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial, reduce
-from pathlib import Path
+from functools import partial, reduce
 from typing import Any, BinaryIO
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -24,79 +22,14 @@ from tallygram.io.infer.header import (
     known_names,
     possible_footer,
 )
-from tallygram.io.lines import BLOCK_BYTES, source_name
-from tallygram.io.names import find_name, fold_name, listed, unique_names
+from tallygram.io.lines import source_name
+from tallygram.io.names import find_name, listed, unique_names
 from tallygram.io.tables.table import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
 MAX_SHEET_CELLS = 100_000_000
 _SHEET_CHUNK_ROWS = 4096
-
-
-def partition_of(path: PathLike) -> dict[str, str | None]:
-    """The columns that `name=value` folders right above a file stand for."""
-    cells: dict[str, str | None] = {}
-    for folder in reversed(Path(path).parent.parts):
-        if not (match := re.fullmatch(r"([^=]+)=(.*)", folder)):
-            break
-        name, value = map(unquote, match.groups())
-        cells = {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value} | cells
-    return cells
-
-
-class ParquetTable(Table):
-    format = "parquet"
-    unit = "row"
-
-    def __init__(self, path: PathLike, options: FileOptions, file: BinaryIO) -> None:
-        from pyarrow.parquet import ParquetFile
-
-        super().__init__(path, options, iter(()))
-        try:
-            self._file = ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
-            stored = self._file.schema_arrow.names
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise self._damaged(error) from None
-        held = set(map(fold_name, stored))
-        self.partition = {n: v for n, v in partition_of(path).items() if fold_name(n) not in held}
-        self.names = [*stored, *self.partition]
-
-    def chunks(self, columns: Sequence[str], most: int = 16_384) -> Iterator[Batch]:
-        facts, start = self._file.metadata, 1
-        size = sum(facts.row_group(i).total_byte_size for i in range(facts.num_row_groups))
-        rows = max(1, min(most, BLOCK_BYTES * facts.num_rows // max(size, 1)))
-        stored = [name for name in columns if name not in self.partition]
-        try:
-            for part in self._file.iter_batches(rows, columns=stored, use_threads=False):
-                part.validate(full=True)
-                arrays = {
-                    name: part.column(name)
-                    if name in stored
-                    else pa.repeat(string_column([self.partition[name]])[0], len(part))
-                    for name in columns
-                }
-                yield Batch(arrays, np.arange(start, start + len(part)))
-                start += len(part)
-        except (pa.ArrowException, OSError, KeyError) as error:
-            raise self._damaged(error) from None
-
-    def _parse(self, chunk: Batch, columns: Sequence[str]) -> Parsed:
-        return Parsed(Batch({name: chunk.columns[name] for name in columns}, chunk.rows))
-
-    @cached_property
-    def sample(self) -> dict[str, list[Any]]:
-        first = next(self.chunks(self.names, SAMPLE_ROWS), None)
-        return {name: first.columns[name].to_pylist() if first else [] for name in self.names}
-
-    def are_filled(self, chunk: Batch, positions: np.ndarray) -> np.ndarray:
-        return np.ones(len(positions), bool)  # No row is there for the sake of layout.
-
-    def types(self) -> list[pa.DataType]:
-        return self._file.schema_arrow.types + [pa.large_string()] * len(self.partition)
-
-    def _damaged(self, error: Exception) -> InputError:
-        return InputError(f"{self.name} is not a whole, valid Parquet file ({error}).")
 
 
 class WorkbookTable(Table):

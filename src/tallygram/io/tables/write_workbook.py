@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
-from tallygram.io.tables.binary import WorkbookTable
 from tallygram.io.tables.cells import text_of, values
 from tallygram.io.tables.table import Table
+from tallygram.io.tables.workbook import WorkbookTable
 from tallygram.io.tables.write import EncodedRows, Header, OutputRows, Writer
 from tallygram.runtime.errors import InputError
 

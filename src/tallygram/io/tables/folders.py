@@ -1,0 +1,88 @@
+"""The files that a folder holds, and the columns that its name stands for."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import unquote
+
+from tallygram.io.atomic import PathLike
+from tallygram.io.lines import (
+    STDIN,
+)
+from tallygram.io.names import listed
+from tallygram.io.suffixes import TABLES, format_suffix
+from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
+
+
+def partition_of(path: PathLike) -> dict[str, str | None]:
+    """The columns that `name=value` folders right above a file stand for."""
+    cells: dict[str, str | None] = {}
+    for folder in reversed(Path(path).parent.parts):
+        if not (match := re.fullmatch(r"([^=]+)=(.*)", folder)):
+            break
+        name, value = map(unquote, match.groups())
+        cells = {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value} | cells
+    return cells
+
+
+def files_under(folder: PathLike) -> list[Path]:
+    """In a fixed order, without hidden files, lock files and markers such as `_SUCCESS`."""
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        found += [
+            Path(parent, name)
+            for name in names
+            if not name.startswith((".", "~$"))
+            and name
+            not in ("_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db", "desktop.ini")
+        ]
+    if not found:
+        raise InputError(f"The folder {os.fspath(folder)} holds no files.")
+    return sorted(found)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def data_files(folder: PathLike) -> list[Path]:
+    """The files of a folder of shards. Beside tables, a README or a licence is not data."""
+    files = files_under(folder)
+    tables = [file for file in files if format_suffix(file) in TABLES]
+    if parted := [f for f in tables if format_suffix(f) != ".parquet" and partition_of(f)]:
+        note(
+            f"Folders such as {parted[0].parent.name!r} are read as a column only around Parquet "
+            "files. Any other file must hold all its columns itself."
+        )
+    if not tables or 2 * len(tables) < len(files):
+        return files
+    if others := [file.name for file in files if format_suffix(file) not in TABLES]:
+        note(f"Left out of {os.fspath(folder)}, since they are not tables: {listed(others, 5)}.")
+    return tables
+
+
+def _is_class_folder(path: PathLike) -> bool:
+    """Whether this holds a folder of documents for each class."""
+    files = files_under(path)
+    inside = [f for f in files if f.parent != Path(path) and format_suffix(f) not in TABLES]
+    return bool(inside) and (2 * len(inside) >= len(files) or len({f.parent for f in inside}) > 1)
+
+
+def table_paths(paths: PathLike | Iterable[PathLike], documents: bool = True) -> list[PathLike]:
+    """One path for each table: a folder of shards is replaced by its files.
+
+    With `documents`, a folder per class stays whole. A missing file is reported at once.
+    """
+    found: list[PathLike] = []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if os.fspath(path) == STDIN:
+            found.append(STDIN)
+        elif stat.S_ISDIR(os.stat(path).st_mode) and not (documents and _is_class_folder(path)):
+            found += data_files(path)
+        else:
+            found.append(path)
+    return found
