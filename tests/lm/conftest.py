@@ -7,13 +7,13 @@ from tests.lm.corpora import zipf_lines
 
 @pytest.fixture
 def tiny_shards(monkeypatch):
-    """Makes a small corpus take the paths of a large one: many shards, and a deep trunk."""
+    """Makes a small corpus take the paths of a large one: many shards, and long shared n-grams."""
     monkeypatch.setattr(workspace, "CACHED_SHARD", 200)
 
 
 @pytest.fixture
 def spilling(monkeypatch):
-    monkeypatch.setattr(workspace, "_PARKED", 0)
+    monkeypatch.setattr(workspace, "_STORED", 0)
 
 
 @pytest.fixture(scope="session")

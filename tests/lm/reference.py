@@ -24,14 +24,14 @@ class Reference:
                 count = preceded[gram]
             self.after[gram[:-1]][gram[-1]] = count
         self.after = dict(self.after)
-        self.prob, self.spectrum = cache(self._prob), cache(self._spectrum)
+        self.prob, self.counts_of_counts = cache(self._prob), cache(self._counts_of_counts)
 
-    def _spectrum(self, order):
+    def _counts_of_counts(self, order):
         rows = (row for context, row in self.after.items() if len(context) == order - 1)
         return Counter(count for row in rows for count in row.values())
 
     def discount(self, order, count):
-        n = self.spectrum(order)
+        n = self.counts_of_counts(order)
         if self.given_discounts:
             return nth(self.given_discounts, order)
         if self.smoothing == "katz":
@@ -64,7 +64,7 @@ class Reference:
         if self.smoothing == "add-k":
             return {w: c / (total + self.k * len(self.words)) for w, c in kept.items()}
         if self.smoothing == "interpolated":
-            usual = min(max(1 - self.spectrum(order)[1] / self.tokens, 0.05), 0.95)
+            usual = min(max(1 - self.counts_of_counts(order)[1] / self.tokens, 0.05), 0.95)
             weight = nth(self.weights, order) if self.weights else usual
             return {w: weight * c / total for w, c in kept.items()}
         left = {w: c - self.discount(order, c) for w, c in kept.items()}

@@ -10,7 +10,7 @@ import tallygram as tg
 from tallygram.lm.estimate import pipeline as estimation
 from tallygram.lm.estimate import workspace
 from tallygram.lm.estimate.count import PartialCounts
-from tallygram.lm.estimate.shared_ngrams import TrunkCounter
+from tallygram.lm.estimate.shared_ngrams import SharedCounter
 from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth
 from tallygram.lm.tables.shards import balanced_routes
 from tests.cluster import start_cluster
@@ -46,9 +46,9 @@ def test_shards_threads_and_spilling_change_nothing(options, lines, request, tmp
 def test_a_frequent_context_is_split_between_shards(monkeypatch, tiny_shards):
     sizes, count_shard = [], estimation.count_shard
 
-    def spy(parking, routes, words, slices):
+    def spy(store, routes, words, slices):
         sizes.append(sum(stop - start for _, start, stop in slices))
-        return count_shard(parking, routes, words, slices)
+        return count_shard(store, routes, words, slices)
 
     monkeypatch.setattr(estimation, "count_shard", spy)
     tg.LanguageModel(4).fit([line.replace(" ", " , ") for line in zipf_lines(500)] + ["x"] * 2000)
@@ -64,7 +64,7 @@ def test_counts_past_32_bits():
     def column(*values):
         return np.array(values, np.uint32)
 
-    most, counter = 2**32 - 1, TrunkCounter(order=2, words=5)
+    most, counter = 2**32 - 1, SharedCounter(order=2, words=5)
     unigrams = PartialCounts(column(0, 0), column(3, 4), column(most, 1), column(0, 0))
     bigrams = PartialCounts(column(0, 1), column(3, 3), column(most, 1), column(0, 0))
     for _ in range(3):
@@ -108,14 +108,14 @@ def test_the_default_limit_follows_the_container(monkeypatch):
     for limit in (10**9, 10**10):
         monkeypatch.setattr(workspace, "usable_memory", lambda limit=limit: limit)
         with workspace.workspace(order=5, threads=64) as space:
-            budgets.append(space.parking.budget)
-            assert space.parking.budget + 350 * space.most_tokens * space.threads < limit
+            budgets.append(space.store.budget)
+            assert space.store.budget + 350 * space.most_tokens * space.threads < limit
             assert tg.LanguageModel().fit(zipf_lines(1000)).counts[0] > 50
     assert budgets[1] > 10 * budgets[0]
 
 
 def test_ctrl_c_leaves_nothing_behind(tmp_path):
-    spill = "import tallygram.lm.estimate.workspace as w; w._PARKED = 0"
+    spill = "import tallygram.lm.estimate.workspace as w; w._STORED = 0"
     command = [sys.executable, "-c", f"{spill}; from tallygram.__main__ import main; main()"]
     arguments = ["lm", "train", "-", "-o", tmp_path / "m.tgm", "--delimiter", "none"]
     with subprocess.Popen(

@@ -43,12 +43,12 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         """Estimate from texts or a `Corpus`. The smoother's constants are tuned on any `dev`."""
         with self._estimating(corpus, dev, None) as (space, vocabulary, found):
             size = int(found.sizes.sum())
-            if not size or space.parking.claim(4 * size):
+            if not size or space.store.claim(4 * size):
                 cells, at = np.empty(size, np.uint32), 0
                 for part in found.loaded_cells():
                     cells[at : at + len(part)], at = part, at + len(part)
             else:  # This file lasts as long as its mapping.
-                with tempfile.TemporaryFile(dir=space.parking.folder.parent) as file:
+                with tempfile.TemporaryFile(dir=space.store.folder.parent) as file:
                     file.writelines(part.data for part in found.loaded_cells())
                     file.flush()
                     cells = np.asarray(np.memmap(file, np.uint32, "r", shape=size))
@@ -97,7 +97,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
             rules = make_rules(self.smoothing, self.order, counts.statistics, constants)
             for k, threshold in enumerate(per_order(_numbers(self.prune) or [0], self.order)):
                 rules[k] = rules[k]._replace(prune=int(threshold))
-            found = estimate(counts, rules, space, park=bool(output and is_arpa_name(output)))
+            found = estimate(counts, rules, space, spill=bool(output and is_arpa_name(output)))
             self.summary_: dict[str, Any] = {
                 "tokens": counts.statistics.tokens,
                 "ngrams": found.counts,
@@ -149,13 +149,13 @@ class LanguageModel(LanguageModelOptions, NgramModel):
     ) -> None:
         from tallygram.lm.arpa.write import write_arpa
 
-        parked, ends = list(found.cells), np.pad(found.sizes.cumsum(axis=1), ((0, 0), (1, 0)))
+        stored, ends = list(found.cells), np.pad(found.sizes.cumsum(axis=1), ((0, 0), (1, 0)))
 
         def region(shard: int, order: int) -> np.ndarray:
-            cells = parked[shard][ends[shard, order - 2] : ends[shard, order - 1]]
+            cells = stored[shard][ends[shard, order - 2] : ends[shard, order - 1]]
             return read_only(cells.reshape(-1, cells_per_slot(order, self.order)))
 
-        listed = partial(listings, found.unigrams, region, len(parked))
+        listed = partial(listings, found.unigrams, region, len(stored))
         splitter = Splitter(self.unit, self.tokenise)
         write_arpa(path, splitter, vocabulary, found.counts, listed, threads)
 

@@ -53,35 +53,35 @@ def load_chunks(chunks: list[Chunk], limited: np.ndarray | None) -> np.ndarray:
 
 
 def _encode_part(
-    splitter: Splitter, parking: SpillStore, block_bytes: int, part: Utf8 | Corpus
+    splitter: Splitter, store: SpillStore, block_bytes: int, part: Utf8 | Corpus
 ) -> tuple[bytes, np.ndarray, list[Spillable]]:
     """A part's own words, how often each occurs, and its tokens."""
     vocabulary = Vocabulary(len(part.data) // 80 + 64 if isinstance(part, Utf8) else 1 << 16)
-    counts, parked = np.zeros(len(MARKERS), np.int64), []
+    counts, stored = np.zeros(len(MARKERS), np.int64), []
     for block in text_blocks(part, block_bytes):
         tokens = splitter.encode(block, vocabulary, grow=True)[0]
         before, counts = counts, np.bincount(tokens, minlength=len(vocabulary))
         counts[: len(before)] += before
-        parked += parking.put(narrowest(tokens))
-    return vocabulary.spelling, counts, parked
+        stored += store.put(narrowest(tokens))
+    return vocabulary.spelling, counts, stored
 
 
 def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> CorpusIds:
     """Threads share the blocks of a file. A cluster's workers take whole files, and read them."""
-    parking, block_bytes = space.parking, space.block_bytes
+    store, block_bytes = space.store, space.block_bytes
     splitter = Splitter(options.unit, options.tokenise)
     listed = _word_list(options.word_list, splitter)
     by_file = space.remote and isinstance(corpus, Corpus)
     parts = corpus.by_file() if by_file else text_blocks(corpus, block_bytes)
     vocabulary, counts, chunks = Vocabulary(), np.zeros(0, np.int64), []
-    encode = partial(_encode_part, splitter, parking, block_bytes)
-    for words, own_counts, parked in space.map(encode, parts):
+    encode = partial(_encode_part, splitter, store, block_bytes)
+    for words, own_counts, stored in space.map(encode, parts):
         ids = vocabulary.add(words)
         if len(counts) < len(vocabulary):
             counts = np.append(counts, np.zeros(len(vocabulary), np.int64))
         counts[ids] += own_counts
-        (parked_ids,) = parking.put(ids)
-        chunks += [Chunk(own_ids, parked_ids) for own_ids in parked if own_ids.shape[0]]
+        (stored_ids,) = store.put(ids)
+        chunks += [Chunk(own_ids, stored_ids) for own_ids in stored if own_ids.shape[0]]
     if not chunks or counts.sum() == counts[BOS] + counts[EOS]:
         raise InputError("The corpus has no words.")
     if options.min_count == 1 and options.max_words is None and listed is None:

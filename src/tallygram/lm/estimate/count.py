@@ -14,7 +14,7 @@ from tallygram.runtime.jit.intrinsics import choose
 from tallygram.runtime.jit.kernel import kernel, prefetch
 
 U64 = np.uint64
-SPECTRUM = 7  # Counts of counts are kept for counts below this.
+COUNTS_TALLIED = 7  # Counts of counts are kept for counts below this.
 
 
 class Level(NamedTuple):
@@ -29,21 +29,21 @@ class Level(NamedTuple):
 
 
 class PartialCounts(NamedTuple):
-    """A shard's part of the counts of the trunk's n-grams of one order."""
+    """A shard's part of the counts of the shared's n-grams of one order."""
 
     suffix: np.ndarray  # A row of the share below.
     oldest: np.ndarray
     raw: np.ndarray
-    preceded: np.ndarray  # By how many words, counting only longer n-grams outside the trunk.
+    preceded: np.ndarray  # By how many words, counting only longer n-grams outside the shared.
 
 
 @dataclass
 class Shard:
-    """A shard's levels while they wait. They hold copies of the trunk's n-grams as suffixes."""
+    """A shard's levels while they wait. They hold copies of the shared's n-grams as suffixes."""
 
     suffix: list[Spillable]
     oldest: list[Spillable]
-    copies: list[Spillable]  # The rows that belong to the trunk.
+    copies: list[Spillable]  # The rows that belong to the shared.
     raw: list[Spillable]
 
     def levels(self, with_adjusted: bool = True) -> Iterator[Level]:
@@ -95,9 +95,9 @@ def adjust(oldest: np.ndarray, raw: np.ndarray, preceded: np.ndarray) -> np.ndar
     return preceded + raw * (oldest == BOS)
 
 
-def spectrum(counts: np.ndarray) -> np.ndarray:
+def counts_of_counts(counts: np.ndarray) -> np.ndarray:
     """How many n-grams have each count from 1; at 0, how many there are."""
-    ones_up = (np.count_nonzero(counts == count) for count in range(1, SPECTRUM))
+    ones_up = (np.count_nonzero(counts == count) for count in range(1, COUNTS_TALLIED))
     return np.array([np.count_nonzero(counts), *ones_up])
 
 
@@ -108,7 +108,7 @@ def _route(tokens: np.ndarray, order: int, routes: np.ndarray, shards: np.ndarra
         place, depth = ROOT, 1
         while place <= 0 and depth < order and tokens[U64(i - depth)] != EOS:
             place, depth = follow(routes, place, tokens[U64(i - depth)]), depth + 1
-        while place <= 0:  # All its n-grams are the trunk's, so any shard can count them.
+        while place <= 0:  # All its n-grams are the shared's, so any shard can count them.
             place = follow(routes, place, i)
         shards[U64(i - order)] = place * (tokens[U64(i)] != BOS)
 
@@ -125,7 +125,7 @@ def _scatter(tokens: np.ndarray, shards: np.ndarray, ends: np.ndarray, windows: 
 
 
 def partition(
-    parking: SpillStore,
+    store: SpillStore,
     routes: np.ndarray,
     order: int,
     limited: np.ndarray | None,
@@ -141,7 +141,7 @@ def partition(
     starts = np.append(0, np.cumsum(tally(shards, routes.max() + 1), dtype=np.int64))
     windows = np.empty((len(shards), order), np.min_scalar_type(tokens.max()))
     _scatter(tokens, shards, starts.copy(), windows)
-    return parking.put(windows[starts[1] :])[0], starts - starts[1]
+    return store.put(windows[starts[1] :])[0], starts - starts[1]
 
 
 @kernel
@@ -215,15 +215,15 @@ def _count_levels(pieces: list[np.ndarray], order: int, words: int) -> Iterator[
 
 
 def count_shard(
-    parking: SpillStore, routes: np.ndarray, words: int, slices: list[tuple[Spillable, int, int]]
+    store: SpillStore, routes: np.ndarray, words: int, slices: list[tuple[Spillable, int, int]]
 ) -> tuple[Shard, list[PartialCounts], np.ndarray]:
     """Also returns the spectra of its own n-grams: by order, raw and then adjusted."""
     pieces = [windows[start:stop] for windows, start, stop in slices]
     order = pieces[0].shape[1]
     suffix, oldest, raw = zip(*_count_levels(pieces, order, words), strict=True)
     del pieces
-    copies, links = _trunk_copies(routes, suffix, oldest)
-    shares, spectra = [], np.zeros((order, 2, SPECTRUM), np.int64)
+    copies, links = _shared_copies(routes, suffix, oldest)
+    shares, spectra = [], np.zeros((order, 2, COUNTS_TALLIED), np.int64)
     for k, rows in enumerate(copies):
         adjusted, outside = raw[k], np.zeros(len(rows), np.uint32)
         if k + 1 < order:
@@ -231,16 +231,19 @@ def count_shard(
             adjusted = adjust(oldest[k], raw[k], preceded)
             outside = preceded[rows] - tally(links[k + 1], len(rows))
         shares.append(PartialCounts(links[k], oldest[k][rows], raw[k][rows], outside))
-        spectra[k] = [spectrum(counts) - spectrum(counts[rows]) for counts in (raw[k], adjusted)]
-    parked = parking.put(*suffix, *map(narrowest, oldest), *copies)
-    columns = parked[:order], parked[order : 2 * order], parked[2 * order :]
-    return Shard(*columns, parking.put(*map(narrowest, raw))), shares, spectra
+        spectra[k] = [
+            counts_of_counts(counts) - counts_of_counts(counts[rows])
+            for counts in (raw[k], adjusted)
+        ]
+    stored = store.put(*suffix, *map(narrowest, oldest), *copies)
+    columns = stored[:order], stored[order : 2 * order], stored[2 * order :]
+    return Shard(*columns, store.put(*map(narrowest, raw))), shares, spectra
 
 
-def _trunk_copies(
+def _shared_copies(
     routes: np.ndarray, suffix: tuple[np.ndarray, ...], oldest: tuple[np.ndarray, ...]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Each level's rows that belong to the trunk, and their suffixes' places among those below."""
+    """Each level's rows that belong to the shared, and their suffixes' places among those below."""
     copies, links = [np.arange(len(oldest[0]), dtype=np.uint32)], [suffix[0].copy()]
     places = np.full(len(oldest[0]), ROOT, np.int32)
     for k in range(1, len(suffix)):

@@ -91,49 +91,49 @@ def _finish(
     candidates: list[list[OrderSmoothing]],
     task: tuple[Shard, Wanted, list[list[np.ndarray]], np.ndarray],
 ) -> np.ndarray:
-    shard, wanted, trunk_probs, token_probs = task
+    shard, wanted, shared_probs, token_probs = task
     levels, copies = list(shard.levels()), [rows[:] for rows in shard.copies]
     joins = list(_joined(routes, levels, wanted))
-    for rules, known, probs in zip(candidates, trunk_probs, token_probs, strict=True):
+    for rules, known, probs in zip(candidates, shared_probs, token_probs, strict=True):
         _advance(levels, joins, rules, np.ones(1), probs, zip(copies, known, strict=False))
     return token_probs
 
 
 class HeldOut:
-    """A token's shorter n-grams are in the trunk, and all its longer ones in one shard."""
+    """A token's shorter n-grams are in the shared, and all its longer ones in one shard."""
 
     def __init__(
         self, blocks: list[Utf8], splitter: Splitter, vocabulary: Vocabulary, counts: CorpusCounts
     ) -> None:
         ids = np.concatenate([splitter.encode(block, vocabulary)[0] for block in blocks])
-        at, order = np.flatnonzero(ids != BOS), len(counts.trunk)
+        at, order = np.flatnonzero(ids != BOS), len(counts.shared)
         self.tokens, self.counts = ids[at], counts
         # The length of each token's longest n-gram, which reaches back to BOS.
         self.reach = at + 1 - np.maximum.accumulate(np.arange(len(ids)) * (ids == BOS))[at]
         every, places = np.arange(len(at), dtype=np.uint32), np.full(len(at), ROOT, np.int32)
         ngrams, contexts = np.full((2, order, len(at)), EMPTY_HASH[0])
-        self._in_trunk = np.ones((order, len(at)), bool)
+        self._in_shared = np.ones((order, len(at)), bool)
         for k in range(order):
             older = ids.take(at - k, mode="wrap")
             ngrams[k] = extend_hashes(ngrams[max(k - 1, 0)], every, older)
             if k:
                 contexts[k] = extend_hashes(contexts[k - 1], every, older)
                 places = follow_all(counts.routes, places, older)
-                self._in_trunk[k] = places <= 0
+                self._in_shared[k] = places <= 0
         self._hashes = ngrams, contexts
         self._by_shard = [np.flatnonzero(places == s + 1) for s in range(len(counts.shards))]
 
     def _wanted(self, rows: np.ndarray | None) -> Wanted:
-        """Of these tokens from their shard, or of all from the trunk."""
+        """Of these tokens from their shard, or of all from the shared."""
         if rows is None:
-            return Wanted(*(hashes * self._in_trunk for hashes in self._hashes))
-        outside = ~self._in_trunk[:, rows]
+            return Wanted(*(hashes * self._in_shared for hashes in self._hashes))
+        outside = ~self._in_shared[:, rows]
         return Wanted(*(np.ascontiguousarray(hashes[:, rows] * outside) for hashes in self._hashes))
 
     def evidence(self, space: Workspace) -> np.ndarray:
         """By order; raw and adjusted; an n-gram's COUNT, its context's TOTAL and TYPES; token."""
         counts, task = self.counts, partial(_evidence, self.counts.routes)
-        found = task((counts.trunk, self._wanted(None)))
+        found = task((counts.shared, self._wanted(None)))
         tasks = zip(counts.shards, map(self._wanted, self._by_shard), strict=True)
         parts = space.stage("Tuning", task, tasks, len(counts.shards))
         for rows, part in zip(self._by_shard, parts, strict=True):
@@ -143,17 +143,17 @@ class HeldOut:
     def probs(self, candidates: list[list[OrderSmoothing]], space: Workspace) -> np.ndarray:
         """Each token's probability under each candidate, whose rules may stop at a lower order."""
         counts, found = self.counts, np.ones((len(candidates), len(self.tokens)))
-        joins = list(_joined(counts.routes, counts.trunk, self._wanted(None)))
+        joins = list(_joined(counts.routes, counts.shared, self._wanted(None)))
         uniform, none = np.array([1 / counts.statistics.words]), (np.empty(0, int), np.empty(0))
-        trunk_probs = [
-            _advance(counts.trunk, joins, rules, uniform, probs, [none] * len(rules))
+        shared_probs = [
+            _advance(counts.shared, joins, rules, uniform, probs, [none] * len(rules))
             for rules, probs in zip(candidates, found, strict=True)
         ]
         tasks = (
             (
                 shard,
                 self._wanted(rows),
-                [counts.of_copies(s, p) for p in trunk_probs],
+                [counts.of_copies(s, p) for p in shared_probs],
                 found[:, rows],
             )
             for s, (shard, rows) in enumerate(zip(counts.shards, self._by_shard, strict=True))

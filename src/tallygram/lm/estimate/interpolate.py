@@ -1,7 +1,7 @@
 """The last two stages for one shard: smoothing it, and making its regions of the table.
 
 A context's back-off is worked out where its continuations are, but stored with the context as an
-n-gram, in another shard. So it travels as mail, addressed by a 64-bit hash. Most contexts occur
+n-gram, in another shard. So it is sent as a record, keyed by a 64-bit hash. Most contexts occur
 once and have the same back-off, and need none.
 """
 
@@ -15,18 +15,18 @@ from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
 from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth, usual_backoff
 from tallygram.lm.estimate.spill import Spillable, SpillStore
 from tallygram.lm.tables.hashed_layout import fill_region, rank_all, region_sizes, sort_keys
-from tallygram.lm.tables.shards import ROOT, TRUNK, follow
+from tallygram.lm.tables.shards import ROOT, SHARED, follow
 from tallygram.lm.vocabulary import EOS
 from tallygram.runtime.jit.kernel import kernel
 
-LETTER = np.dtype([("hash", np.uint64), ("backoff", np.float32)])
+BACKOFF_RECORD = np.dtype([("hash", np.uint64), ("backoff", np.float32)])
 
 
-class Weighed(NamedTuple):
-    log_probs: list[Spillable]  # By order from 2. NaN marks what is pruned or is the trunk's.
+class Interpolated(NamedTuple):
+    log_probs: list[Spillable]  # By order from 2. NaN marks what is pruned or is the shared's.
     entries: list[int]
-    mail: Spillable  # Letters, sorted by the shard that they go to.
-    mail_starts: np.ndarray
+    sent_records: Spillable  # Letters, sorted by the shard that they go to.
+    record_starts: np.ndarray
 
 
 def log10(values: np.ndarray) -> np.ndarray:
@@ -73,21 +73,21 @@ class Contexts:
         self._context = level.context
 
 
-def weigh(
-    parking: SpillStore,
+def interpolate(
+    store: SpillStore,
     routes: np.ndarray,
     rules: list[OrderSmoothing],
     levels: Iterable[Level],
     copies: list[np.ndarray],
-    trunk_probs: list[np.ndarray],
-) -> tuple[Weighed, list[np.ndarray]]:
-    """Smooth levels whose rows `copies` have `trunk_probs`. Also returns the probabilities."""
+    shared_probs: list[np.ndarray],
+) -> tuple[Interpolated, list[np.ndarray]]:
+    """Smooth levels whose rows `copies` have `shared_probs`. Also returns the probabilities."""
     levels = iter(levels)
-    contexts, probs = Contexts(routes, next(levels)), [trunk_probs[0]]
+    contexts, probs = Contexts(routes, next(levels)), [shared_probs[0]]
     log_probs, entries = [], []
-    letters, shards = [np.empty(0, LETTER)], [np.empty(0, np.int32)]
+    records, shards = [np.empty(0, BACKOFF_RECORD)], [np.empty(0, np.int32)]
     for level, rule, rows, known in zip(
-        levels, rules[1:], copies[1:], trunk_probs[1:], strict=True
+        levels, rules[1:], copies[1:], shared_probs[1:], strict=True
     ):
         prob, backoff = smooth(level, rule, probs[-1])
         prob[rows] = known
@@ -102,24 +102,26 @@ def weigh(
         unusual = backoff != usual_backoff(rule)
         unusual[level.context[rows]] = False
         sent = np.flatnonzero(unusual)
-        letters.append(np.empty(len(sent), LETTER))
-        letters[-1]["hash"], letters[-1]["backoff"] = contexts.hashes[sent], log10(backoff[sent])
+        records.append(np.empty(len(sent), BACKOFF_RECORD))
+        records[-1]["hash"], records[-1]["backoff"] = contexts.hashes[sent], log10(backoff[sent])
         shards.append(contexts.places[sent])
-    to = np.concatenate(shards).clip(TRUNK).astype(np.min_scalar_type(routes.max()))
+    to = np.concatenate(shards).clip(SHARED).astype(np.min_scalar_type(routes.max()))
     starts = np.append(0, np.bincount(to, minlength=routes.max() + 1).cumsum())
-    (mail,) = parking.put(np.concatenate(letters).take(np.argsort(to, kind="stable")))
-    return Weighed(parking.put(*log_probs), entries, mail, starts), probs
+    (sent_records,) = store.put(np.concatenate(records).take(np.argsort(to, kind="stable")))
+    return Interpolated(store.put(*log_probs), entries, sent_records, starts), probs
 
 
-def weigh_shard(
-    parking: SpillStore,
+def interpolate_shard(
+    store: SpillStore,
     routes: np.ndarray,
     rules: list[OrderSmoothing],
     task: tuple[Shard, list[np.ndarray]],
-) -> Weighed:
-    shard, trunk_probs = task
+) -> Interpolated:
+    shard, shared_probs = task
     levels = shard.levels(any(rule.counts == "adjusted" for rule in rules))
-    return weigh(parking, routes, rules, levels, [rows[:] for rows in shard.copies], trunk_probs)[0]
+    return interpolate(
+        store, routes, rules, levels, [rows[:] for rows in shard.copies], shared_probs
+    )[0]
 
 
 class Indexing(NamedTuple):
@@ -128,20 +130,22 @@ class Indexing(NamedTuple):
     suffix: list[Spillable]
     oldest: list[Spillable]
     copies: list[Spillable]
-    trunk_references: list[np.ndarray]  # Of the copies.
+    shared_references: list[np.ndarray]  # Of the copies.
     log_probs: list[Spillable]  # From 2, as are the next two.
     entries: list[int]
     first_references: list[int]
-    inbox: list[tuple[Spillable, int, int]]
+    received: list[tuple[Spillable, int, int]]
 
 
 def backoffs(task: Indexing, usual: np.ndarray) -> Iterator[np.ndarray]:
     """The log10 back-off of every row, an order at a time."""
-    nothing_follows = np.zeros(1, LETTER)  # N-grams that end with EOS are given the hash 0.
-    letters = np.concatenate([nothing_follows, *(mail[a:b] for mail, a, b in task.inbox)])
+    nothing_follows = np.zeros(1, BACKOFF_RECORD)  # N-grams that end with EOS are given the hash 0.
+    records = np.concatenate(
+        [nothing_follows, *(sent_records[a:b] for sent_records, a, b in task.received)]
+    )
     index, hashes = KeyIndex(), EMPTY_HASH
-    values = np.empty(len(letters) + 1, np.float32)
-    values[index.add(letters["hash"].copy())] = letters["backoff"]
+    values = np.empty(len(records) + 1, np.float32)
+    values[index.add(records["hash"].copy())] = records["backoff"]
     for k, values[-1] in enumerate(usual):
         oldest = task.oldest[k][:].astype(np.uint32, copy=False)
         hashes = extend_hashes(hashes, task.suffix[k][:], oldest)
@@ -154,7 +158,7 @@ def index(task: Indexing, weights: Iterator[np.ndarray]) -> tuple[np.ndarray, li
     """The cells of a shard's regions, given `backoffs` from order 2; and each row's reference."""
     sizes = region_sizes(np.array([task.entries], np.int64))[0]
     cells = np.empty(sizes.sum(), np.uint32)
-    references = [np.require(task.trunk_references[0], requirements="W")]
+    references = [np.require(task.shared_references[0], requirements="W")]
     for k, region in enumerate(np.split(cells, sizes.cumsum())[:-1], 1):
         oldest, log_prob = task.oldest[k][:].astype(np.uint32, copy=False), task.log_probs[k - 1][:]
         ranks = np.empty(len(oldest), np.uint32)
@@ -165,13 +169,13 @@ def index(task: Indexing, weights: Iterator[np.ndarray]) -> tuple[np.ndarray, li
             region, sort_keys(ranks, rows), oldest, log_prob, next(weights, log_prob)
         )
         slots += np.uint32(task.first_references[k - 1])
-        slots[task.copies[k][:]] = task.trunk_references[k]
+        slots[task.copies[k][:]] = task.shared_references[k]
         references.append(slots)
     return cells, references
 
 
-def index_shard(usual: np.ndarray, parking: SpillStore | None, task: Indexing) -> Spillable:
+def index_shard(usual: np.ndarray, store: SpillStore | None, task: Indexing) -> Spillable:
     weights = backoffs(task, usual)
-    next(weights, None)  # Unigrams are the trunk's.
+    next(weights, None)  # Unigrams are the shared's.
     cells = index(task, weights)[0]
-    return cells if parking is None else parking.put(cells)[0]
+    return cells if store is None else store.put(cells)[0]

@@ -9,7 +9,7 @@ from tallygram.lm.estimate.spill import narrowest
 _STEP = 1 << 16  # Contexts are few, so an index that is fed in steps stays small.
 
 
-class TrunkCounter:
+class SharedCounter:
     """Its counts are 64-bit. A shard's need not be, since a shard has fewer than 2^32 tokens."""
 
     def __init__(self, order: int, words: int) -> None:
@@ -18,7 +18,7 @@ class TrunkCounter:
         self._preceded = [counts.copy() for counts in self._raw]
 
     def add(self, shares: list[PartialCounts]) -> list[np.ndarray]:
-        """Returns, by order, the row of the trunk that each row of the share went to."""
+        """Returns, by order, the row of the shared that each row of the share went to."""
         rows = [shares[0].oldest]  # A unigram's row is its id.
         for k, share in enumerate(shares):
             if k:

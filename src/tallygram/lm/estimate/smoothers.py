@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.lm.estimate.count import SPECTRUM, Level
+from tallygram.lm.estimate.count import COUNTS_TALLIED, Level
 from tallygram.lm.vocabulary import BOS, UNK
 from tallygram.runtime.jit.kernel import kernel
 from tallygram.runtime.notes import note
@@ -55,7 +55,7 @@ class OrderSmoothing(NamedTuple):
 class Statistics(NamedTuple):
     """All that a smoother needs to know of the whole corpus."""
 
-    spectra: np.ndarray  # By order; raw and adjusted; see `counting.spectrum`.
+    spectra: np.ndarray  # By order; raw and adjusted; see `counting.counts_of_counts`.
     tokens: int
     words: int  # Those that can be predicted.
 
@@ -156,7 +156,7 @@ def _smooth(
 ) -> None:
     for i in range(len(counts)):
         count, h = counts[i], context[i]
-        prob[i] = kept[i] * weight * (count - discounts[U64(min(count, SPECTRUM - 1))])
+        prob[i] = kept[i] * weight * (count - discounts[U64(min(count, COUNTS_TALLIED - 1))])
         sums[h, 0] += count + per_type * (count > 0)
         sums[h, 1] += prob[i]
         if unseen_only:
@@ -180,7 +180,7 @@ def smooth(level: Level, rule: OrderSmoothing, lower: np.ndarray) -> tuple[np.nd
     """Each n-gram's probability, given those of the level below, and each context's back-off."""
     contexts, counts = len(level.example), rule.counts_in(level).astype(np.int64, copy=False)
     prob, backoff = np.empty(len(counts)), np.zeros(contexts)
-    discounts = np.array([0.0, *per_order(rule.discounts, SPECTRUM - 1)])
+    discounts = np.array([0.0, *per_order(rule.discounts, COUNTS_TALLIED - 1)])
     arrays = counts, level.raw > rule.prune, level.context, level.suffix, lower, discounts
     constants = float(rule.weight), rule.per_type, rule.prior, rule.reserve, rule.unseen_only
     _smooth(*arrays, *constants, np.zeros((contexts, 2)), prob, backoff)

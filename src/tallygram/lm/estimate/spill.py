@@ -37,7 +37,7 @@ class OnDisk:
         return array
 
 
-Spillable = np.ndarray | OnDisk  # Read either with a slice: `parked[:]`.
+Spillable = np.ndarray | OnDisk  # Read either with a slice: `stored[:]`.
 
 
 def narrowest(numbers: np.ndarray) -> np.ndarray:

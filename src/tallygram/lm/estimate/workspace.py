@@ -28,12 +28,12 @@ _SMALLEST_SHARD = 1 << 15
 _BUNDLE, _FEW_TASKS = 4, 24
 _LEAST_LIMIT = 400_000_000
 _LIBRARIES = 230_000_000  # Python, NumPy, Arrow and Numba, with the kernels loaded.
-_PARKED, _WORKING = 0.25, 0.55  # Shares of the rest. What remains is for the vocabulary and trunk.
+_STORED, _WORKING = 0.25, 0.55  # Shares of the rest. What remains is for the vocabulary and shared.
 
 
 @dataclass(frozen=True)
 class Workspace:
-    parking: SpillStore
+    store: SpillStore
     map: Mapper
     threads: int
     remote: bool  # Whether tasks run in other processes.
@@ -61,7 +61,7 @@ class Workspace:
 
     def make_room(self, size: int) -> None:
         """Keep less in memory from now on, for the sake of what cannot go to disk."""
-        self.parking.budget -= size
+        self.store.budget -= size
 
     def check_limit(self) -> None:
         if (held := resident_memory()) > self.limit:
@@ -100,8 +100,8 @@ def workspace(
     tokens = int(spare * _WORKING) // (100 + 50 * order)  # In all the shards being worked on.
     threads = max(1, min(thread_count(threads), tokens // _SMALLEST_SHARD))
     with ExitStack() as stack:
-        parking = stack.enter_context(SpillStore(folder, 0 if cluster else int(spare * _PARKED)))
+        store = stack.enter_context(SpillStore(folder, 0 if cluster else int(spare * _STORED)))
         map = stack.enter_context(task_map(cluster, threads))
         yield Workspace(
-            parking, map, threads, bool(cluster), min(tokens // threads, _LARGEST_SHARD), limit
+            store, map, threads, bool(cluster), min(tokens // threads, _LARGEST_SHARD), limit
         )

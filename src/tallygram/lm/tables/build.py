@@ -50,7 +50,7 @@ def _deal(
     starts: np.ndarray,
     records: np.ndarray,
 ) -> None:
-    """Orphans go to shard 0, the trunk, which even routes leave empty."""
+    """Orphans go to the shared shard, which even routes leave empty."""
     for i in range(len(words)):
         linked = (prefixes[i] >= 0) & (suffixes[i] >= 0)
         shards[i] = follow(routes, shards[i], words[i, 0]) * linked

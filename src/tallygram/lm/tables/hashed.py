@@ -21,7 +21,7 @@ from tallygram.lm.tables.hashed_layout import (
     region_sizes,
     slots_for,
 )
-from tallygram.lm.tables.shards import ROOT, TRUNK, follow
+from tallygram.lm.tables.shards import ROOT, SHARED, follow
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.intrinsics import choose, equal_among_16, lowest_bit
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
@@ -49,7 +49,7 @@ def _aim(
     for j in range(count):
         s = scratch[j]
         word, place = s[_WORD], follow(routes, s[_PLACE], s[_WORD])
-        region, rank = regions[U64(max(place, TRUNK))], rank_of(s[_REFERENCE], word)
+        region, rank = regions[U64(max(place, SHARED))], rank_of(s[_REFERENCE], word)
         home = home_of(rank, region[HOMES])
         at, reference = region[START] + home * width, region[FIRST_REFERENCE] + home
         s[_PLACE], s[_RANK], s[_CELL], s[_REFERENCE] = place, rank, at, reference
@@ -175,7 +175,7 @@ class HashTables:
         self.order = entries_in.shape[1] + 1
         self.counts = [len(unigrams), *entries_in.sum(axis=0).tolist()]
         slots = slots_for(entries_in)
-        first_reference = slots[TRUNK] * (np.arange(len(slots)) != TRUNK)[:, None]
+        first_reference = slots[SHARED] * (np.arange(len(slots)) != SHARED)[:, None]
         columns = [starts, homes_for(entries_in), slots, first_reference]
         self.directory = np.ascontiguousarray(np.array(columns, np.int64).T)
         self.arrays = (self.unigrams, self.routes, self.directory, self.cells)
@@ -213,7 +213,7 @@ class HashTables:
         def fill(first: int) -> None:
             for start in (0, 1):
                 references, places = self.locate(rows[first : first + _STEP], start, start + order)
-                slots = offsets[np.maximum(places, TRUNK)] + references
+                slots = offsets[np.maximum(places, SHARED)] + references
                 if references.min() < 0 or slots.max() >= len(used) or not used[slots].all():
                     raise InputError(DAMAGED)
                 links[start, first : first + _STEP] = before[slots]
@@ -246,7 +246,7 @@ class HashTables:
         require(routes.size and routes.shape[1].bit_count() == 1, "its routes have the wrong shape")
         require(-len(routes) < routes.min(), "a route leads nowhere")
         require(
-            max(routes.max(), TRUNK) < len(entries_in) <= routes.size + 1, "a route leads nowhere"
+            max(routes.max(), SHARED) < len(entries_in) <= routes.size + 1, "a route leads nowhere"
         )
         require(entries_in.shape[1] < MAX_ORDER, "its order is too high")
         for numbers in (entries_in, starts):

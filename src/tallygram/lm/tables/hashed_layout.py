@@ -1,8 +1,8 @@
 """The layout of Tallygram's tables, and the filling and listing of one region of them.
 
 Each shard (see `routing`) has a region for each order from 2. An n-gram is identified by its oldest
-word and the *reference* of its suffix: a word's id, a slot's number in the trunk's region, or a
-slot's number in a shard's region counted on from the trunk's last. A slot holds four 32-bit cells:
+word and the *reference* of its suffix: a word's id, a slot's number in the shared region, or its
+number in a shard's region counted on from the last shared one. A slot is four 32-bit cells:
 
     rank, oldest word, log10 probability, log10 back-off (except at the highest order)
 
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.lm.tables.base import Entries, Listing
-from tallygram.lm.tables.shards import TRUNK
+from tallygram.lm.tables.shards import SHARED
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 
@@ -127,25 +127,25 @@ def fill_region(
 
 @kernel
 def _step_down(
-    trunk: np.ndarray, own: np.ndarray, references: np.ndarray, rows: np.ndarray, column: int
+    shared: np.ndarray, own: np.ndarray, references: np.ndarray, rows: np.ndarray, column: int
 ) -> bool:
     """Put each referenced n-gram's oldest word in a column, and move on to its suffix."""
     for i in range(len(references)):
         slot = references[i]
-        if slot >= len(trunk) + len(own):
+        if slot >= len(shared) + len(own):
             return False
-        entry = trunk[U64(slot)] if slot < len(trunk) else own[U64(slot - len(trunk))]
+        entry = shared[U64(slot)] if slot < len(shared) else own[U64(slot - len(shared))]
         rows[i, U64(column)], references[i] = entry[1], _reference_of(entry[0], entry[1])
         ahead = references[U64(min(i + 16, len(references) - 1))]
-        prefetch(own, max(ahead - len(trunk), 0) * own.shape[1])
-        prefetch(trunk, min(ahead, len(trunk)) * trunk.shape[1])
+        prefetch(own, max(ahead - len(shared), 0) * own.shape[1])
+        prefetch(shared, min(ahead, len(shared)) * shared.shape[1])
     return True
 
 
 def _list_slots(lower: list[tuple[np.ndarray, np.ndarray]], words: int, first: int) -> Entries:
-    trunk, slots = lower[0]
+    shared, slots = lower[0]
     used = first + np.flatnonzero(slots[first : first + _LISTED, 1] != EMPTY)
-    references, rows = used + len(trunk), np.empty((len(used), len(lower) + 1), np.uint32)
+    references, rows = used + len(shared), np.empty((len(used), len(lower) + 1), np.uint32)
     sound = all(_step_down(*pair, references, rows, k) for k, pair in enumerate(lower))
     rows[:, -1] = references
     if not sound or rows.max(initial=0) >= words:
@@ -162,9 +162,9 @@ def listings(
     if order == 1:
         yield partial(list_unigrams, unigrams)
         return
-    trunk = [region(TRUNK, k) for k in range(order, 1, -1)]
+    shared = [region(SHARED, k) for k in range(order, 1, -1)]
     for shard in range(shards):
-        lower = [(trunk[i], region(shard, order - i)) for i in range(order - 1)]
+        lower = [(shared[i], region(shard, order - i)) for i in range(order - 1)]
         for first in range(0, len(lower[0][1]), _LISTED):
             yield partial(_list_slots, lower, len(unigrams), first)
 

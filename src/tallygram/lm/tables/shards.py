@@ -3,7 +3,7 @@
 Routes form a tree. Starting at its root, read the n-gram's context from the newest word back, each
 word choosing a branch, until a shard is reached. So a context's continuations share a shard, and
 so do its longer versions. Only contexts too frequent for one shard need a second word or a third.
-An n-gram whose context runs out first, as every unigram's does, belongs to the *trunk*.
+An n-gram whose context runs out first, as every unigram's does, is *shared*: it goes in shard 0.
 
 `routes[node, word % width]` is a shard (from 1) or the negated number of the next node.
 """
@@ -16,7 +16,7 @@ from tallygram.lm.vocabulary import EOS
 from tallygram.runtime.jit.intrinsics import choose
 from tallygram.runtime.jit.kernel import inline
 
-ROOT = TRUNK = 0
+ROOT = SHARED = 0
 _BRANCHES_PER_SHARD, _MOST_BRANCHES = 8, 1 << 14
 
 
