@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from tallygram.classify.analyse.mistakes import Mistake, confident_mistakes
 from tallygram.classify.analyse.options import FOLDS, MISTAKES
+from tallygram.classify.analyse.report.mistakes import Mistake, confident_mistakes
 from tallygram.classify.analyse.results import Evaluation, Outcomes, outcomes_of
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.learner import Learner
@@ -54,7 +54,7 @@ def cross_validate(
 
     result = evaluate_folds(learner, data, numbers, dev, None if report is None else collect)
     if report is not None:
-        from tallygram.classify.analyse.report import write_report
+        from tallygram.classify.analyse.report.render import write_report
 
         quoted.sort(key=lambda mistake: (-mistake.probability, mistake.row))
         write_report(report, result, infos[min(infos)], quoted[:mistakes])

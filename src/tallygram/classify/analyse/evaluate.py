@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from tallygram.classify.analyse.mistakes import confident_mistakes
 from tallygram.classify.analyse.options import MISTAKES
+from tallygram.classify.analyse.report.mistakes import confident_mistakes
 from tallygram.classify.analyse.results import Evaluation, outcomes_of
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_python import labelled
@@ -42,7 +42,7 @@ def evaluate(
     result = Evaluation(data.classes.tolist(), data.labels, outcomes_of(model, data), multilabel)
     _note_unknown_labels(model, data)
     if report is not None:
-        from tallygram.classify.analyse.report import write_report
+        from tallygram.classify.analyse.report.render import write_report
 
         write_report(
             report, result, model.info(), confident_mistakes(model, data, result, mistakes)

@@ -8,8 +8,8 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from tallygram import __version__
-from tallygram.classify.analyse import charts
-from tallygram.classify.analyse.mistakes import Mistake
+from tallygram.classify.analyse.report import charts
+from tallygram.classify.analyse.report.mistakes import Mistake
 from tallygram.classify.analyse.results import TARGET_PRECISIONS, Evaluation, threshold_text
 from tallygram.io.atomic import PathLike, atomic_output
 
