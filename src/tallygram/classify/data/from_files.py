@@ -23,11 +23,11 @@ from tallygram.io.tables.labelled import LabelledBlock, LabelledTables, Labels
 from tallygram.io.tables.select import Columns
 from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import note, progress
+from tallygram.runtime.notes import note, progress, recorded_notes
 
 Paths = PathLike | Iterable[PathLike]
 
-_SOURCES = "files"
+_SOURCES, _NOTES = "files", "notes"
 
 
 def read(paths: Paths, **options: Any) -> Dataset:
@@ -35,7 +35,10 @@ def read(paths: Paths, **options: Any) -> Dataset:
 
     The options are those of `LabelledFiles`.
     """
-    return LabelledFiles(paths, **options).dataset()
+    with recorded_notes() as notes:
+        data = LabelledFiles(paths, **options).dataset()
+    data.source.kept[_NOTES] = notes
+    return data
 
 
 class LabelledFiles:
@@ -194,6 +197,11 @@ def row_files(data: Dataset) -> np.ndarray | None:
         return None
     names, counts = zip(*data.source.kept[_SOURCES], strict=True)
     return np.repeat(np.array(names, object), counts)[data.positions]
+
+
+def reading_notes(data: Dataset) -> list[str]:
+    """The notes that `read` made about these rows' files."""
+    return data.source.kept.get(_NOTES, [])
 
 
 def _group_numbers(cells: pa.Array) -> np.ndarray:
