@@ -59,7 +59,7 @@ class Probability(Measure):
         return np.concatenate(parts)
 
 
-class _Pricer:
+class _TokenCosts:
     """A language model's costs, with each unknown word costing at least what the rarest does.
 
     A model that was trained with `<unk>` in its corpus would find unknown words likely.
@@ -89,13 +89,13 @@ class PerplexityMeasure(Measure):
     name: str
 
     @cached_property
-    def _pricer(self) -> _Pricer:
-        return _Pricer(self.model)
+    def _token_costs(self) -> _TokenCosts:
+        return _TokenCosts(self.model)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        pricer = self._pricer
-        tokens, starts = pricer.encode(batch)
-        return 10 ** _mean_cost(lambda kept: pricer.costs(tokens[kept]), tokens, starts)
+        token_costs = self._token_costs
+        tokens, starts = token_costs.encode(batch)
+        return 10 ** _mean_cost(lambda kept: token_costs.costs(tokens[kept]), tokens, starts)
 
 
 @dataclass
@@ -111,11 +111,11 @@ class Difference(Measure):
         return [self.model, self.other]
 
     @cached_property
-    def _pricers(self) -> tuple[_Pricer, _Pricer]:
-        return _Pricer(self.model), _Pricer(self.other)
+    def _token_costs(self) -> tuple[_TokenCosts, _TokenCosts]:
+        return _TokenCosts(self.model), _TokenCosts(self.other)
 
     def __call__(self, batch: Batch) -> np.ndarray:
-        inside, outside = self._pricers
+        inside, outside = self._token_costs
         (tokens, starts), (others, _) = inside.encode(batch), outside.encode(batch)
 
         def costs(kept: Any) -> np.ndarray:
@@ -134,8 +134,8 @@ def _mean_cost(
     mean, known = whole.log_prob / np.maximum(whole.tokens, 1), whole.tokens - whole.oov
     if whole.oov.any():
         kept, shift = tokens != UNK, np.append(0, np.cumsum(whole.oov))
-        struck = TextScores.of(tokens[kept], costs(kept), starts - shift)
-        mean = np.maximum(mean, struck.log_prob / np.maximum(known, 1))
+        known_only = TextScores.of(tokens[kept], costs(kept), starts - shift)
+        mean = np.maximum(mean, known_only.log_prob / np.maximum(known, 1))
     ends = np.diff(np.searchsorted(np.flatnonzero(tokens == EOS), starts))
     return np.where(known > ends, mean, np.nan)
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.bulk.conditions import Condition, parse_conditions
-from tallygram.bulk.job import Job, LazyModel, Report, Result, Style
+from tallygram.bulk.job import ChunkResult, Job, LazyModel, RunReport, Style
 from tallygram.bulk.loop import Plan
 from tallygram.bulk.running import Paths, run_job
 from tallygram.io.atomic import PathLike
@@ -37,7 +37,7 @@ def filter_files(
     scores: bool = False,
     sentencepiece: PathLike | None = None,
     **options: Any,
-) -> Report:
+) -> RunReport:
     """Copy the records that meet every condition, such as `"lid.176.ftz:en>0.8"`.
 
     The report's `counts` has the records that each condition dropped, of those that the ones
@@ -70,7 +70,7 @@ class _Filter(Job):
     def names(self, style: Style) -> list[str]:
         return [condition.measure.name for condition in self.conditions] * self.scores
 
-    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> Result:
+    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> ChunkResult:
         kept, counts, columns = np.flatnonzero(readable), Counter[str](), list[np.ndarray]()
         for condition in self.conditions:
             scores = self._measure(condition, batches, kept)
@@ -78,7 +78,7 @@ class _Filter(Job):
             counts[condition.spelling] = int((~passed).sum())
             kept, columns = kept[passed], [column[passed] for column in [*columns, scores]]
         added: list[Cells] = [number_column(column) for column in columns] if self.scores else []
-        return Result(added, kept, counts)
+        return ChunkResult(added, kept, counts)
 
     def _measure(
         self, condition: Condition, batches: Sequence[Batch], rows: np.ndarray

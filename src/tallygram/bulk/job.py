@@ -97,7 +97,7 @@ def _load_once(path: str, pieces: str | None, digest: str) -> Any:
     return _with_pieces(load(path, 1), pieces)
 
 
-class Result(NamedTuple):
+class ChunkResult(NamedTuple):
     added: list[Cells]  # For the kept rows.
     kept: np.ndarray | None = None  # Their positions, where not all are kept.
     counts: Counter[str] = Counter()  # noqa: RUF012
@@ -115,7 +115,7 @@ class Job(ABC):
         """The columns that it adds."""
 
     @abstractmethod
-    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> Result:
+    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> ChunkResult:
         """`batches` has the same rows, conformed for each model. Bad records are not `readable`."""
 
     @abstractmethod
@@ -124,7 +124,7 @@ class Job(ABC):
 
 
 @dataclass
-class Report:
+class RunReport:
     """What a run did. A resumed run includes the files that were finished before it."""
 
     files: int = 0
@@ -136,7 +136,7 @@ class Report:
     bad_records: int = 0
     faults: list[str] = field(default_factory=list)  # The first of the bad records.
 
-    def add(self, other: "Report") -> None:
+    def add(self, other: "RunReport") -> None:
         for name, value in vars(other).items():
             if name == "counts":
                 self.counts.update(value)

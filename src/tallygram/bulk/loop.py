@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from tallygram.bulk.job import Job, Report, Style
+from tallygram.bulk.job import Job, RunReport, Style
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column, string_column
 from tallygram.io.lines import Fault, byte_order_mark
@@ -49,12 +49,14 @@ class Plan:
         nested = [name for name in names if "." in name]  # JSON offers only those asked for.
         return open_table(path, self.options, given + nested if given else names, scoring=True)
 
-    def reader(self, table: Table) -> "Reader":
-        return Reader(table, [bind(table, model.roles, self.text) for model in self.job.models])
+    def reader(self, table: Table) -> "ChunkReader":
+        return ChunkReader(
+            table, [bind(table, model.roles, self.text) for model in self.job.models]
+        )
 
 
 @dataclass(frozen=True)
-class Reader:
+class ChunkReader:
     table: Table
     bindings: list[Binding]
 
@@ -73,7 +75,7 @@ class Reader:
         return parsed._replace(faults=sorted(by_line.values())), batches, readable
 
 
-class Stopped(Exception):
+class RunStopped(Exception):
     """Another file's failure, or Ctrl-C, ended the run."""
 
 
@@ -84,8 +86,8 @@ def run(
     threads: int,
     advance: Callable[[float], None] = lambda rows: None,
     stop: threading.Event | None = None,
-) -> Report:
-    report = Report()
+) -> RunReport:
+    report = RunReport()
     with ExitStack() as stack:
         out: _Output | None = None
         for path in inputs:
@@ -103,7 +105,7 @@ def run(
                     out.check_fit(table)
                 for piece, part in _results(out, reader, threads) if reader else ():
                     if stop is not None and stop.is_set():
-                        raise Stopped
+                        raise RunStopped
                     out.writer.write(piece)
                     if table.live:
                         out.writer.file.flush()
@@ -124,7 +126,9 @@ def _implied_columns(table: Table, output: PathLike | None) -> list[str]:
     return [name for name, _ in table.partition.items() & partition_of(output).items()]
 
 
-def _results(out: "_Output", reader: Reader, threads: int) -> Iterator[tuple[EncodedRows, Report]]:
+def _results(
+    out: "_Output", reader: ChunkReader, threads: int
+) -> Iterator[tuple[EncodedRows, RunReport]]:
     table, work = reader.table, partial(out.process, reader)
     chunks = table.chunks(table.names if out.own_columns else reader.columns)
     if not table.live:
@@ -187,7 +191,7 @@ class _Output:
                 "or format, so they cannot share an output. Give -o a folder, for an output each."
             )
 
-    def process(self, reader: Reader, chunk: Any) -> tuple[EncodedRows, Report]:
+    def process(self, reader: ChunkReader, chunk: Any) -> tuple[EncodedRows, RunReport]:
         table = reader.table
         parsed, batches, readable = reader.read(chunk)
         added, kept, counts = self.plan.job.apply(batches, readable, self.style)
@@ -205,7 +209,7 @@ class _Output:
         elif isinstance(table, FolderTable):
             own = [table.file_names(chunk)]
         piece = self.writer.render(OutputRows(own, added, records))
-        return piece, Report(
+        return piece, RunReport(
             rows=len(readable),
             rows_written=len(readable if kept is None else kept),
             counts=counts,

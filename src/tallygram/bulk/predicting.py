@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallygram.bulk.job import Job, LazyModel, Report, Result, Style
+from tallygram.bulk.job import ChunkResult, Job, LazyModel, RunReport, Style
 from tallygram.bulk.running import Paths, run_job
 from tallygram.classify.decision import Decisions
 from tallygram.io.atomic import PathLike
@@ -32,7 +32,7 @@ def predict_files(
     threshold: float | None = None,
     precision: float | None = None,
     **options: Any,
-) -> Report:
+) -> RunReport:
     """Write exactly one result for each row of `data`, in order.
 
     `model` is a classifier or its path. With no `data` this reads standard input, and with no
@@ -87,7 +87,7 @@ class _Predict(Job):
             return names
         return [*names, REVIEW, *["best_guess"] * (self.threshold is not None)]
 
-    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> Result:
+    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> ChunkResult:
         step = max(1, _SCORES_AT_ONCE // len(self.models[0].loaded.classes_))
         parts = [
             self._columns(batches[0].slice(at, at + step), readable[at : at + step], style)
@@ -95,7 +95,7 @@ class _Predict(Job):
         ]
         columns = {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}
         added: list[Cells] = [columns[name] for name in self.names(style)]
-        return Result(added, counts=Counter({REVIEW: columns[REVIEW].true_count}))
+        return ChunkResult(added, counts=Counter({REVIEW: columns[REVIEW].true_count}))
 
     def _columns(self, batch: Batch, readable: np.ndarray, style: Style) -> dict[str, pa.Array]:
         model = self.models[0].loaded

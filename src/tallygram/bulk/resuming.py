@@ -10,7 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from tallygram.bulk.job import Report
+from tallygram.bulk.job import RunReport
 from tallygram.io.atomic import atomic_output
 from tallygram.runtime.errors import InputError
 
@@ -77,11 +77,11 @@ class ResumableOutput:
         facts = self.source.stat()
         return [facts.st_size, facts.st_mtime_ns]
 
-    def finish(self, stamp: list[int], report: Report) -> None:
+    def finish(self, stamp: list[int], report: RunReport) -> None:
         size = self.output.stat().st_size
         _write(self._receipt, {"input": stamp, "output": size, "report": vars(report)})
 
-    def finished(self) -> Report | None:
+    def finished(self) -> RunReport | None:
         """None if the input has changed since, or the output is missing or cut."""
         receipt = _read(self._receipt)
         if not (receipt and self.output.is_file()):
@@ -89,4 +89,4 @@ class ResumableOutput:
         if (receipt["input"], receipt["output"]) != (self.stamp(), self.output.stat().st_size):
             return None
         counts = Counter(receipt["report"]["counts"])
-        return Report(**receipt["report"] | {"files_resumed": 1, "counts": counts})
+        return RunReport(**receipt["report"] | {"files_resumed": 1, "counts": counts})

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tallygram.bulk import loop, resuming
-from tallygram.bulk.job import Job, Report
+from tallygram.bulk.job import Job, RunReport
 from tallygram.bulk.loop import Plan
 from tallygram.bulk.resuming import ResumableOutput
 from tallygram.io.atomic import PathLike, check_output
@@ -43,7 +43,7 @@ def run_job(
     threads: int | None = None,
     cluster: str | None = None,
     **file_options: Any,
-) -> Report:
+) -> RunReport:
     """Read `data`, or standard input, and write `output`, or standard output."""
     if on_error not in ("stop", "skip"):
         raise InputError(f"--on-error takes stop or skip; got {on_error!r}.")
@@ -113,7 +113,7 @@ def _run_together(
     prepare: Prepare,
     threads: int,
     cluster: str | None,
-) -> Report:
+) -> RunReport:
     inputs = given if plan.options.whole_files else table_paths(given, plan.job.reads_documents)
     _note_lines(plan, given, inputs)
     if output is not None:
@@ -136,7 +136,7 @@ def _run_together(
             return loop.run(plan, inputs, output, threads, advance)
 
 
-def _with_faults_listed(report: Report) -> Report:
+def _with_faults_listed(report: RunReport) -> RunReport:
     for fault in report.faults:
         note(f"Skipped {fault}")
     return report
@@ -187,8 +187,8 @@ def _output_name(plan: Plan, name: Path) -> Path:
 
 def _run_each(
     plan: Plan, shards: list[ResumableOutput], prepare: Prepare, threads: int, cluster: str | None
-) -> Report:
-    folder, report = shards[0].folder, Report()
+) -> RunReport:
+    folder, report = shards[0].folder, RunReport()
     settings = {
         f.name: getattr(plan, f.name) for f in fields(plan) if f.name not in ("job", "options")
     }
@@ -212,7 +212,7 @@ def _run_each(
         # The largest go first, so that no worker is left with one at the end.
         left.sort(key=lambda shard: -shard.stamp()[0])
         stop = threading.Event()
-        reports: Iterable[Report]
+        reports: Iterable[RunReport]
         if cluster is not None:
             reports = map(_with_faults_listed, map_tasks(partial(_run_shard, plan, 1, None), left))
         elif len(left) >= 4 * threads:
@@ -232,7 +232,7 @@ def _run_each(
 
 def _run_shard(
     plan: Plan, threads: int, stop: threading.Event | None, shard: ResumableOutput
-) -> Report:
+) -> RunReport:
     stamp = shard.stamp()
     shard.output.parent.mkdir(parents=True, exist_ok=True)
     report = loop.run(plan, [shard.source], shard.output, threads, stop=stop)

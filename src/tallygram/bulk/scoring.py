@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.bulk.job import Job, LazyModel, Report, Result, Style
+from tallygram.bulk.job import ChunkResult, Job, LazyModel, RunReport, Style
 from tallygram.bulk.running import Paths, run_job
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
@@ -24,7 +24,7 @@ def score_files(
     per_token: bool = False,
     sentencepiece: PathLike | None = None,
     **options: Any,
-) -> Report:
+) -> RunReport:
     """Write each row's log10 probability, perplexity, tokens and unknown tokens, in order.
 
     `per_token` adds each token's score. The other arguments are those of `predict_files`.
@@ -46,11 +46,11 @@ class _Score(Job):
     def names(self, style: Style) -> list[str]:
         return [*_MEASURES, *["per_token"] * self.per_token]
 
-    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> Result:
+    def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> ChunkResult:
         model, texts = self.models[0].loaded, batches[0].text("text")
         scores = model.measure(texts)
         added: list[Cells] = [number_column(getattr(scores, name), readable) for name in _MEASURES]
         if self.per_token:
             rows = zip(model.measure_tokens(texts), readable, strict=True)
             added.append([[token._asdict() for token in row] if good else [] for row, good in rows])
-        return Result(added)
+        return ChunkResult(added)

@@ -19,12 +19,12 @@ _SPACES = np.uint64(sum(1 << byte for byte in b" \t\n\v\f\r\0"))
 _END = np.frombuffer(b"</s>", np.uint8)
 _END_HASH = np.uint64(3617362777)  # What `_fnv_step` makes of it.
 _LABEL = np.frombuffer(LABEL_PREFIX.encode(), np.uint8)
-_NONE: Any = np.int64(0)  # A plain 0 would have a type of its own, and callees compiled twice.
+_ZERO: Any = np.int64(0)  # A plain 0 would have a type of its own, and callees compiled twice.
 _QUEUE = 256  # Rows wait here while their memory is fetched.
 _QUEUE_ROOM = _QUEUE + MAX_WORD_NGRAMS
 
 
-class Inputs(NamedTuple):
+class InputLayer(NamedTuple):
     """What turns a text into a sum of rows."""
 
     # Open addressing. Each slot is a key (0 if empty), then entry << 32 | its number of features.
@@ -40,7 +40,7 @@ class Inputs(NamedTuple):
     word_ngrams: int
 
 
-class Outputs(NamedTuple):
+class OutputLayer(NamedTuple):
     """What turns a mean of rows into probabilities."""
 
     weights: np.ndarray  # float32, outputs by width.
@@ -108,7 +108,7 @@ def _queue_row(rows: np.ndarray, row: int, queue: np.ndarray, waiting: int) -> N
 
 
 @inline
-def _queue_bucket(model: Inputs, bucket: np.uint64, queue: np.ndarray, waiting: int) -> Any:
+def _queue_bucket(model: InputLayer, bucket: np.uint64, queue: np.ndarray, waiting: int) -> Any:
     """Returns 1, or 0 if the bucket was pruned away."""
     if not len(model.kept):
         _queue_row(model.rows, model.words + np.int64(bucket), queue, waiting)
@@ -136,7 +136,7 @@ def _add_rows(rows: np.ndarray, queue: np.ndarray, waiting: int, total: np.ndarr
 
 @inline
 def _queue_subwords(
-    model: Inputs,
+    model: InputLayer,
     data: Any,
     start: int,
     end: int,
@@ -169,7 +169,9 @@ def _queue_subwords(
 
 
 @kernel
-def index_words(model: Inputs, data: np.ndarray, offsets: np.ndarray, total: np.ndarray) -> None:
+def index_words(
+    model: InputLayer, data: np.ndarray, offsets: np.ndarray, total: np.ndarray
+) -> None:
     """Fill the slots, and add each word's subwords into its own row."""
     queue, end_key = on_stack(_QUEUE, np.uint32), _key(_END, 0, len(_END))
     for entry in range(len(offsets) - 1):
@@ -178,7 +180,7 @@ def index_words(model: Inputs, data: np.ndarray, offsets: np.ndarray, total: np.
         if entry < model.words and model.longest and key != end_key:
             for column in range(len(total)):
                 total[column] = 0
-            count, waiting = _queue_subwords(model, data, start, end, queue, _NONE, total)
+            count, waiting = _queue_subwords(model, data, start, end, queue, _ZERO, total)
             _add_rows(model.rows, queue, waiting, total)
             for column in range(len(total)):
                 model.rows[entry, column] += total[column]
@@ -189,15 +191,21 @@ def index_words(model: Inputs, data: np.ndarray, offsets: np.ndarray, total: np.
 
 @inline
 def sum_text(
-    model: Inputs, data: Any, at: int, end: int, closed: bool, cut: bool, total: np.ndarray
+    model: InputLayer,
+    data: Any,
+    at: int,
+    end: int,
+    add_eos: bool,
+    stop_at_eos: bool,
+    total: np.ndarray,
 ) -> tuple[int, bool]:
     """Sum the rows of a text's features. Returns their number, and whether a word gave any.
 
-    `closed` appends the word `</s>`. With `cut`, that word ends the text wherever it stands.
+    `add_eos` appends the word `</s>`. With `stop_at_eos`, it ends the text wherever it stands.
     """
     queue = on_stack(_QUEUE_ROOM, np.uint32)
     ngrams = on_stack(MAX_WORD_NGRAMS, np.uint64)  # [n]: the hash of the last n + 1 words.
-    end_key, waiting, count, seen, known = _key(_END, 0, len(_END)), _NONE, _NONE, 0, False
+    end_key, waiting, count, seen, known = _key(_END, 0, len(_END)), _ZERO, _ZERO, 0, False
     for column in range(len(total)):
         total[column] = 0
     while True:
@@ -208,7 +216,7 @@ def sum_text(
             byte, at = data[np.uint64(at)], at + 1
             key, state = _key_step(key, byte), _fnv_step(state, byte)
         if start == end:
-            if not closed:
+            if not add_eos:
                 break
             key, state = end_key, _END_HASH
         found = model.slots[_find_slot(model.slots, key) + np.uint64(1)]
@@ -219,7 +227,7 @@ def sum_text(
             continue
         if waiting >= _QUEUE:
             _add_rows(model.rows, queue, waiting, total)
-            waiting = _NONE
+            waiting = _ZERO
         if features:
             _queue_row(model.rows, entry, queue, waiting)
             waiting += 1
@@ -232,7 +240,7 @@ def sum_text(
             added = _queue_bucket(model, ngrams[length] % np.uint64(model.buckets), queue, waiting)
             waiting, count = waiting + added, count + added
         ngrams[0], seen = hashed, seen + 1
-        if start == end or (cut and key == end_key):
+        if start == end or (stop_at_eos and key == end_key):
             break
     _add_rows(model.rows, queue, waiting, total)
     return count, known
@@ -240,11 +248,11 @@ def sum_text(
 
 @kernel
 def sum_texts(
-    model: Inputs,
+    model: InputLayer,
     data: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
-    closed: bool,
+    add_eos: bool,
     sums: np.ndarray,
     counts: np.ndarray,
     known: np.ndarray,
@@ -252,12 +260,12 @@ def sum_texts(
     """For each span of `data`, what `sum_text` gives."""
     for row in range(len(starts)):
         counts[row], known[row] = sum_text(
-            model, data, starts[row], ends[row], closed, False, sums[row]
+            model, data, starts[row], ends[row], add_eos, False, sums[row]
         )
 
 
 @inline
-def multiply_row(model: Outputs, total: np.ndarray, count: int, logits: np.ndarray) -> None:
+def multiply_row(model: OutputLayer, total: np.ndarray, count: int, logits: np.ndarray) -> None:
     matrix, whole = model.transposed, len(total) - len(total) % 4
     for label in range(len(logits)):
         logits[label] = 0
@@ -276,7 +284,7 @@ def multiply_row(model: Outputs, total: np.ndarray, count: int, logits: np.ndarr
 
 
 @kernel
-def multiply(model: Outputs, sums: np.ndarray, counts: np.ndarray, logits: np.ndarray) -> None:
+def multiply(model: OutputLayer, sums: np.ndarray, counts: np.ndarray, logits: np.ndarray) -> None:
     """The output layer, applied to each mean of rows. Unlike BLAS, it starts no threads."""
     for row in range(len(sums)):
         multiply_row(model, sums[row], counts[row], logits[row])
@@ -284,16 +292,16 @@ def multiply(model: Outputs, sums: np.ndarray, counts: np.ndarray, logits: np.nd
 
 @kernel
 def text_logits(
-    inputs: Inputs, outputs: Outputs, data: bytes, total: np.ndarray, logits: np.ndarray
+    inputs: InputLayer, outputs: OutputLayer, data: bytes, total: np.ndarray, logits: np.ndarray
 ) -> bool:
     """`sum_texts` and `multiply` for one text. Returns whether a word of it is known."""
-    count, known = sum_text(inputs, data, _NONE, len(data), True, False, total)
+    count, known = sum_text(inputs, data, _ZERO, len(data), True, False, total)
     multiply_row(outputs, total, count, logits[0])
     return known
 
 
 @inline
-def stepped(logit: np.float32) -> float:
+def table_logit(logit: np.float32) -> float:
     """fastText reads the sigmoid from a table of steps, and takes it to be 0 or 1 beyond 8."""
     return np.floor((logit + np.float32(8)) * np.float32(32)) / 32 - 8
 
@@ -304,7 +312,7 @@ def step_logits(logits: np.ndarray, scores: np.ndarray) -> None:
     for row in range(len(logits)):
         for label in range(logits.shape[1]):
             logit = logits[row, label]
-            score = stepped(logit) if abs(logit) <= 8 else _SATURATED * np.sign(logit)
+            score = table_logit(logit) if abs(logit) <= 8 else _SATURATED * np.sign(logit)
             scores[row, label] = score + 1e-5 * label / logits.shape[1]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from tallygram.classify.decision import Decision
 from tallygram.classify.fasttext import kernels
 from tallygram.classify.fasttext.file import read_fasttext
-from tallygram.classify.fasttext.kernels import Inputs
+from tallygram.classify.fasttext.kernels import InputLayer
 from tallygram.classify.fasttext.tables import dictionary, layers
 from tallygram.classify.predictor import Predictor, class_array
 from tallygram.classify.scorer import Contributions, Scorer, Scores, Share
@@ -47,7 +47,7 @@ class FastTextScorer(Scorer):
 
     def scores(self, batch: Batch, threads: int) -> Scores:
         data, offsets = batch.text("text")
-        sums, counts, known = sum_spans(self.inputs, data, offsets[:-1], offsets[1:], closed=True)
+        sums, counts, known = sum_spans(self.inputs, data, offsets[:-1], offsets[1:], add_eos=True)
         return Scores(self._link(self._logits(sums, counts)), known)
 
     def text_scores(self, text: str) -> Scores:
@@ -110,7 +110,7 @@ class FastTextScorer(Scorer):
         def span(first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, ...]:
             starts, ends = offsets.take(first, mode="clip"), offsets.take(stop, mode="clip")
             starts.flags.writeable = ends.flags.writeable = False
-            return sum_spans(self.inputs, data, starts, ends, closed=False)
+            return sum_spans(self.inputs, data, starts, ends, add_eos=False)
 
         at, reach = np.arange(len(words)), self.inputs.word_ngrams
         sums = span(at - reach + 1, at + 1)[0] - span(at - reach + 1, at)[0]
@@ -152,12 +152,12 @@ class FastTextScorer(Scorer):
 
 
 def sum_spans(
-    inputs: Inputs, data: np.ndarray, starts: np.ndarray, ends: np.ndarray, closed: bool
+    inputs: InputLayer, data: np.ndarray, starts: np.ndarray, ends: np.ndarray, add_eos: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each span: the sum of its features' rows, their number, and whether any is a word's."""
     sums = np.empty((len(starts), inputs.rows.shape[1]), np.float32)
     counts, known = np.empty(len(starts), np.int64), np.empty(len(starts), bool)
-    kernels.sum_texts(inputs, data, starts, ends, closed, sums, counts, known)
+    kernels.sum_texts(inputs, data, starts, ends, add_eos, sums, counts, known)
     return sums, counts, known
 
 

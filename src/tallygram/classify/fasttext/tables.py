@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.classify.fasttext import kernels
 from tallygram.classify.fasttext.file import CENTROIDS
-from tallygram.classify.fasttext.kernels import Inputs, Outputs
+from tallygram.classify.fasttext.kernels import InputLayer, OutputLayer
 from tallygram.io.container import Stored, require
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
@@ -67,7 +67,7 @@ def _checked(weights: np.ndarray) -> np.ndarray:
     return weights
 
 
-def layers(model: Stored) -> tuple[Inputs, Outputs]:
+def layers(model: Stored) -> tuple[InputLayer, OutputLayer]:
     """Where the labels are few, the output layer is multiplied into the rows beforehand."""
     labels = len(dictionary(model).offsets) - 1 - model.settings["words"]
     count, read = matrix(model, "output")
@@ -78,10 +78,10 @@ def layers(model: Stored) -> tuple[Inputs, Outputs]:
     link = _LINKS[model.settings["loss"]]
     counts = model.array("counts", np.int64, model.settings["words"] + labels)[-labels:]
     children = _huffman_tree(counts.tolist() if link == kernels.TREE else [0])
-    return input_layer(model, projection), Outputs(weights, weights.T.copy(), children, link)
+    return input_layer(model, projection), OutputLayer(weights, weights.T.copy(), children, link)
 
 
-def input_layer(model: Stored, projection: np.ndarray | None = None) -> Inputs:
+def input_layer(model: Stored, projection: np.ndarray | None = None) -> InputLayer:
     names = "words", "buckets", "shortest_subword", "longest_subword", "word_ngrams"
     words, buckets, shortest, longest, word_ngrams = (int(model.settings[n]) for n in names)
     require(0 <= buckets < 2**31 and max(abs(shortest), abs(longest)) < 2**31, "a size is wrong")
@@ -109,13 +109,13 @@ def input_layer(model: Stored, projection: np.ndarray | None = None) -> Inputs:
     spellings = dictionary(model)
     slots = np.zeros(4 << len(spellings.offsets).bit_length(), np.uint64)
     longest, word_ngrams = (max(longest, 0), max(word_ngrams, 1)) if buckets else (0, 1)
-    inputs = Inputs(slots, rows, kept, words, buckets, shortest, longest, word_ngrams)
+    inputs = InputLayer(slots, rows, kept, words, buckets, shortest, longest, word_ngrams)
     kernels.index_words(inputs, *spellings, np.empty(rows.shape[1], np.float32))
     return inputs
 
 
 def _kept_buckets(pairs: np.ndarray, words: int, buckets: int) -> tuple[np.ndarray, np.ndarray]:
-    """`Inputs.kept`, and the stored rows in the order that it expects: by bucket."""
+    """`InputLayer.kept`, and the stored rows in the order that it expects: by bucket."""
     bucket, row = pairs[np.argsort(pairs[:, 0])].astype(np.int64).T
     inside = (bucket >= 0) & (bucket < buckets) & (row >= 0) & (row < len(pairs))
     require(inside.all() and np.diff(bucket).all(), "its list of kept buckets is wrong")

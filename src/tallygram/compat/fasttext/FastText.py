@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import tallygram
-from tallygram.classify.fasttext.kernels import Inputs
+from tallygram.classify.fasttext.kernels import InputLayer
 from tallygram.classify.fasttext.scorer import WORD, FastTextScorer, sum_spans
 from tallygram.classify.fasttext.tables import input_layer
 from tallygram.classify.predictor import Predictor
 from tallygram.compat.fasttext.ranking import rank_lines
-from tallygram.compat.fasttext.training import bind, labelled_lines, train
+from tallygram.compat.fasttext.training import bind_arguments, labelled_lines, train
 from tallygram.io.atomic import PathLike
 from tallygram.io.container import stored_size
 from tallygram.io.frames import blocks
@@ -38,22 +38,22 @@ class _FastText:
 
     def __init__(self, model_path: PathLike | Predictor, threads: int | None = None) -> None:
         if isinstance(model_path, Predictor):
-            self._adopt(model_path)
+            self._use(model_path)
             return
         if not os.path.isfile(model_path):
             raise InputError(f"{model_path} cannot be opened for loading!")
         model = tallygram.load(model_path, threads)
         if not (isinstance(model, Predictor) and model.scorer_.roles.only_text):
             raise InputError(f"{model_path} is not a classifier of plain text.")
-        self._adopt(model)
+        self._use(model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _FastText, (self.predictor,)
 
-    def _adopt(self, predictor: Predictor) -> None:
+    def _use(self, predictor: Predictor) -> None:
         self.predictor, scorer = predictor, predictor.scorer_
         self._prefix = predictor.summary_.get("label_prefix", LABEL_PREFIX)
-        self._foreign = scorer if isinstance(scorer, FastTextScorer) else None
+        self._fasttext = scorer if isinstance(scorer, FastTextScorer) else None
         if isinstance(scorer, FastTextScorer):
             self._spellings = scorer.labels
             self._scratch = scorer.inputs.rows.shape[1] + 2 * scorer.width
@@ -92,7 +92,7 @@ class _FastText:
             return self._predict_lines(list(text), k, float(threshold), names)
         if "\n" in text:
             raise InputError(_ONE_LINE)
-        if self._foreign:
+        if self._fasttext:
             scratch, values, labels = self._results(1, k)
             data = text.encode("utf-8", "replace")
             held = self._rank(data, _NO_ENDS, float(threshold), scratch, values, labels)
@@ -115,7 +115,7 @@ class _FastText:
         labels[values < least] = -1
         return values, labels, int((labels >= 0).sum(axis=1).min())
 
-    def _rank_foreign(self, texts: list[str], k: int, least: float) -> tuple[Any, Any, int]:
+    def _rank_fasttext(self, texts: list[str], k: int, least: float) -> tuple[Any, Any, int]:
         data = "\n".join(texts).encode("utf-8", "replace")
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")).astype(np.int64)
         if len(ends) >= len(texts):
@@ -129,9 +129,9 @@ class _FastText:
         if not texts:
             return [], []
         ranked: Iterator[tuple[Any, Any, int]]
-        if self._foreign:
+        if self._fasttext:
             parts = blocks(texts, _BLOCK_BYTES, _BLOCK_RESULTS // k + 1)
-            rank = partial(self._rank_foreign, k=k, least=threshold)
+            rank = partial(self._rank_fasttext, k=k, least=threshold)
             ranked = ordered_map(rank, parts, self.predictor.threads)
         elif any("\n" in text for text in texts):
             raise InputError(_ONE_LINE)
@@ -151,7 +151,9 @@ class _FastText:
             all_values += map(values[:, :k][kept].astype(np.float32).__getitem__, spans)
         return all_labels, all_values
 
-    def _tally(self, path: PathLike, k: int, threshold: float) -> tuple[int, list[Counter[str]]]:
+    def _count_outcomes(
+        self, path: PathLike, k: int, threshold: float
+    ) -> tuple[int, list[Counter[str]]]:
         """The lines with a known label; and by label, the predicted, the true and the correct."""
         known, lines = set(self.labels), 0
         predicted, true, correct = Counter[str](), Counter[str](), Counter[str]()
@@ -160,7 +162,7 @@ class _FastText:
             # fastText does not store the prefix, and finds these labels by their spelling alone.
             prefix = os.path.commonprefix(self.labels)  # noqa: RUF071
         for texts, labels in labelled_lines(path, prefix):
-            if self._foreign and prefix != LABEL_PREFIX:
+            if self._fasttext and prefix != LABEL_PREFIX:
                 unknown = ([label for label in row if label not in known] for row in labels)
                 texts = [" ".join([*row, text]) for row, text in zip(unknown, texts, strict=True)]
             for guesses, row in zip(self.predict(texts, k, threshold)[0], labels, strict=True):
@@ -173,15 +175,15 @@ class _FastText:
 
     def test(self, path: PathLike, k: int = 1, threshold: float = 0.0) -> tuple[int, float, float]:
         """The number of lines with a known label, and the precision and recall at `k`."""
-        lines, tallies = self._tally(path, k, threshold)
-        predicted, true, correct = (tally.total() for tally in tallies)
+        lines, outcomes = self._count_outcomes(path, k, threshold)
+        predicted, true, correct = (counts.total() for counts in outcomes)
         return lines, _ratio(correct, predicted), _ratio(correct, true)
 
     def test_label(
         self, path: PathLike, k: int = 1, threshold: float = 0.0
     ) -> dict[str, dict[str, float]]:
         """Each label's precision, recall and F1, which are NaN where nothing defines them."""
-        _, (predicted, true, correct) = self._tally(path, k, threshold)
+        _, (predicted, true, correct) = self._count_outcomes(path, k, threshold)
         return {
             label: {
                 "precision": _ratio(correct[label], predicted[label]),
@@ -208,10 +210,10 @@ class _FastText:
 
     def get_words(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
         """A model of Tallygram's keeps only its strongest features' spelling, and no counts."""
-        if self._foreign:
-            spellings = self._foreign.spellings(0, self._foreign.inputs.words)
+        if self._fasttext:
+            spellings = self._fasttext.spellings(0, self._fasttext.inputs.words)
             words = [word.decode("utf-8", on_unicode_error) for word in spellings]
-            counts = self._foreign.model.arrays["counts"][: len(words)].copy()
+            counts = self._fasttext.model.arrays["counts"][: len(words)].copy()
         else:
             strongest = self.predictor.strongest_features(1000).values()
             words = list({name: 0 for features in strongest for name, _ in features})
@@ -220,25 +222,27 @@ class _FastText:
 
     def get_dimension(self) -> int:
         """The length of a sentence vector."""
-        return self._foreign.model.settings["dimension"] if self._foreign else len(self._spellings)
+        return (
+            self._fasttext.model.settings["dimension"] if self._fasttext else len(self._spellings)
+        )
 
     @cached_property
-    def _unprojected(self) -> Inputs:
-        assert self._foreign
-        whole = self._foreign.inputs.rows.shape[1] == self.get_dimension()
-        return self._foreign.inputs if whole else input_layer(self._foreign.model)
+    def _unprojected(self) -> InputLayer:
+        assert self._fasttext
+        whole = self._fasttext.inputs.rows.shape[1] == self.get_dimension()
+        return self._fasttext.inputs if whole else input_layer(self._fasttext.model)
 
     def get_sentence_vector(self, text: str) -> np.ndarray:
         """The mean of a line's input rows; from Tallygram's models, each label's score."""
         if "\n" in text:
             raise InputError(_ONE_LINE)
-        if not self._foreign:
+        if not self._fasttext:
             return self.predictor.scores([text]).values[0].astype(np.float32)
         if EOS in text:
             words = WORD.findall(f"{text} {EOS}")
             text = " ".join(words[: words.index(EOS)])
         data, offsets = Utf8.of_text(text)
-        sums, counts, _ = sum_spans(self._unprojected, data, offsets[:1], offsets[1:], closed=True)
+        sums, counts, _ = sum_spans(self._unprojected, data, offsets[:1], offsets[1:], add_eos=True)
         return sums[0] / np.float32(max(counts[0], 1))
 
     def quantize(
@@ -257,14 +261,14 @@ class _FastText:
         """Shrink a model that Tallygram trained, in place. The arguments have no meaning."""
         if self.is_quantized():
             return
-        if self._foreign:
+        if self._fasttext:
             raise InputError(
                 "Only a model that Tallygram trained can be quantised. Train it again with "
                 "train_supervised, or quantise this one with fastText."
             )
         size = stored_size(self.predictor.stored())
         try:
-            self._adopt(tallygram.shrink(self.predictor, size // 3))
+            self._use(tallygram.shrink(self.predictor, size // 3))
         except InputError as error:  # A tiny model is mostly header.
             note(f"The model stays as it is, at {size:,} bytes. {error}")
 
@@ -287,7 +291,7 @@ def load_model(path: PathLike, threads: int | None = None) -> _FastText:
 
 def train_supervised(*arguments: Any, **named: Any) -> _FastText:
     """Train a `tallygram.Classifier` on a file of labelled lines. Takes fastText's arguments."""
-    settings = bind(arguments, named)
+    settings = bind_arguments(arguments, named)
     model = _FastText(train(settings))
     vars(model).update(settings)
     return model

@@ -8,11 +8,11 @@ from tallygram.classify.fasttext.kernels import (
     SIGMOID,
     SOFTMAX,
     TREE,
-    Inputs,
-    Outputs,
+    InputLayer,
+    OutputLayer,
     multiply_row,
-    stepped,
     sum_text,
+    table_logit,
 )
 from tallygram.runtime.jit.kernel import inline, kernel
 
@@ -20,7 +20,7 @@ _OFFSET = 1e-5  # fastText adds this to every probability, to keep its logarithm
 
 
 @inline
-def _rise(values: np.ndarray, labels: np.ndarray, hole: int, value: float, label: int) -> None:
+def _sift_up(values: np.ndarray, labels: np.ndarray, hole: int, value: float, label: int) -> None:
     while hole and values[(hole - 1) >> 1] > value:
         parent = (hole - 1) >> 1
         values[hole], labels[hole], hole = values[parent], labels[parent], parent
@@ -28,7 +28,7 @@ def _rise(values: np.ndarray, labels: np.ndarray, hole: int, value: float, label
 
 
 @kernel
-def _move_least_last(values: np.ndarray, labels: np.ndarray, size: int) -> None:
+def _pop_heap(values: np.ndarray, labels: np.ndarray, size: int) -> None:
     """A bottom-up heap, as in fastText: one-vs-all models have many ties for it to break."""
     last, hole = size - 1, np.int64(0)
     value, label = values[last], labels[last]
@@ -37,18 +37,20 @@ def _move_least_last(values: np.ndarray, labels: np.ndarray, size: int) -> None:
         child = 2 * hole + 1
         child += child + 1 < last and values[child + 1] <= values[child]
         values[hole], labels[hole], hole = values[child], labels[child], child
-    _rise(values, labels, hole, value, label)
+    _sift_up(values, labels, hole, value, label)
 
 
 @inline
-def _offer(values: np.ndarray, labels: np.ndarray, held: int, value: float, label: int) -> int:
+def _keep_if_best(
+    values: np.ndarray, labels: np.ndarray, held: int, value: float, label: int
+) -> int:
     """Add to a heap that keeps all but one of its places for the best. Returns its new size."""
     full = held == len(values) - 1
     if full and value < values[0]:
         return held
-    _rise(values, labels, held, value, label)
+    _sift_up(values, labels, held, value, label)
     if full:
-        _move_least_last(values, labels, held + 1)
+        _pop_heap(values, labels, held + 1)
     return held + (not full)
 
 
@@ -66,7 +68,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
 
 @inline
 def _search_tree(
-    model: Outputs,
+    model: OutputLayer,
     total: np.ndarray,
     count: int,
     threshold: float,
@@ -84,7 +86,7 @@ def _search_tree(
         if value < np.float32(threshold + _OFFSET) or (full and value < values[0]):
             continue
         if node < leaves:
-            held = _offer(values, labels, held, value, node)
+            held = _keep_if_best(values, labels, held, value, node)
             continue
         logit = _dot(total, model.weights[node - leaves]) / np.float32(count)
         right = np.float32(1) / (np.float32(1) + math.exp(-logit))
@@ -98,7 +100,7 @@ def _search_tree(
 
 
 @inline
-def _search_list(
+def _search_flat(
     link: int, logits: np.ndarray, threshold: float, values: np.ndarray, labels: np.ndarray
 ) -> np.int64:
     held, scale = np.int64(0), np.float32(1)
@@ -114,17 +116,17 @@ def _search_list(
         value = logits[label] * scale
         if link == SIGMOID:
             value = np.float32(
-                1 / (1 + math.exp(-stepped(value))) if abs(value) <= 8 else value > 0
+                1 / (1 + math.exp(-table_logit(value))) if abs(value) <= 8 else value > 0
             )
         if value >= np.float32(threshold):
-            held = _offer(values, labels, held, np.float32(value + _OFFSET), label)
+            held = _keep_if_best(values, labels, held, np.float32(value + _OFFSET), label)
     return held
 
 
 @kernel
 def rank_lines(
-    inputs: Inputs,
-    outputs: Outputs,
+    inputs: InputLayer,
+    outputs: OutputLayer,
     data: bytes,
     ends: np.ndarray,
     threshold: float,
@@ -149,9 +151,9 @@ def rank_lines(
         else:
             logits = rest[: len(outputs.weights)]
             multiply_row(outputs, total, count, logits)
-            held = _search_list(outputs.link, logits, threshold, values[line], labels[line])
+            held = _search_flat(outputs.link, logits, threshold, values[line], labels[line])
         for size in range(held, 1, -1):
-            _move_least_last(values[line], labels[line], size)
+            _pop_heap(values[line], labels[line], size)
         for rank in range(held, labels.shape[1]):
             labels[line, rank] = -1
         start, shortest = end, min(shortest, held)

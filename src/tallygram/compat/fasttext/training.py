@@ -55,7 +55,7 @@ _USED = {"input", "minCountLabel", "loss", "thread", "label", "verbose", "seed"}
 _USED |= {"autotuneValidationFile", "autotuneModelSize"}
 
 
-def bind(positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+def bind_arguments(positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
     """Every setting, by fastText's name for it."""
     given: dict[str, Any] = {}
     for spelling, value in chain(zip(DEFAULTS, positional, strict=False), named.items()):
