@@ -25,13 +25,27 @@ _BLOCK_BYTES = 1 << 20
 
 
 class NgramModel:
-    """An n-gram language model with back-off. Probabilities are log10, except those of `prob`.
+    """An n-gram language model with back-off, as `tg.load` and `tg.mix` return it.
 
-    Texts are any iterable of strings, a pandas, Polars or Arrow column, or a `Corpus` of files.
-    Each line of a text is a sentence.
+    Probabilities are log10, except those of `prob` and `complete`. Texts are any iterable of
+    strings, a pandas, Polars or Arrow column, or a `Corpus` of files.
+
+    Attributes
+    ----------
+    order : int
+        The length of the longest n-grams.
+    weights_ : list of float
+        The weight of each part, in a model that `tg.mix` has just made.
+
+    Examples
+    --------
+    >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+    >>> lm.save("sentences.tgm")
+    >>> tg.load("sentences.tgm")
+    <NgramModel of words, with n-grams [368, 1045, 1450]>
     """
 
-    weights_: list[float]  # Only of a model that `mix` has just made.
+    weights_: list[float]
 
     def __init__(
         self, splitter: Splitter, vocabulary: Vocabulary, tables: Tables, threads: int | None = None
@@ -44,16 +58,52 @@ class NgramModel:
 
     @property
     def vocabulary(self) -> list[str]:
-        """Every word, starting with `<unk>`, `<s>` and `</s>`."""
+        """Every word of the model.
+
+        Returns
+        -------
+        list of str
+            It starts with `<unk>`, `<s>` and `</s>`.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> lm.vocabulary[:5]
+        ['<unk>', '<s>', '</s>', 'the', 'train']
+        """
         return list(self.lexicon.words)
 
     @property
     def counts(self) -> list[int]:
-        """The number of n-grams of each order."""
+        """The number of n-grams of each order.
+
+        Returns
+        -------
+        list of int
+            From the unigrams up.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> lm.counts
+        [368, 1045, 1450]
+        """
         return list(self.tables.counts)
 
     def info(self) -> dict[str, Any]:
-        """What `tallygram info` prints."""
+        """What `tallygram info` prints.
+
+        Returns
+        -------
+        dict
+            The order, the n-grams of each order, and how text is split.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> lm.info()["order"]
+        3
+        """
         about = {"kind": "language model", "order": self.tables.order, "ngrams": self.counts}
         return about | self.splitter.to_json()
 
@@ -74,12 +124,47 @@ class NgramModel:
         return ordered_map(self.measure, text_blocks(texts, _BLOCK_BYTES), self.threads)
 
     def score(self, texts: Any) -> Any:
-        """The log10 probability of each text, as an array; of a lone string, as a number."""
+        """The log10 probability of each text, with the ends of its sentences.
+
+        Parameters
+        ----------
+        texts : str, iterable of str, column or Corpus
+            Each line of a text is a sentence.
+
+        Returns
+        -------
+        ndarray of shape (n_texts,), or float
+            A number if `texts` is one string.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> lm.score(["we took the train", "train the took we"]).round(2).tolist()
+        [-7.29, -12.75]
+        """
         log_probs = np.concatenate([[], *(part.log_prob for part in self._measure_all(texts))])
         return float(log_probs[0]) if isinstance(texts, str) else log_probs
 
     def evaluate(self, texts: Any) -> Perplexity:
-        """The perplexity of all the texts together, with and without their unknown words."""
+        """The perplexity of all the texts together, with and without their unknown words.
+
+        Parameters
+        ----------
+        texts : iterable of str, column or Corpus
+            Each line of a text is a sentence.
+
+        Returns
+        -------
+        Perplexity
+            Both figures, and the numbers of tokens and of unknown ones.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> result = lm.evaluate(["we took the train"])
+        >>> round(result.perplexity, 1), result.tokens, result.oov
+        (28.6, 5, 0)
+        """
         total = TextScores.join([part.total() for part in self._measure_all(texts)]).total()
         tokens, oov = int(total.tokens[0]), int(total.oov[0])
         if not tokens:
@@ -89,11 +174,45 @@ class NgramModel:
         return Perplexity(float(with_oov), float(without), tokens, oov)
 
     def perplexity(self, texts: Any) -> float:
-        """The perplexity of all the texts together, unknown words included."""
+        """The perplexity of all the texts together, unknown words included.
+
+        Parameters
+        ----------
+        texts : iterable of str, column or Corpus
+            Each line of a text is a sentence.
+
+        Returns
+        -------
+        float
+            Lower is better.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> round(lm.perplexity(["we took the train"]), 1)
+        28.6
+        """
         return self.evaluate(texts).perplexity
 
     def score_tokens(self, text: str) -> list[TokenScore]:
-        """Each token of a text with its probability, the order matched and the back-offs paid."""
+        """Each token of a text with its probability, the order matched and the back-offs paid.
+
+        Parameters
+        ----------
+        text : str
+            Each line is a sentence.
+
+        Returns
+        -------
+        list of TokenScore
+            One for each token and each `</s>`.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> [(s.token, s.order) for s in lm.score_tokens("we took the zebra")]
+        [('we', 2), ('took', 3), ('the', 3), ('zebra', 1), ('</s>', 1)]
+        """
         return self.measure_tokens(Utf8.of_text(text))[0]
 
     def measure_tokens(self, texts: Utf8) -> list[list[TokenScore]]:
@@ -133,9 +252,25 @@ class NgramModel:
         return ids
 
     def prob(self, word: str, context: str | Sequence[str] = ()) -> float:
-        """The probability of a token after a context: some text, or a list of tokens.
+        """The probability of a token after a context.
 
-        To say that the context opens a sentence, begin it with `<s>`.
+        Parameters
+        ----------
+        word : str
+            One token. An unknown one gets the probability of `<unk>`.
+        context : str or list of str
+            Some text, or its tokens. It opens a sentence only if it begins with `<s>`.
+
+        Returns
+        -------
+        float
+            Between 0 and 1.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> round(lm.prob("train", "we took the"), 3)
+        0.076
         """
         opens = isinstance(context, str) and context.split()[:1] == [MARKERS[BOS]]
         target = self._ids([word])[1:]
@@ -165,7 +300,32 @@ class NgramModel:
         max_tokens: int = 100,
         seed: int = 0,
     ) -> list[str]:
-        """Sentences drawn at random, each from `start`. Temperature 0 takes the likeliest word."""
+        """Sentences drawn at random. They never hold `<unk>`.
+
+        Parameters
+        ----------
+        count : int
+            How many sentences.
+        start : str
+            The text that each begins with.
+        temperature : float
+            Below 1 favours likely words, and 0 always takes the likeliest.
+        max_tokens : int
+            The most tokens to add to `start`.
+        seed : int
+            The same seed gives the same sentences.
+
+        Returns
+        -------
+        list of str
+            The sentences, `start` included.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> lm.sample(1, "we took", temperature=0)
+        ['we took the train .']
+        """
         for value, name in ((count, "count"), (max_tokens, "max_tokens"), (seed, "seed")):
             _check(value, name, Integral, 0)
         _check(temperature, "temperature", Real, 0)

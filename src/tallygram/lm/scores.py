@@ -13,12 +13,33 @@ _MANY_UNKNOWN = 0.05
 
 
 class TokenScore(NamedTuple):
-    """`log_prob` is that of the matched n-gram, `order` words long, plus the `backoffs` paid."""
+    """How a language model scored one token.
+
+    Attributes
+    ----------
+    token : str
+        As the text has it, even if it is unknown.
+    log_prob : float
+        The log10 probability of the matched n-gram, plus the `backoffs`.
+    order : int
+        The length of the longest stored n-gram that ends with the token.
+    backoffs : tuple of float
+        The log10 back-off of each longer context, the longest first.
+    oov : bool
+        Whether the token is unknown to the model.
+
+    Examples
+    --------
+    >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+    >>> last = lm.score_tokens("we took the zebra")[3]
+    >>> last.token, round(last.log_prob, 2), last.order, len(last.backoffs), last.oov
+    ('zebra', -3.31, 1, 2, True)
+    """
 
     token: str
     log_prob: float
     order: int
-    backoffs: tuple[float, ...]  # From the longest context down.
+    backoffs: tuple[float, ...]
     oov: bool
 
 
@@ -37,9 +58,11 @@ class TextScores(NamedTuple):
 
     @classmethod
     def of(cls, tokens: np.ndarray, log_probs: np.ndarray, starts: np.ndarray) -> "TextScores":
-        sums, counts = np.empty((2, len(starts) - 1)), np.empty((2, len(starts) - 1), np.int64)
-        _pool(tokens, log_probs, starts, sums, counts)
-        return cls(*sums, *counts)
+        """From the log probability of each token, and where each text starts among them."""
+        texts = len(starts) - 1
+        scores = cls(*np.empty((2, texts)), *np.empty((2, texts), np.int64))
+        _pool(tokens, log_probs, starts, *scores)
+        return scores
 
     @property
     def log_prob(self) -> np.ndarray:
@@ -65,7 +88,26 @@ class TextScores(NamedTuple):
 
 @dataclass(frozen=True)
 class Perplexity:
-    """How well a model predicts a corpus."""
+    """How well a language model predicts a corpus.
+
+    Attributes
+    ----------
+    perplexity : float
+        Over every token. An unknown one is scored as `<unk>`.
+    perplexity_without_oov : float
+        Over the tokens that the model knows.
+    tokens : int
+        Each `</s>` counts, and no `<s>`.
+    oov : int
+        The tokens that the model does not know.
+
+    Examples
+    --------
+    >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+    >>> result = lm.evaluate(["we took the zebra"])
+    >>> round(result.perplexity, 1), result.tokens, result.oov
+    (63.0, 5, 1)
+    """
 
     perplexity: float
     perplexity_without_oov: float
@@ -86,9 +128,12 @@ def _pool(
     tokens: np.ndarray,
     log_probs: np.ndarray,
     starts: np.ndarray,
-    sums: np.ndarray,
-    counts: np.ndarray,
+    known_log_prob: np.ndarray,
+    oov_log_prob: np.ndarray,
+    token_count: np.ndarray,
+    oov_count: np.ndarray,
 ) -> None:
+    """For each text, sum the log probabilities of its known and unknown tokens, and count them."""
     for text in range(len(starts) - 1):
         known, unknown, predicted, oov = 0.0, 0.0, 0, 0
         for i in range(np.uint64(starts[text]), np.uint64(starts[text + 1])):
@@ -98,5 +143,5 @@ def _pool(
                 unknown += log_probs[i]
                 oov += 1
             predicted += tokens[i] != BOS
-        sums[0, text], sums[1, text] = known, unknown
-        counts[0, text], counts[1, text] = predicted, oov
+        known_log_prob[text], oov_log_prob[text] = known, unknown
+        token_count[text], oov_count[text] = predicted, oov

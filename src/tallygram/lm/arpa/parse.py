@@ -19,6 +19,8 @@ from tallygram.runtime.jit.kernel import inline, kernel
 U64 = np.uint64
 _ONES = U64(0x0101010101010101)
 _TENS = 10.0 ** np.arange(9)
+_MINUS, _PLUS, _POINT, _ZERO, _EXPONENT, _LINE_FEED = b"-+.0e\n"
+_LOWER_CASE = 0x20  # The bit that makes an ASCII letter lower case.
 _ROUNDING = 0.1  # Some tools leave a log probability slightly above zero.
 
 _SOUND, _NO_PROBABILITY, _ABOVE_ONE, _FEW_WORDS, _UNLISTED, _NO_BACKOFF = range(6)
@@ -46,7 +48,8 @@ def _digits(data: np.ndarray, at: int, value: float) -> tuple[int, float, float]
     """Read on into a whole number, eight digits at a time. Also returns 10 ** their number."""
     scale, count = 1.0, 8
     while count == 8:
-        eight = load_eight(data, at) ^ (_ONES * U64(48))
+        eight = load_eight(data, at) ^ (_ONES * U64(_ZERO))
+        # Adding 118 sets the top bit of a byte above 9, so this counts the leading digits.
         count = lowest_byte(((eight + _ONES * U64(118)) | eight) & (_ONES << U64(7)))
         eight = (eight << U64(32 - 4 * count)) << U64(32 - 4 * count)
         eight = (eight * U64(10) + (eight >> U64(8))) & U64(0x00FF00FF00FF00FF)
@@ -54,30 +57,30 @@ def _digits(data: np.ndarray, at: int, value: float) -> tuple[int, float, float]
         eight = (eight * U64(10_000) + (eight >> U64(32))) & U64(0xFFFFFFFF)
         value = value * _TENS[U64(count)] + np.int64(eight)
         at, scale = at + count, scale * _TENS[U64(count)]
-        count *= U64(data[U64(at)] - 48) < U64(10)
+        count *= U64(data[U64(at)] - _ZERO) < U64(10)
     return at, value, scale
 
 
 @inline
 def _number(data: np.ndarray, at: int) -> tuple[int, np.float32]:
     """The number that starts here and where it stops, or NaN."""
-    negative = data[U64(at)] == 45
-    at += negative | (data[U64(at)] == 43)
+    negative = data[U64(at)] == _MINUS
+    at += negative | (data[U64(at)] == _PLUS)
     value, point = 0.0, at
-    if data[U64(at + 1)] == 46 and U64(data[U64(at)] - 48) < U64(10):
-        value, point = float(data[U64(at)] - 48), at + 1
+    if data[U64(at + 1)] == _POINT and U64(data[U64(at)] - _ZERO) < U64(10):
+        value, point = float(data[U64(at)] - _ZERO), at + 1
     else:
         point, value, _ = _digits(data, at, 0.0)
     stop, scale = point, 1.0
-    if data[U64(point)] == 46:
+    if data[U64(point)] == _POINT:
         stop, value, scale = _digits(data, point + 1, value)
     value = value / scale if point > at or stop > point + 1 else np.nan
     if not is_separator(data[U64(stop)]):
-        if data[stop] | 32 == 101:
-            first = stop + 1 + (data[stop + 1] == 45 or data[stop + 1] == 43)
+        if data[stop] | _LOWER_CASE == _EXPONENT:
+            first = stop + 1 + (data[stop + 1] == _MINUS or data[stop + 1] == _PLUS)
             after, power, _ = _digits(data, first, 0.0)
             value *= (
-                10.0 ** (-power if data[stop + 1] == 45 else power) if after > first else np.nan
+                10.0 ** (-power if data[stop + 1] == _MINUS else power) if after > first else np.nan
             )
             stop = after
         elif stop == at and (load_eight(data, at) & U64(0xDFDFDF)) == U64(0x464E49):  # inf
@@ -90,7 +93,8 @@ def _number(data: np.ndarray, at: int) -> tuple[int, np.float32]:
 
 @inline
 def _next_field(data: np.ndarray, at: int) -> int:
-    while data[U64(at)] != 10 and is_separator(data[U64(at)]):
+    """Skip whitespace, but not the end of the line."""
+    while data[U64(at)] != _LINE_FEED and is_separator(data[U64(at)]):
         at += 1
     return at
 
@@ -109,17 +113,21 @@ def _parse(
     lines: np.ndarray,
     spelled: np.ndarray,
 ) -> tuple[int, int, int, int]:
-    """Returns the entries read, the bytes spelled, and any fault with its position."""
+    """Read a line's probability, words and back-off into each row of the outputs.
+
+    Unigrams have no ids yet, so their words are copied to `spelled`. Returns the entries read, the
+    bytes spelled, and any fault with its position.
+    """
     n, at, used, order = 0, 0, 0, words.shape[1]
     while at < end:
         at = _next_field(data, at)
-        if data[U64(at)] != 10:
+        if data[U64(at)] != _LINE_FEED:
             stop, log_prob = _number(data, at)
             if not log_prob <= _ROUNDING:
                 return n, used, _ABOVE_ONE if log_prob > 0 else _NO_PROBABILITY, at
             for k in range(order):
                 at = _next_field(data, stop)
-                if data[U64(at)] == 10:
+                if data[U64(at)] == _LINE_FEED:
                     return n, used, _FEW_WORDS, at
                 stop, key = scan_word(data, at, len(data))
                 if order == 1:
@@ -131,10 +139,10 @@ def _parse(
                     if word == UNK and not is_unknown_marker(key):
                         return n, used, _UNLISTED, at
             at, backoff = _next_field(data, stop), np.float32(0)
-            if data[U64(at)] != 10:
+            if data[U64(at)] != _LINE_FEED:
                 stop, backoff = _number(data, at)
                 stop = _next_field(data, stop)
-                if not backoff < 1e6 or data[U64(stop)] != 10 or (highest and backoff != 0):
+                if not backoff < 1e6 or data[U64(stop)] != _LINE_FEED or (highest and backoff != 0):
                     return n, used, _NO_BACKOFF, at
                 at = stop
             weights[0, U64(n)], weights[1, U64(n)] = min(log_prob, np.float32(0)), backoff

@@ -26,6 +26,7 @@ from tallygram.runtime.parallel import ordered_map
 U64 = np.uint64
 SPLITTER_COMMENT = "# tallygram: unit={unit} tokenise={tokenise}\n"
 _ZEROS = U64(0x3030303030303030)
+_MINUS, _POINT, _ZERO, _TAB, _SPACE, _LINE_FEED = b"-.0\t \n"
 _NUMBER_BYTES = 32  # The most that writing one may touch.
 
 
@@ -45,7 +46,7 @@ def _write_number(out: np.ndarray, at: int, value: np.float32) -> int:
     size: float = abs(np.float64(value))
     if not size < 1e7:  # ARPA has -99 for the logarithm of zero.
         value, size = np.float32(-99), 99.0
-    out[U64(at)] = 45
+    out[U64(at)] = _MINUS
     at += int(value < 0)
     seven, eight = np.int64(size * 1e7 + 0.5) * 10, np.int64(size * 1e8 + 0.5)
     scaled, rest = choose(np.float32(seven / 1e8) == np.float32(size), seven, eight), np.int64(0)
@@ -54,13 +55,13 @@ def _write_number(out: np.ndarray, at: int, value: np.float32) -> int:
         scaled, rest = divmod(precise * (1_000_000 if size > 0.002 else 1), 100_000_000)
     whole, fraction = U64(scaled) // U64(100_000_000), U64(scaled) % U64(100_000_000)
     if whole < 10:
-        out[U64(at)] = U64(48) + whole
+        out[U64(at)] = U64(_ZERO) + whole
         at += 1
     else:
         skipped = lowest_byte(_digits(whole))
         store_eight(out, at, (_digits(whole) | _ZEROS) >> U64(8 * skipped))
         at += 8 - skipped
-    out[U64(at)], last = 46, _digits(fraction)
+    out[U64(at)], last = _POINT, _digits(fraction)
     store_eight(out, at + 1, last | _ZEROS)
     if rest:
         at, last = at + 8, _digits(rest)
@@ -78,12 +79,13 @@ def _format(
     with_backoff: bool,
     out: np.ndarray,
 ) -> int:
+    """Write a line of ARPA for each n-gram. Returns the bytes written."""
     at, order = 0, words.shape[1]
     for i in range(len(words)):
         for word in words[min(i + 4, len(words) - 1)]:
             prefetch(spelling, offsets[word])
         at = _write_number(out, at, log_prob[i])
-        out[U64(at)] = 9
+        out[U64(at)] = _TAB
         at += 1
         for k in range(order):
             start, size = offsets[words[i, k]], offsets[U64(words[i, k] + 1)] - offsets[words[i, k]]
@@ -92,16 +94,17 @@ def _format(
             for more in range(16, size, 8):
                 store_eight(out, at + more, load_eight(spelling, start + more))
             at += size
-            out[U64(at - 1)] = 32
+            out[U64(at - 1)] = _SPACE
         if with_backoff:
-            out[U64(at - 1)] = 9
+            out[U64(at - 1)] = _TAB
             at = _write_number(out, at, backoff[i]) + 1
-        out[U64(at - 1)] = 10
+        out[U64(at - 1)] = _LINE_FEED
     return at
 
 
 @kernel
 def _spelled_size(offsets: np.ndarray, words: np.ndarray) -> int:
+    """The bytes in these words, with a separator after each."""
     size = 0
     for word in words:
         size += offsets[U64(word + 1)] - offsets[word]

@@ -29,7 +29,7 @@ from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 
 _KEY_FACTOR, _WORD_FACTOR = U64(8978948897894561157), U64(17894857484156487943)
 _WORD_SLOT = np.dtype([("hash", "<u8"), ("id", "<u4")])
-_AHEAD = 16
+_AHEAD = 16  # How many searches before its turn a slot is prefetched.
 
 
 class Probing(NamedTuple):

@@ -34,11 +34,12 @@ class Prepared(NamedTuple):
 
 
 def shards_for(ngrams: int) -> int:
+    """A power of two, for about half a million n-grams in each."""
     return 1 << min(ngrams >> 19, 255).bit_length()
 
 
 @kernel
-def _deal(
+def _sort_by_shard(
     routes: np.ndarray,
     words: np.ndarray,
     log_prob: np.ndarray,
@@ -50,7 +51,10 @@ def _deal(
     starts: np.ndarray,
     records: np.ndarray,
 ) -> None:
-    """Orphans go to the shared shard, which even routes leave empty."""
+    """A counting sort of n-grams into records. `shards` comes in as their suffixes' places.
+
+    Orphans go to the shared shard, which even routes leave empty.
+    """
     for i in range(len(words)):
         linked = (prefixes[i] >= 0) & (suffixes[i] >= 0)
         shards[i] = follow(routes, shards[i], words[i, 0]) * linked
@@ -86,7 +90,7 @@ class TableBuilder:
         columns = entries.log_prob.view(np.uint32), entries.backoff.view(np.uint32)
         labels = np.zeros(size, np.uint32) if labels is None else labels
         links = prefixes, suffixes, shards
-        _deal(tables.routes, entries.words, *columns, labels, *links, starts, records)
+        _sort_by_shard(tables.routes, entries.words, *columns, labels, *links, starts, records)
         orphans = np.flatnonzero(shards == 0) if starts[1] else np.empty(0, int)
         return Prepared(records, starts[:-1], entries.take(orphans))
 

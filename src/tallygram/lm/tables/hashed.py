@@ -1,4 +1,4 @@
-"""Tallygram's own tables of n-grams: exact and enumerable. `regions` describes their layout."""
+"""Tallygram's own tables of n-grams: exact and enumerable. `hashed_layout` describes them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,13 +31,16 @@ START, HOMES, SLOTS, FIRST_REFERENCE = range(4)  # What the directory says of a 
 BLOCK = 256  # The tokens that are searched for together.
 
 U64 = np.uint64
-_TOKEN, _REFERENCE, _WORD, _PLACE, _RANK, _CELL, _FOUND = range(7)  # A row of scratch.
+# A row of scratch is one search, which grows by an older word at each order: the position of its
+# newest token, the reference of the n-gram so far, the older word to add, its place among the
+# routes, its rank, the first cell of its home, and whether every step so far was found.
+_TOKEN, _REFERENCE, _WORD, _PLACE, _RANK, _CELL, _FOUND = range(7)
 _STEP = 1 << 16  # The rows in one task.
 _WINDOW = 16  # The cells that a search compares at once.
 
 
 @inline
-def _aim(
+def _find_homes(
     routes: np.ndarray,
     regions: np.ndarray,
     cells: np.ndarray,
@@ -45,7 +48,7 @@ def _aim(
     scratch: np.ndarray,
     count: int,
 ) -> None:
-    """Work out where each _WORD would be before the n-gram _REFERENCE, and start loading that."""
+    """Find and prefetch the home of each n-gram made of a _WORD and its suffix's _REFERENCE."""
     for j in range(count):
         s = scratch[j]
         word, place = s[_WORD], follow(routes, s[_PLACE], s[_WORD])
@@ -63,6 +66,7 @@ def _aim(
 @inline
 def _search(cells: np.ndarray, home: int, width: int, rank: int, word: int) -> tuple[bool, int]:
     """Whether an n-gram is at or after the cell `home`, and by how many cells."""
+    # `firsts` has a bit for the first cell of each whole slot in a window.
     firsts, step, past = (0x1111, 16, 0) if width == 4 else (0x1249, 15, 0)
     while True:
         at = home + past
@@ -76,6 +80,7 @@ def _search(cells: np.ndarray, home: int, width: int, rank: int, word: int) -> t
 
 @inline
 def _slots_in(cells: int, width: int) -> int:
+    """`cells // width`, for a width of 3 or 4, without a division."""
     return (cells * (0x4000 if width == 4 else 0x5556)) >> 16
 
 
@@ -107,7 +112,7 @@ def find_ngrams(
             wanted += (i > 0) & (word != boundary)
         for k in range(1, len(backoff)):
             width, weights, count, wanted = 3 + (k < len(directory)), backoff[k], wanted, 0
-            _aim(routes, directory[k - 1], cells, width, scratch, count)
+            _find_homes(routes, directory[k - 1], cells, width, scratch, count)
             for j in range(count):
                 s = scratch[j]
                 found, past = _search(cells, s[_CELL], width, s[_RANK], s[_WORD])
@@ -138,6 +143,7 @@ def _locate(
     places: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
+    """For each n-gram `row[start:stop]`: its reference or -1, and its place among the routes."""
     for first in range(0, len(rows), BLOCK):
         count = min(BLOCK, len(rows) - first)
         for j in range(count):
@@ -146,7 +152,7 @@ def _locate(
             s[_PLACE], s[_FOUND] = ROOT, True
         for k in range(1, stop - start):
             width = 3 + (k < len(directory))
-            _aim(routes, directory[k - 1], cells, width, scratch, count)
+            _find_homes(routes, directory[k - 1], cells, width, scratch, count)
             for j in range(count):
                 s = scratch[j]
                 found, past = _search(cells, s[_CELL], width, s[_RANK], s[_WORD])
@@ -222,6 +228,7 @@ class HashTables:
         return links
 
     def region(self, shard: int, order: int) -> np.ndarray:
+        """A row of cells for each slot."""
         start, _, slots, _ = self.directory[order - 2, shard]
         return self.cells[start : start + slots * cells_per_slot(order, self.order)].reshape(
             slots, -1

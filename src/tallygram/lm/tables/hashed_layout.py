@@ -34,6 +34,7 @@ FURTHEST = 1000  # The most slots between an entry and its home.
 
 
 def homes_for(count: Any) -> Any:
+    """The slots that ranks point to, for so many entries: three quarters of them get filled."""
     return count + count // 3 + 1
 
 
@@ -54,12 +55,14 @@ def region_sizes(counts: np.ndarray) -> np.ndarray:
 
 @inline
 def rank_of(reference: int, word: int) -> np.uint64:
+    """A 32-bit hash of an n-gram's oldest word and the reference of its suffix."""
     rank = ((U64(reference) ^ ((U64(word) * _WORD_MIX) >> U64(32))) * _MIX_1) & _LOW
     return ((rank ^ (rank >> U64(16))) * _MIX_2) & _LOW
 
 
 @inline
 def _reference_of(rank: int, word: int) -> np.int64:
+    """The inverse of `rank_of`."""
     mixed = (U64(rank) * _UNMIX_2) & _LOW
     mixed = ((mixed ^ (mixed >> U64(16))) * _UNMIX_1) & _LOW
     return np.int64(mixed ^ ((U64(word) * _WORD_MIX) >> U64(32)))
@@ -67,6 +70,7 @@ def _reference_of(rank: int, word: int) -> np.int64:
 
 @inline
 def home_of(rank: int, homes: int) -> np.int64:
+    """The slot that a rank points to. It rises with the rank."""
     return np.int64((U64(rank) * U64(homes)) >> U64(32))
 
 
@@ -74,6 +78,7 @@ def home_of(rank: int, homes: int) -> np.int64:
 def rank_all(
     references: np.ndarray, suffixes: np.ndarray, words: np.ndarray, ranks: np.ndarray
 ) -> None:
+    """The rank of each n-gram. `suffixes` gives its suffix's place in `references`."""
     for i in range(len(words)):
         ranks[i] = rank_of(references[suffixes[i]], words[i])
 
@@ -88,6 +93,7 @@ def _fill(
     region: np.ndarray,
     slots: np.ndarray,
 ) -> bool:
+    """Put each entry in the first free slot from its home. False if one lands too far off."""
     slot, last = -1, region.shape[1] - 1
     for key in sorted_keys:
         rank, i = key >> U64(32), key & _LOW
@@ -143,6 +149,7 @@ def _step_down(
 
 
 def _list_slots(lower: list[tuple[np.ndarray, np.ndarray]], words: int, first: int) -> Entries:
+    """Some of the n-grams in `lower[0]`. Each pair is an order's shared region and a shard's."""
     shared, slots = lower[0]
     used = first + np.flatnonzero(slots[first : first + _LISTED, 1] != EMPTY)
     references, rows = used + len(shared), np.empty((len(used), len(lower) + 1), np.uint32)
