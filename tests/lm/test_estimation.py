@@ -10,8 +10,9 @@ import tallygram as tg
 from tallygram.lm.estimate import pipeline as estimation
 from tallygram.lm.estimate import workspace
 from tallygram.lm.estimate.count import PartialCounts
+from tallygram.lm.estimate.interpolate import smooth
 from tallygram.lm.estimate.shared_ngrams import SharedCounter
-from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth
+from tallygram.lm.estimate.smoothers import OrderSmoothing
 from tallygram.lm.tables.shards import balanced_routes
 from tests.cluster import start_cluster
 from tests.lm.corpora import assert_normalised, assert_same_entries, entries_of, zipf_lines

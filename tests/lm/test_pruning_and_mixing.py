@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.lm.options import SMOOTHERS
+from tallygram.lm.options import SMOOTHER_NAMES
 from tests.lm.corpora import assert_normalised, corpora, distribution, entries_of, zipf_lines
 from tests.lm.reference import read_arpa
 
@@ -13,7 +13,7 @@ models = st.builds(
     lambda lines, order, smoothing: tg.LanguageModel(order, smoothing=smoothing).fit(lines),
     corpora,
     st.integers(1, 5),
-    st.sampled_from(SMOOTHERS),
+    st.sampled_from(SMOOTHER_NAMES),
 )
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.lm.options import SMOOTHERS
+from tallygram.lm.options import SMOOTHER_NAMES
 from tests.lm.corpora import contexts_of, corpora, distribution, zipf_lines
 from tests.lm.reference import Reference
 
@@ -23,19 +23,19 @@ def assert_matches_reference(lines, order, smoothing, **options):
         assert found == pytest.approx(expected, rel=2e-5, abs=1e-12), context
 
 
-@pytest.mark.parametrize("smoothing", SMOOTHERS)
+@pytest.mark.parametrize("smoothing", SMOOTHER_NAMES)
 @settings(max_examples=25)
 @given(corpora, st.integers(1, 6), st.sampled_from([(0,), (0,), (0, 1), (0, 0, 2)]))
 def test_every_context_sums_to_one_and_matches_the_formulas(smoothing, lines, order, prune):
     assert_matches_reference(lines, order, smoothing, prune=prune[:order])
 
 
-@pytest.mark.parametrize("smoothing", SMOOTHERS)
+@pytest.mark.parametrize("smoothing", SMOOTHER_NAMES)
 def test_estimated_discounts_match_the_formulas_across_shards(smoothing, tiny_shards):
     assert_matches_reference(zipf_lines(300, words=25), 3, smoothing)
 
 
-@pytest.mark.parametrize("smoothing", SMOOTHERS)
+@pytest.mark.parametrize("smoothing", SMOOTHER_NAMES)
 def test_order_sixteen(smoothing):
     assert_matches_reference([" ".join("abracadabra" * 2), " ".join("cadabra" * 3)], 16, smoothing)
 
@@ -84,7 +84,7 @@ def test_tuned_constants_are_a_minimum_on_dev(smoothing, name, lines, tiny_shard
 @pytest.mark.parametrize("tuning", [False, True])
 def test_compare_gives_what_each_trained_model_would(tuning, lines, tiny_shards):
     test, dev = zipf_lines(80, words=70, seed=2), zipf_lines(80, seed=3) if tuning else None
-    smoothers = ["absolute", "add-k"] if tuning else SMOOTHERS
+    smoothers = ["absolute", "add-k"] if tuning else SMOOTHER_NAMES
     result = tg.compare_smoothers(lines[:200], test, dev, smoothers, order=3)
     assert list(result.perplexity) == list(smoothers)
     for smoothing, row in result.perplexity.items():
@@ -104,7 +104,7 @@ def test_church_and_gale_table_by_hand():
     assert table[:4] == [(0, 13, 2 / 13), (1, 2, 0.5), (2, 1, 1.0), (3, 0, None)]
 
 
-@pytest.mark.parametrize("smoothing", SMOOTHERS)
+@pytest.mark.parametrize("smoothing", SMOOTHER_NAMES)
 def test_perplexity_is_finite_wherever_mass_is_reserved(smoothing):
     model = tg.LanguageModel(smoothing=smoothing).fit(["a b", "b c"])
     result = model.evaluate(["c zebra a", ""])

@@ -13,7 +13,8 @@ from tallygram.cli.lm_use import ModelPath, load_model, with_finite_numbers
 from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_text_flags
 from tallygram.io.atomic import check_model_output
-from tallygram.lm.options import SMOOTHERS, CountingOptions, LanguageModelOptions
+from tallygram.lm.estimate.smoothers import SMOOTHERS
+from tallygram.lm.options import SMOOTHER_NAMES, CountingOptions, LanguageModelOptions
 from tallygram.runtime.errors import InputError
 
 app = typer.Typer(
@@ -63,7 +64,7 @@ def train(
     start, model = time.perf_counter(), tg.LanguageModel(**options, threads=threads, seed=seed)
     summary = model.fit_to_file(_corpus(corpus, reading), output, _corpus(dev, reading))
     summary["seconds"] = round(time.perf_counter() - start, 2)
-    if not as_json and options.get("smoothing", SMOOTHERS[0]) in (SMOOTHERS[0], "katz"):
+    if not (as_json or SMOOTHERS[model.smoothing].constant):  # No flag could set them.
         summary.pop("discounts", None)
     (print_json if as_json else print_summary)(summary)
 
@@ -97,7 +98,7 @@ def compare(
     import tallygram as tg
 
     texts = _corpus(corpus, reading), _corpus(test, reading), _corpus(dev, reading)
-    result = tg.compare_smoothers(*texts, smoothing or SMOOTHERS, threads=threads, **options)
+    result = tg.compare_smoothers(*texts, smoothing or SMOOTHER_NAMES, threads=threads, **options)
     if as_json:
         table = [row._asdict() for row in result.church_gale]
         print_json(with_finite_numbers(asdict(result) | {"church_gale": table}))

@@ -13,9 +13,9 @@ from tallygram.lm.estimate.corpus_ids import CorpusIds, load_chunks, read_tokens
 from tallygram.lm.estimate.held_out import HeldOut
 from tallygram.lm.estimate.ngram_hash import pair_keys
 from tallygram.lm.estimate.pipeline import count
-from tallygram.lm.estimate.smoothers import CONSTANT_OF, make_rules
+from tallygram.lm.estimate.smoothers import SMOOTHERS
 from tallygram.lm.estimate.workspace import workspace
-from tallygram.lm.options import SMOOTHERS, CountingOptions
+from tallygram.lm.options import SMOOTHER_NAMES, CountingOptions
 from tallygram.lm.scores import note_many_unknown
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import BOS, EOS, UNK
@@ -43,7 +43,7 @@ def compare_smoothers(
     corpus: Any,
     test: Any = None,
     dev: Any = None,
-    smoothers: Sequence[str] = SMOOTHERS,
+    smoothers: Sequence[str] = SMOOTHER_NAMES,
     **options: Any,
 ) -> SmootherComparison:
     """Perplexity on `test` up to `order`, from one counting pass and one vocabulary.
@@ -67,18 +67,14 @@ def compare_smoothers(
             )
         church_gale, counts = _church_gale(tokens), count(tokens, chosen.order, space)
         held_out, *tuning = (HeldOut(text, splitter, tokens.vocabulary, counts) for text in texts)
+        models = [(SMOOTHERS[name], n) for name in smoothers for n in orders]
         constants = {}
         if tuning:
             from tallygram.lm.estimate.tuning import tune
 
             evidence = tuning[0].evidence(space)
-            tunable = ((name, n) for name in smoothers if name in CONSTANT_OF for n in orders)
-            constants = {pair: tune(*pair, tuning[0], evidence) for pair in tunable}
-        candidates = [
-            make_rules(name, n, counts.statistics, constants.get((name, n)), quiet=True)
-            for name in smoothers
-            for n in orders
-        ]
+            constants = {(s, n): tune(s, n, tuning[0], evidence) for s, n in models if s.constant}
+        candidates = [s.rules(counts.statistics(n), constants.get((s, n))) for s, n in models]
         with np.errstate(divide="ignore"):
             table = np.exp(-np.log(held_out.probs(candidates, space)).mean(axis=1))
     size, oov = len(held_out.tokens), int(np.count_nonzero(held_out.tokens == UNK))

@@ -4,23 +4,27 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tallygram.io.atomic import PathLike, check_model_output
-from tallygram.io.container import Pieces, write_model
+from tallygram.io.container import write_model
 from tallygram.io.corpus import Corpus, text_blocks
 from tallygram.lm.estimate.corpus_ids import read_tokens
 from tallygram.lm.estimate.pipeline import Estimate, count, estimate
-from tallygram.lm.estimate.smoothers import CONSTANT_OF, make_rules, per_order
+from tallygram.lm.estimate.smoothers import (
+    SMOOTHERS,
+    Smoother,
+    note_fallbacks,
+    per_order,
+    smoothers_taking,
+)
 from tallygram.lm.estimate.workspace import Workspace, workspace
 from tallygram.lm.model import NgramModel
 from tallygram.lm.options import LanguageModelOptions
 from tallygram.lm.storing import is_arpa_name, to_stored
 from tallygram.lm.tables.hashed import HashTables
-from tallygram.lm.tables.hashed_layout import cells_per_slot, listings, read_only
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary
 from tallygram.runtime.errors import InputError
@@ -42,14 +46,15 @@ class LanguageModel(LanguageModelOptions, NgramModel):
     def fit(self, corpus: Any, dev: Any = None) -> "LanguageModel":
         """Estimate from texts or a `Corpus`. The smoother's constants are tuned on any `dev`."""
         with self._estimating(corpus, dev, None) as (space, vocabulary, found):
-            size = int(found.sizes.sum())
+            pieces = found.cells
+            (size,) = pieces.shape
             if not size or space.store.claim(4 * size):
                 cells, at = np.empty(size, np.uint32), 0
-                for part in found.loaded_cells():
+                for part in pieces.parts:
                     cells[at : at + len(part)], at = part, at + len(part)
             else:  # This file lasts as long as its mapping.
                 with tempfile.TemporaryFile(dir=space.store.folder.parent) as file:
-                    file.writelines(part.data for part in found.loaded_cells())
+                    file.writelines(part.data for part in pieces.parts)
                     file.flush()
                     cells = np.asarray(np.memmap(file, np.uint32, "r", shape=size))
         self.splitter, self.lexicon = Splitter(self.unit, self.tokenise), vocabulary
@@ -76,7 +81,9 @@ class LanguageModel(LanguageModelOptions, NgramModel):
     def _estimating(
         self, corpus: Any, dev: Any, output: PathLike | None
     ) -> Iterator[tuple[Workspace, Vocabulary, Estimate]]:
-        constants = self._checked_constants(tuning=dev is not None)
+        check_options(self)
+        smoother = SMOOTHERS[self.smoothing]
+        constants = self._checked_constants(smoother, tuning=dev is not None)
         dev_blocks = [] if dev is None else list(text_blocks(dev))
         if dev is not None and not dev_blocks:
             raise InputError("The dev text is empty.")
@@ -85,42 +92,33 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         with workspace(self.order, self.threads, self.memory, folder, self.cluster) as space:
             tokens = read_tokens(corpus, self, space)
             vocabulary, counts = tokens.vocabulary, count(tokens, self.order, space)
-            if dev_blocks:
+            if dev_blocks and smoother.constant:
                 from tallygram.lm.estimate.held_out import HeldOut
                 from tallygram.lm.estimate.tuning import tune
 
                 splitter = Splitter(self.unit, self.tokenise)
                 held_out = HeldOut(dev_blocks, splitter, vocabulary, counts)
-                constants = tune(self.smoothing, self.order, held_out, held_out.evidence(space))
+                constants = tune(smoother, self.order, held_out, held_out.evidence(space))
                 shown = ",".join(f"{value:.3g}" for value in constants)
-                inform(f"Tuned {CONSTANT_OF[self.smoothing]} on the dev text: {shown}")
-            rules = make_rules(self.smoothing, self.order, counts.statistics, constants)
+                inform(f"Tuned {smoother.constant.option} on the dev text: {shown}")
+            statistics = counts.statistics(self.order)
+            rules = smoother.rules(statistics, constants)
+            note_fallbacks(rules, statistics)
             for k, threshold in enumerate(per_order(_numbers(self.prune) or [0], self.order)):
                 rules[k] = rules[k]._replace(prune=int(threshold))
-            found = estimate(counts, rules, space, spill=bool(output and is_arpa_name(output)))
-            self.summary_: dict[str, Any] = {
-                "tokens": counts.statistics.tokens,
-                "ngrams": found.counts,
-                "smoothing": self.smoothing,
-            }
-            if self.smoothing in ("interpolated", "add-k"):
-                self.summary_ |= (
-                    {"weights": [float(rule.weight) for rule in rules]}
-                    if self.smoothing == "interpolated"
-                    else {"k": float(constants[0]) if constants else 1.0}
-                )
-            elif any(rules[0].discounts):
-                self.summary_["discounts"] = [list(map(float, r.discounts)) for r in rules]
+            found = estimate(counts, rules, space)
+            self.summary_: dict[str, Any] = {"tokens": counts.tokens, "ngrams": found.counts}
+            self.summary_ |= smoother.summary(rules)
             yield space, vocabulary, found
 
-    def _checked_constants(self, tuning: bool) -> list[float] | None:
+    def _checked_constants(self, smoother: Smoother, tuning: bool) -> list[float] | None:
         """The smoother's own constants, if given. Any option that cannot apply is refused."""
-        check_options(self)
-        own = CONSTANT_OF.get(self.smoothing)
-        for name in ("k", "weights", "discounts", "prune"):
+        own = smoother.constant.option if smoother.constant else None
+        tunable = {s.name: s.constant.option for s in SMOOTHERS.values() if s.constant}
+        for name in dict.fromkeys([*tunable.values(), "prune"]):
             values = _numbers(getattr(self, name))
             if values and name not in (own, "prune"):
-                users = " or ".join(s for s, constant in CONSTANT_OF.items() if constant == name)
+                users = smoothers_taking(name)
                 raise InputError(f"{name} does not apply to {self.smoothing}, but to {users}.")
             if len(values) > self.order:
                 raise InputError(f"{name} has {len(values)} values, for order {self.order}.")
@@ -133,15 +131,14 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         if tuning and not own:
             raise InputError(
                 f"{self.smoothing} has nothing to tune on dev text. "
-                f"These smoothers have: {', '.join(CONSTANT_OF)}."
+                f"These smoothers have: {', '.join(tunable)}."
             )
         if tuning and constants:
             raise InputError(f"Give either {own} or dev text to tune on, not both.")
         return constants or None
 
     def _write_tgm(self, path: PathLike, vocabulary: Vocabulary, found: Estimate) -> None:
-        cells = Pieces(np.dtype(np.uint32), (int(found.sizes.sum()),), found.loaded_cells())
-        layout = found.unigrams, found.routes, found.entries_in, found.starts, cells
+        layout = found.unigrams, found.routes, found.entries_in, found.starts, found.cells
         write_model(path, to_stored(Splitter(self.unit, self.tokenise), vocabulary, *layout))
 
     def _write_arpa(
@@ -149,15 +146,8 @@ class LanguageModel(LanguageModelOptions, NgramModel):
     ) -> None:
         from tallygram.lm.arpa.write import write_arpa
 
-        stored, ends = list(found.cells), np.pad(found.sizes.cumsum(axis=1), ((0, 0), (1, 0)))
-
-        def region(shard: int, order: int) -> np.ndarray:
-            cells = stored[shard][ends[shard, order - 2] : ends[shard, order - 1]]
-            return read_only(cells.reshape(-1, cells_per_slot(order, self.order)))
-
-        listed = partial(listings, found.unigrams, region, len(stored))
         splitter = Splitter(self.unit, self.tokenise)
-        write_arpa(path, splitter, vocabulary, found.counts, listed, threads)
+        write_arpa(path, splitter, vocabulary, found.counts, found.listings, threads)
 
 
 def _numbers(value: Any) -> list[float]:

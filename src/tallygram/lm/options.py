@@ -2,19 +2,11 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from tallygram.lm.estimate.smoothers import SMOOTHERS, smoothers_taking
 from tallygram.runtime.options import option
 
 MAX_ORDER = 64
-SMOOTHERS = (
-    "modified-kneser-ney",
-    "kneser-ney",
-    "absolute",
-    "interpolated",
-    "katz",
-    "witten-bell",
-    "add-k",
-    "mle",
-)
+SMOOTHER_NAMES = tuple(SMOOTHERS)
 
 
 @dataclass(eq=False)
@@ -33,16 +25,26 @@ class CountingOptions:
 
 @dataclass(eq=False, kw_only=True)
 class LanguageModelOptions(CountingOptions):
-    smoothing: str = option(SMOOTHERS[0], "How to treat unseen n-grams.", choices=SMOOTHERS)
-    k: float | None = option(None, "What add-k adds to every count: 1 unless tuned.", low=1e-12)
+    smoothing: str = option(
+        SMOOTHER_NAMES[0], "How to treat unseen n-grams.", choices=SMOOTHER_NAMES
+    )
+    k: float | None = option(
+        None,
+        f"For {smoothers_taking('k')}: what is added to every count. 1 unless tuned.",
+        low=1e-12,
+    )
     weights: tuple[float, ...] | None = option(
         None,
-        "For interpolated: each order's weight against those below it, from unigrams up.",
+        f"For {smoothers_taking('weights')}: each order's weight against those below it, "
+        "from unigrams up.",
         low=0,
         high=1,
     )
     discounts: tuple[float, ...] | None = option(
-        None, "For kneser-ney and absolute: each order's discount, from unigrams up.", low=0, high=1
+        None,
+        f"For {smoothers_taking('discounts')}: each order's discount, from unigrams up.",
+        low=0,
+        high=1,
     )
     prune: tuple[int, ...] | None = option(
         None, "Drop n-grams seen at most this often, for each order: 0,0,1.", low=0

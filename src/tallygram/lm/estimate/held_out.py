@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.io.utf8 import Utf8
+from tallygram.lm.estimate.backoff_exchange import Contexts
 from tallygram.lm.estimate.count import Level, Shard
-from tallygram.lm.estimate.interpolate import Contexts
+from tallygram.lm.estimate.interpolate import smooth
 from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
 from tallygram.lm.estimate.pipeline import CorpusCounts
-from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth
+from tallygram.lm.estimate.smoothers import OrderSmoothing
 from tallygram.lm.estimate.workspace import Workspace
 from tallygram.lm.tables.shards import ROOT, follow_all
 from tallygram.lm.tokenise import Splitter
@@ -49,17 +50,19 @@ def _joined(
 
 
 def _pick(values: np.ndarray, rows: np.ndarray, otherwise: float | np.ndarray) -> np.ndarray:
+    """`values[rows]`, or `otherwise` where the row is -1."""
     return np.where(rows >= 0, values[rows] if len(values) else 0, otherwise)
 
 
 def _evidence(routes: np.ndarray, task: tuple[list[Level] | Shard, Wanted]) -> np.ndarray:
+    """One shard's part of `HeldOut.evidence`."""
     source, wanted = task
     levels = list(source.levels()) if isinstance(source, Shard) else source
     found = np.zeros((len(levels), 2, 3, wanted.ngrams.shape[1]), np.float32)
     for level, out, (rows, contexts) in zip(
         levels, found, _joined(routes, levels, wanted), strict=True
     ):
-        for kind, counts in enumerate((level.raw, level.adjusted)):
+        for kind, counts in enumerate((level.raw, level.continuation)):
             out[kind, COUNT] = _pick(counts, rows, 0)
             out[kind, TOTAL] = _pick(np.bincount(level.context, counts), contexts, 0)
             out[kind, TYPES] = _pick(np.bincount(level.context, counts > 0), contexts, 0)
@@ -91,6 +94,7 @@ def _finish(
     candidates: list[list[OrderSmoothing]],
     task: tuple[Shard, Wanted, list[list[np.ndarray]], np.ndarray],
 ) -> np.ndarray:
+    """Carry the tokens' probabilities on from the shared n-grams through those of their shard."""
     shard, wanted, shared_probs, token_probs = task
     levels, copies = list(shard.levels()), [rows[:] for rows in shard.copies]
     joins = list(_joined(routes, levels, wanted))
@@ -100,7 +104,7 @@ def _finish(
 
 
 class HeldOut:
-    """A token's shorter n-grams are in the shared, and all its longer ones in one shard."""
+    """A token's shorter n-grams are shared, and all its longer ones in one shard."""
 
     def __init__(
         self, blocks: list[Utf8], splitter: Splitter, vocabulary: Vocabulary, counts: CorpusCounts
@@ -112,26 +116,26 @@ class HeldOut:
         self.reach = at + 1 - np.maximum.accumulate(np.arange(len(ids)) * (ids == BOS))[at]
         every, places = np.arange(len(at), dtype=np.uint32), np.full(len(at), ROOT, np.int32)
         ngrams, contexts = np.full((2, order, len(at)), EMPTY_HASH[0])
-        self._in_shared = np.ones((order, len(at)), bool)
+        self._is_shared = np.ones((order, len(at)), bool)
         for k in range(order):
             older = ids.take(at - k, mode="wrap")
             ngrams[k] = extend_hashes(ngrams[max(k - 1, 0)], every, older)
             if k:
                 contexts[k] = extend_hashes(contexts[k - 1], every, older)
                 places = follow_all(counts.routes, places, older)
-                self._in_shared[k] = places <= 0
+                self._is_shared[k] = places <= 0
         self._hashes = ngrams, contexts
         self._by_shard = [np.flatnonzero(places == s + 1) for s in range(len(counts.shards))]
 
     def _wanted(self, rows: np.ndarray | None) -> Wanted:
-        """Of these tokens from their shard, or of all from the shared."""
+        """Of these tokens from their shard, or of all from the shared n-grams."""
         if rows is None:
-            return Wanted(*(hashes * self._in_shared for hashes in self._hashes))
-        outside = ~self._in_shared[:, rows]
+            return Wanted(*(hashes * self._is_shared for hashes in self._hashes))
+        outside = ~self._is_shared[:, rows]
         return Wanted(*(np.ascontiguousarray(hashes[:, rows] * outside) for hashes in self._hashes))
 
     def evidence(self, space: Workspace) -> np.ndarray:
-        """By order; raw and adjusted; an n-gram's COUNT, its context's TOTAL and TYPES; token."""
+        """By order; raw and continuation; an n-gram's COUNT, its context's TOTAL and TYPES; token."""
         counts, task = self.counts, partial(_evidence, self.counts.routes)
         found = task((counts.shared, self._wanted(None)))
         tasks = zip(counts.shards, map(self._wanted, self._by_shard), strict=True)
@@ -144,7 +148,7 @@ class HeldOut:
         """Each token's probability under each candidate, whose rules may stop at a lower order."""
         counts, found = self.counts, np.ones((len(candidates), len(self.tokens)))
         joins = list(_joined(counts.routes, counts.shared, self._wanted(None)))
-        uniform, none = np.array([1 / counts.statistics.words]), (np.empty(0, int), np.empty(0))
+        uniform, none = np.array([1 / counts.words]), (np.empty(0, int), np.empty(0))
         shared_probs = [
             _advance(counts.shared, joins, rules, uniform, probs, [none] * len(rules))
             for rules, probs in zip(candidates, found, strict=True)

@@ -1,35 +1,101 @@
-"""The last two stages for one shard: smoothing it, and making its regions of the table.
+"""From counts to probabilities and back-off weights, by the formula in `smoothers`."""
 
-A context's back-off is worked out where its continuations are, but stored with the context as an
-n-gram, in another shard. So it is sent as a record, keyed by a 64-bit hash. Most contexts occur
-once and have the same back-off, and need none.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.lm.estimate.count import Level, Shard
-from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
-from tallygram.lm.estimate.smoothers import OrderSmoothing, smooth, usual_backoff
+from tallygram.lm.estimate.backoff_exchange import RecordSender, SentRecords
+from tallygram.lm.estimate.count import COUNTS_TALLIED, Level, Shard
+from tallygram.lm.estimate.smoothers import OrderSmoothing, per_order
 from tallygram.lm.estimate.spill import Spillable, SpillStore
-from tallygram.lm.tables.hashed_layout import fill_region, rank_all, region_sizes, sort_keys
-from tallygram.lm.tables.shards import ROOT, SHARED, follow
-from tallygram.lm.vocabulary import EOS
-from tallygram.runtime.jit.kernel import kernel
+from tallygram.lm.vocabulary import BOS, UNK
+from tallygram.runtime.jit.kernel import inline, kernel
 
-BACKOFF_RECORD = np.dtype([("hash", np.uint64), ("backoff", np.float32)])
+U64 = np.uint64
+_NOTHING = 1e-10
+
+# Rows of scratch, with a value for each context: its total count, what its kept n-grams have left
+# of that after discounting, and their probability at the order below; then 1 / Z, and the weight
+# that a kept n-gram gives to its suffix's probability.
+_TOTAL, _SPENT, _CLAIMED_BELOW, _SCALE, _SUFFIX_WEIGHT = range(5)
 
 
-class Interpolated(NamedTuple):
-    log_probs: list[Spillable]  # By order from 2. NaN marks what is pruned or is the shared's.
-    entries: list[int]
-    sent_records: Spillable  # Letters, sorted by the shard that they go to.
-    record_starts: np.ndarray
+@inline
+def katz_backoff_weight(gamma: float, claimed_below: float) -> float:
+    """The mass that discounting freed, over what the order below gives to the unseen words."""
+    return gamma / (1 - claimed_below)
+
+
+@kernel
+def _smooth(
+    counts: np.ndarray,
+    kept: np.ndarray,
+    context: np.ndarray,
+    suffix: np.ndarray,
+    lower: np.ndarray,
+    discounts: np.ndarray,
+    weight: float,
+    per_type: float,
+    prior: float,
+    reserve: bool,
+    unseen_only: bool,
+    scratch: np.ndarray,
+    prob: np.ndarray,
+    backoff: np.ndarray,
+) -> None:
+    """Fill in `prob` for each n-gram and `backoff` for each context. Dropped n-grams back off."""
+    for i in range(len(counts)):
+        count, h = counts[i], context[i]
+        prob[i] = kept[i] * weight * (count - discounts[U64(min(count, COUNTS_TALLIED - 1))])
+        scratch[_TOTAL, h] += count + per_type * (count > 0)
+        scratch[_SPENT, h] += prob[i]
+        if unseen_only:
+            scratch[_CLAIMED_BELOW, h] += kept[i] * lower[suffix[i]]
+    for h in range(len(backoff)):
+        total, spent = scratch[_TOTAL, h] + prior, scratch[_SPENT, h]
+        if total == 0 or (reserve and total - spent < _NOTHING):
+            total += 1
+        scratch[_SCALE, h] = 1 / total
+        gamma = (total - spent) * scratch[_SCALE, h] if spent else 1.0
+        if unseen_only and 1 - scratch[_CLAIMED_BELOW, h] > _NOTHING:
+            backoff[h] = katz_backoff_weight(gamma, scratch[_CLAIMED_BELOW, h])
+            scratch[_SUFFIX_WEIGHT, h] = 0
+        else:  # Interpolation. Katz comes here too, if the context lacks no word.
+            backoff[h] = scratch[_SUFFIX_WEIGHT, h] = gamma
+    for i in range(len(counts)):
+        h = context[i]
+        suffix_weight = scratch[_SUFFIX_WEIGHT, h] if kept[i] else backoff[h]
+        prob[i] = prob[i] * scratch[_SCALE, h] + suffix_weight * lower[suffix[i]]
+
+
+def smooth(level: Level, rule: OrderSmoothing, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each n-gram's probability, given those of the level below, and each context's back-off."""
+    contexts, counts = len(level.example), _counts_for(rule, level).astype(np.int64, copy=False)
+    prob, backoff = np.empty(len(counts)), np.empty(contexts)
+    discounts = np.array([0.0, *per_order(rule.discounts, COUNTS_TALLIED - 1)])
+    arrays = counts, level.raw > rule.prune, level.context, level.suffix, lower, discounts
+    constants = map(float, (rule.weight, rule.per_type, rule.prior))
+    scratch = np.empty((5, contexts))
+    scratch[: _CLAIMED_BELOW + rule.unseen_only] = 0
+    _smooth(*arrays, *constants, rule.reserve, rule.unseen_only, scratch, prob, backoff)
+    return prob, backoff
+
+
+def _counts_for(rule: OrderSmoothing, level: Level) -> np.ndarray:
+    if rule.counts == "opening":
+        return level.raw * (level.oldest == BOS)
+    return level.continuation if rule.counts == "continuation" else level.raw
+
+
+def singleton_backoff(rule: OrderSmoothing) -> float:
+    """The back-off of any context that occurs once, found by smoothing a level of one n-gram."""
+    zero, one = np.zeros(1, np.uint32), np.ones(1, np.uint32)
+    return float(smooth(Level(zero, zero + UNK, one, one, zero, zero), rule, np.zeros(1))[1][0])
 
 
 def log10(values: np.ndarray) -> np.ndarray:
+    """In single precision, as a model stores it."""
     narrow = values.astype(np.float32)
     with np.errstate(divide="ignore"):
         np.log10(narrow, out=narrow)
@@ -38,39 +104,12 @@ def log10(values: np.ndarray) -> np.ndarray:
     return narrow
 
 
-@kernel
-def _describe(
-    routes: np.ndarray,
-    example: np.ndarray,
-    suffix: np.ndarray,
-    oldest: np.ndarray,
-    lower_context: np.ndarray,
-    lower_places: np.ndarray,
-    parents: np.ndarray,
-    words: np.ndarray,
-    places: np.ndarray,
-) -> None:
-    for h in range(len(example)):
-        parents[h], words[h] = lower_context[suffix[example[h]]], oldest[example[h]]
-        places[h] = follow(routes, lower_places[parents[h]], words[h])
+class Interpolated(NamedTuple):
+    """A smoothed shard. Lists go by order from 2."""
 
-
-class Contexts:
-    """The contexts of one level after another: their hashes, and their places as n-grams."""
-
-    def __init__(self, routes: np.ndarray, unigrams: Level) -> None:
-        self._routes, self._context = np.require(routes, requirements="W"), unigrams.context
-        self.hashes, self.places = EMPTY_HASH, np.full(1, ROOT, np.int32)
-
-    def advance(self, level: Level) -> None:
-        parents, words = np.empty((2, len(level.example)), np.uint32)
-        places = np.empty(len(level.example), np.int32)
-        links = level.example, level.suffix, level.oldest, self._context
-        _describe(self._routes, *links, self.places, parents, words, places)
-        if self.hashes is EMPTY_HASH:  # As an n-gram, a lone word has no context to follow.
-            places.fill(ROOT)
-        self.hashes, self.places = extend_hashes(self.hashes, parents, words), places
-        self._context = level.context
+    log_probs: list[Spillable]  # NaN marks what is pruned, or is a copy of a shared n-gram.
+    entries: list[int]  # How many are not NaN.
+    backoffs: SentRecords
 
 
 def interpolate(
@@ -83,9 +122,8 @@ def interpolate(
 ) -> tuple[Interpolated, list[np.ndarray]]:
     """Smooth levels whose rows `copies` have `shared_probs`. Also returns the probabilities."""
     levels = iter(levels)
-    contexts, probs = Contexts(routes, next(levels)), [shared_probs[0]]
+    sender, probs = RecordSender(routes, next(levels)), [shared_probs[0]]
     log_probs, entries = [], []
-    records, shards = [np.empty(0, BACKOFF_RECORD)], [np.empty(0, np.int32)]
     for level, rule, rows, known in zip(
         levels, rules[1:], copies[1:], shared_probs[1:], strict=True
     ):
@@ -98,17 +136,11 @@ def interpolate(
             log_prob[level.raw <= rule.prune] = np.nan
         log_probs.append(log_prob)
         entries.append(len(prob) - int(np.count_nonzero(np.isnan(log_prob))))
-        contexts.advance(level)
-        unusual = backoff != usual_backoff(rule)
-        unusual[level.context[rows]] = False
-        sent = np.flatnonzero(unusual)
-        records.append(np.empty(len(sent), BACKOFF_RECORD))
-        records[-1]["hash"], records[-1]["backoff"] = contexts.hashes[sent], log10(backoff[sent])
-        shards.append(contexts.places[sent])
-    to = np.concatenate(shards).clip(SHARED).astype(np.min_scalar_type(routes.max()))
-    starts = np.append(0, np.bincount(to, minlength=routes.max() + 1).cumsum())
-    (sent_records,) = store.put(np.concatenate(records).take(np.argsort(to, kind="stable")))
-    return Interpolated(store.put(*log_probs), entries, sent_records, starts), probs
+        needs_record = backoff != singleton_backoff(rule)
+        needs_record[level.context[rows]] = False
+        contexts = np.flatnonzero(needs_record)
+        sender.add(level, contexts, log10(backoff[contexts]))
+    return Interpolated(store.put(*log_probs), entries, sender.send(store)), probs
 
 
 def interpolate_shard(
@@ -117,65 +149,9 @@ def interpolate_shard(
     rules: list[OrderSmoothing],
     task: tuple[Shard, list[np.ndarray]],
 ) -> Interpolated:
+    """`interpolate` for a shard, given the probabilities of its copies of shared n-grams."""
     shard, shared_probs = task
-    levels = shard.levels(any(rule.counts == "adjusted" for rule in rules))
+    levels = shard.levels(any(rule.counts == "continuation" for rule in rules))
     return interpolate(
         store, routes, rules, levels, [rows[:] for rows in shard.copies], shared_probs
     )[0]
-
-
-class Indexing(NamedTuple):
-    """What a shard's regions are made from. Lists go by order, from 1 unless they say otherwise."""
-
-    suffix: list[Spillable]
-    oldest: list[Spillable]
-    copies: list[Spillable]
-    shared_references: list[np.ndarray]  # Of the copies.
-    log_probs: list[Spillable]  # From 2, as are the next two.
-    entries: list[int]
-    first_references: list[int]
-    received: list[tuple[Spillable, int, int]]
-
-
-def backoffs(task: Indexing, usual: np.ndarray) -> Iterator[np.ndarray]:
-    """The log10 back-off of every row, an order at a time."""
-    nothing_follows = np.zeros(1, BACKOFF_RECORD)  # N-grams that end with EOS are given the hash 0.
-    records = np.concatenate(
-        [nothing_follows, *(sent_records[a:b] for sent_records, a, b in task.received)]
-    )
-    index, hashes = KeyIndex(), EMPTY_HASH
-    values = np.empty(len(records) + 1, np.float32)
-    values[index.add(records["hash"].copy())] = records["backoff"]
-    for k, values[-1] in enumerate(usual):
-        oldest = task.oldest[k][:].astype(np.uint32, copy=False)
-        hashes = extend_hashes(hashes, task.suffix[k][:], oldest)
-        if k == 0:
-            hashes[oldest == EOS] = 0
-        yield values.take(index.find(hashes))
-
-
-def index(task: Indexing, weights: Iterator[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The cells of a shard's regions, given `backoffs` from order 2; and each row's reference."""
-    sizes = region_sizes(np.array([task.entries], np.int64))[0]
-    cells = np.empty(sizes.sum(), np.uint32)
-    references = [np.require(task.shared_references[0], requirements="W")]
-    for k, region in enumerate(np.split(cells, sizes.cumsum())[:-1], 1):
-        oldest, log_prob = task.oldest[k][:].astype(np.uint32, copy=False), task.log_probs[k - 1][:]
-        ranks = np.empty(len(oldest), np.uint32)
-        rank_all(references[-1], task.suffix[k][:], oldest, ranks)
-        everything = task.entries[k - 1] == len(ranks)
-        rows = np.arange(len(ranks)) if everything else np.flatnonzero(~np.isnan(log_prob))
-        slots = fill_region(
-            region, sort_keys(ranks, rows), oldest, log_prob, next(weights, log_prob)
-        )
-        slots += np.uint32(task.first_references[k - 1])
-        slots[task.copies[k][:]] = task.shared_references[k]
-        references.append(slots)
-    return cells, references
-
-
-def index_shard(usual: np.ndarray, store: SpillStore | None, task: Indexing) -> Spillable:
-    weights = backoffs(task, usual)
-    next(weights, None)  # Unigrams are the shared's.
-    cells = index(task, weights)[0]
-    return cells if store is None else store.put(cells)[0]

@@ -19,6 +19,7 @@ def _home(key: np.uint64, slots: np.ndarray) -> np.uint64:
 def _number(
     slots: np.ndarray, known: np.ndarray, size: int, grow: bool, keys: np.ndarray, ids: np.ndarray
 ) -> int:
+    """Find each key's number by linear probing. A slot holds that plus one. Returns the size."""
     for i in range(len(keys)):
         prefetch(slots, _home(keys[U64(min(i + 16, len(keys) - 1))], slots))
         slot = _home(keys[i], slots)
@@ -65,6 +66,7 @@ def pair_keys(high: np.ndarray, low: np.ndarray) -> np.ndarray:
 
 @kernel
 def _extend(shorter: np.ndarray, which: np.ndarray, words: np.ndarray, hashes: np.ndarray) -> None:
+    """Mix each word into the hash `shorter[which]`."""
     for i in range(len(words)):
         old = shorter[which[i]]
         hashes[i] = choose(old != 0, ((old ^ (old >> U64(29))) * _MIX + U64(words[i])) * _REMIX, 0)

@@ -1,40 +1,42 @@
-"""The stages of estimation, in order: read, partition, count, smooth, index.
+"""The stages of estimation, in order: read, partition, count, interpolate, index.
 
 Each stage is a map over blocks or shards. Threads, a memory limit and a cluster differ only in
 the `Workspace`: what runs the map, and where its results wait for the next stage.
+docs/architecture.md follows a small corpus through three shards.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+from tallygram.io.container import Pieces
+from tallygram.lm.estimate.backoff_exchange import records_for
 from tallygram.lm.estimate.corpus_ids import Chunk, CorpusIds
-from tallygram.lm.estimate.count import (
-    COUNTS_TALLIED,
-    Level,
-    Shard,
-    count_shard,
-    counts_of_counts,
-    partition,
-)
+from tallygram.lm.estimate.count import COUNTS_TALLIED, Level, Shard, count_shard, counts_of_counts
+from tallygram.lm.estimate.index import Indexing, index, index_shard
 from tallygram.lm.estimate.interpolate import (
-    Indexing,
-    Interpolated,
-    backoffs,
-    index,
-    index_shard,
     interpolate,
     interpolate_shard,
     log10,
+    singleton_backoff,
+    smooth,
 )
+from tallygram.lm.estimate.partition import partition
 from tallygram.lm.estimate.shared_ngrams import SharedCounter
-from tallygram.lm.estimate.smoothers import OrderSmoothing, Statistics, smooth, usual_backoff
+from tallygram.lm.estimate.smoothers import OrderSmoothing, OrderStatistics
 from tallygram.lm.estimate.spill import Spillable, discard
 from tallygram.lm.estimate.workspace import Workspace
-from tallygram.lm.tables.hashed_layout import region_sizes, slots_for
+from tallygram.lm.tables.base import Listing
+from tallygram.lm.tables.hashed_layout import (
+    cells_per_slot,
+    listings,
+    read_only,
+    region_sizes,
+    slots_for,
+)
 from tallygram.lm.tables.shards import SHARED, balanced_routes
 from tallygram.lm.vocabulary import BOS
 
@@ -44,47 +46,83 @@ _BYTES_PER_WORD, _SHARED_BYTES_PER_SHARD = 200, 500_000  # Roughly, for words in
 
 @dataclass
 class CorpusCounts:
-    """A counted corpus. `shards[0]` is shard 1, since 0 is the shared."""
+    """A counted corpus. `shards[0]` is shard 1, since shard 0 is that of the shared n-grams."""
 
     routes: np.ndarray
     shared: list[Level]
     shards: list[Shard]
-    shared_rows: list[list[Spillable]]  # By shard and order: where in the shared its copies are.
-    statistics: Statistics
+    shared_rows: list[list[Spillable]]  # By shard and order: the shared row of each of its copies.
+    counts_of_counts: np.ndarray  # By order; raw and continuation; count.
+    tokens: int
+    words: int  # Those that can be predicted.
 
     def of_copies(self, shard: int, values: list[np.ndarray]) -> list[np.ndarray]:
-        """Of the values for the shared's n-grams, those for the copies in `shards[shard]`."""
+        """Of the values for the shared n-grams, those for the copies in `shards[shard]`."""
         return [v.take(rows[:]) for v, rows in zip(values, self.shared_rows[shard], strict=False)]
+
+    def statistics(self, order: int) -> list[OrderStatistics]:
+        """For a model of this order, which may be lower than the one counted."""
+        return [
+            OrderStatistics(n, n == order, raw, continuation, self.tokens, self.words)
+            for n, (raw, continuation) in enumerate(self.counts_of_counts[:order].tolist(), 1)
+        ]
 
 
 @dataclass
 class Estimate:
-    """A model whose regions are still to be made. `cells` yields each shard's, the shared first."""
+    """The parts of `HashTables`, whose cells are made only as they are asked for.
+
+    Either read `cells` once, or call `region` and `listings` any number of times.
+    """
 
     unigrams: np.ndarray
     routes: np.ndarray
     entries_in: np.ndarray
-    cells: Iterator[Spillable]
+    # Yields the cells of each shard from 0. Its argument says whether they will have to wait.
+    make_cells: Callable[[bool], Iterator[Spillable]]
 
     @property
-    def sizes(self) -> np.ndarray:
-        return region_sizes(self.entries_in)
-
-    @property
-    def starts(self) -> np.ndarray:
-        return self.sizes.cumsum().reshape(self.sizes.shape) - self.sizes
-
-    def loaded_cells(self) -> Iterator[np.ndarray]:
-        for part in self.cells:
-            yield part[:]
-            discard([part])
+    def order(self) -> int:
+        return self.entries_in.shape[1] + 1
 
     @property
     def counts(self) -> list[int]:
         return [len(self.unigrams), *self.entries_in.sum(axis=0).tolist()]
 
+    @cached_property
+    def starts(self) -> np.ndarray:
+        sizes = region_sizes(self.entries_in)
+        return sizes.cumsum().reshape(sizes.shape) - sizes
+
+    @property
+    def cells(self) -> Pieces:
+        def parts() -> Iterator[np.ndarray]:
+            for part in self.make_cells(False):
+                yield part[:]
+                discard([part])
+
+        return Pieces(np.dtype(np.uint32), (int(region_sizes(self.entries_in).sum()),), parts())
+
+    @cached_property
+    def _stored_cells(self) -> list[Spillable]:
+        return list(self.make_cells(True))
+
+    def region(self, shard: int, order: int) -> np.ndarray:
+        start = self.starts[shard, order - 2] - self.starts[shard, 0]
+        slots, width = (
+            slots_for(self.entries_in[shard, order - 2]),
+            cells_per_slot(order, self.order),
+        )
+        return read_only(
+            self._stored_cells[shard][start : start + slots * width].reshape(-1, width)
+        )
+
+    def listings(self, order: int) -> Iterator[Listing]:
+        return listings(self.unigrams, self.region, len(self._stored_cells), order)
+
 
 def _groups(chunks: list[Chunk], tokens: int) -> list[list[Chunk]]:
+    """Runs of chunks with about this many tokens in each."""
     groups: list[list[Chunk]] = []
     filled = tokens
     for chunk in chunks:
@@ -97,7 +135,7 @@ def _groups(chunks: list[Chunk], tokens: int) -> list[list[Chunk]]:
 
 
 def count(tokens: CorpusIds, order: int, space: Workspace) -> CorpusCounts:
-    """Count every n-gram. This uses up `tokens.chunks`."""
+    """Partition the corpus, and count every n-gram. This uses up `tokens.chunks`."""
     shard_tokens, words = space.shard_tokens(tokens.count), len(tokens.vocabulary)
     shards = -(-tokens.count // shard_tokens)
     space.make_room(_BYTES_PER_WORD * words + _SHARED_BYTES_PER_SHARD * shards)
@@ -109,64 +147,57 @@ def count(tokens: CorpusIds, order: int, space: Workspace) -> CorpusCounts:
     del groups, tokens.chunks[:]
 
     slices = ([(rows, at[s], at[s + 1]) for rows, at in windows] for s in range(1, shards + 1))
-    shared, spectra = SharedCounter(order, words), np.zeros((order, 2, COUNTS_TALLIED), np.int64)
+    shared, totals = SharedCounter(order, words), np.zeros((order, 2, COUNTS_TALLIED), np.int64)
     counted, shared_rows = [], []
     counter = partial(count_shard, space.store, routes, words)
-    for shard, shares, own_counts_of_counts in space.stage("Counting", counter, slices, shards):
+    for shard, partials, own_counts_of_counts in space.stage("Counting", counter, slices, shards):
         counted.append(shard)
-        shared_rows.append(space.store.put(*shared.add(shares)))
-        spectra += own_counts_of_counts
+        shared_rows.append(space.store.put(*shared.add(partials)))
+        totals += own_counts_of_counts
     discard(rows for rows, _ in windows)
     space.check_limit()
     levels = shared.levels()
-    spectra += [[counts_of_counts(level.raw), counts_of_counts(level.adjusted)] for level in levels]
-    statistics = Statistics(spectra, int(levels[0].raw.sum()), words - 1)
-    return CorpusCounts(routes, levels, counted, shared_rows, statistics)
+    totals += [[counts_of_counts(lv.raw), counts_of_counts(lv.continuation)] for lv in levels]
+    predicted = int(levels[0].raw.sum())
+    return CorpusCounts(routes, levels, counted, shared_rows, totals, predicted, words - 1)
 
 
-def estimate(
-    counts: CorpusCounts, rules: list[OrderSmoothing], space: Workspace, spill: bool
-) -> Estimate:
-    """Smooth the counts, and use them up. With `spill`, the regions are stored as they are made."""
+def estimate(counts: CorpusCounts, rules: list[OrderSmoothing], space: Workspace) -> Estimate:
+    """Interpolate and index, the shared n-grams first in each stage. This uses up the counts."""
     routes, shared, shards = counts.routes, counts.shared, counts.shards
-    unigram_probs = smooth(shared[0], rules[0], np.array([1 / counts.statistics.words]))[0]
+    unigram_probs = smooth(shared[0], rules[0], np.array([1 / counts.words]))[0]
     no_rows, no_values = [np.empty(0, np.uint32)] * len(shared), [np.empty(0)] * (len(shared) - 1)
-    own, probs = interpolate(
+    first, probs = interpolate(
         space.store, routes, rules, shared, no_rows, [unigram_probs, *no_values]
     )
     tasks = ((shard, counts.of_copies(s, probs)) for s, shard in enumerate(shards))
     task = partial(interpolate_shard, space.store, routes, rules)
-    interpolated: list[Interpolated] = [own, *space.stage("Smoothing", task, tasks, len(shards))]
+    interpolated = [first, *space.stage("Smoothing", task, tasks, len(shards))]
     probs.clear()
     for shard in shards:
         discard(shard.raw)
         shard.raw.clear()
 
     entries_in = np.array([part.entries for part in interpolated], np.int64)
-    usual = log10(np.array([usual_backoff(rule) for rule in rules[1:]]))
-    sent_records = [(part.sent_records, part.record_starts) for part in interpolated]
+    singleton_backoffs = log10(np.array([singleton_backoff(rule) for rule in rules[1:]]))
+    sent = [part.backoffs for part in interpolated]
 
     def indexing(s: int, shard: Shard, references: list[np.ndarray]) -> Indexing:
-        received = [
-            (records, at[s], at[s + 1]) for records, at in sent_records if at[s] < at[s + 1]
-        ]
         first_references = (slots_for(entries_in[SHARED]) * (s != SHARED)).tolist()
         part, links = interpolated.pop(0), (shard.suffix, shard.oldest, shard.copies)
         return Indexing(
-            *links, references, part.log_probs, part.entries, first_references, received
+            *links, references, part.log_probs, part.entries, first_references, records_for(s, sent)
         )
 
-    whole = Shard(
-        [level.suffix for level in shared], [level.oldest for level in shared], [*no_rows], []
-    )
-    work = indexing(SHARED, whole, [shared[0].oldest, *no_rows[1:]])
-    weights = backoffs(work, usual)
-    unigrams = _unigram_weights(shared[0], unigram_probs, next(weights, 0))
-    shared_cells, references = index(work, weights)
+    as_shard = Shard([lv.suffix for lv in shared], [lv.oldest for lv in shared], [*no_rows], [])
+    work = indexing(SHARED, as_shard, [shared[0].oldest, *no_rows[1:]])
+    backoffs = work.backoffs(singleton_backoffs)
+    unigrams = _unigram_weights(shared[0], unigram_probs, next(backoffs, 0))
+    shared_cells, references = index(work, backoffs)
+    unwritten = [shared_cells]
 
-    def cells(shared_cells: np.ndarray) -> Iterator[Spillable]:
-        yield shared_cells
-        del shared_cells
+    def make_cells(will_wait: bool) -> Iterator[Spillable]:
+        yield unwritten.pop()
         started: deque[Indexing] = deque()
 
         def tasks() -> Iterator[Indexing]:
@@ -174,17 +205,19 @@ def estimate(
                 started.append(indexing(s + 1, shards.pop(0), counts.of_copies(s, references)))
                 yield started[-1]
 
-        task = partial(index_shard, usual, space.store if spill or space.remote else None)
+        store = space.store if will_wait or space.remote else None
+        task = partial(index_shard, singleton_backoffs, store)
         for part in space.stage("Indexing", task, tasks(), len(shards)):
             done = started.popleft()
             discard([*done.suffix, *done.log_probs])
             yield part
 
     counts.shared = []
-    return Estimate(unigrams, routes, entries_in, cells(shared_cells))
+    return Estimate(unigrams, routes, entries_in, make_cells)
 
 
 def _unigram_weights(level: Level, probs: np.ndarray, backoff: np.ndarray | int) -> np.ndarray:
+    """Each word's log10 probability and back-off."""
     weights = np.empty((len(probs), 2), np.float32)
     weights[:, 0], weights[:, 1] = np.minimum(log10(probs), 0), backoff
     weights[(level.raw == 0) & (level.oldest != BOS), 1] = 0  # Nothing has followed these.

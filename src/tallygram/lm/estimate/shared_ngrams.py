@@ -1,8 +1,11 @@
-"""The n-grams of the most frequent contexts, whose counts are added up from every shard."""
+"""The shared n-grams: unigrams, and those whose context is too frequent for one shard.
+
+Each shard has seen some of their occurrences, so their counts are added up from all of them.
+"""
 
 import numpy as np
 
-from tallygram.lm.estimate.count import Level, PartialCounts, adjust, tally
+from tallygram.lm.estimate.count import Level, PartialCounts, continuation_counts, occurrences
 from tallygram.lm.estimate.ngram_hash import KeyIndex, pair_keys
 from tallygram.lm.estimate.spill import narrowest
 
@@ -17,31 +20,31 @@ class SharedCounter:
         self._raw = [np.zeros(words * (k == 0), np.int64) for k in range(order)]
         self._preceded = [counts.copy() for counts in self._raw]
 
-    def add(self, shares: list[PartialCounts]) -> list[np.ndarray]:
-        """Returns, by order, the row of the shared that each row of the share went to."""
-        rows = [shares[0].oldest]  # A unigram's row is its id.
-        for k, share in enumerate(shares):
+    def add(self, partials: list[PartialCounts]) -> list[np.ndarray]:
+        """Returns, by order, the shared row that each row of the partial counts went to."""
+        rows = [partials[0].oldest]  # A unigram's row is its id.
+        for k, counts in enumerate(partials):
             if k:
-                keys = pair_keys(rows[-1][share.suffix], share.oldest)
+                keys = pair_keys(rows[-1][counts.suffix], counts.oldest)
                 rows.append(self._indexes[k].add(keys).astype(np.uint32))
-            for totals, part in ((self._raw, share.raw), (self._preceded, share.preceded)):
+            for totals, part in ((self._raw, counts.raw), (self._preceded, counts.preceded)):
                 if len(totals[k]) < (size := len(self._indexes[k].keys)):
                     totals[k] = np.append(totals[k], np.zeros(size - len(totals[k]) // 2, np.int64))
                 totals[k][rows[k]] += part
         return rows
 
     def levels(self) -> list[Level]:
-        """This uses up the counter."""
+        """The totals, by order. This uses up the counter."""
         keys = [np.arange(len(self._raw[0]), dtype=np.uint64), *(i.keys for i in self._indexes[1:])]
         self._indexes.clear()
         suffixes = [(key >> np.uint64(32)).astype(np.uint32) for key in keys]
         levels: list[Level] = []
         for k, suffix in enumerate(suffixes):
             size, oldest = len(suffix), keys[k].astype(np.uint32)
-            raw = adjusted = narrowest(self._raw.pop(0)[:size])
+            raw = continuation = narrowest(self._raw.pop(0)[:size])
             if k + 1 < len(keys):
-                preceded = self._preceded.pop(0)[:size] + tally(suffixes[k + 1], size)
-                adjusted = narrowest(adjust(oldest, raw, preceded))
+                preceded = self._preceded.pop(0)[:size] + occurrences(suffixes[k + 1], size)
+                continuation = narrowest(continuation_counts(oldest, raw, preceded))
             context, contexts = np.zeros(size, np.uint32), KeyIndex()
             for at in range(0, size if k else 0, _STEP):
                 rows = slice(at, at + _STEP)
@@ -50,5 +53,5 @@ class SharedCounter:
                 )
             example = np.empty(int(context.max()) + 1 if size else 0, np.uint32)
             example[context] = np.arange(size)
-            levels.append(Level(suffix, oldest, raw, adjusted, context, example))
+            levels.append(Level(suffix, oldest, raw, continuation, context, example))
         return levels

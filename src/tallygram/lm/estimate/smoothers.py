@@ -7,57 +7,188 @@ With c the count of an n-gram, and T and n the total count and the number of tho
     gamma = 1 - the sum of own over the context
     p     = own + gamma * (p of the suffix)
 
-Above unigrams, Katz gives gamma only to the words that the context lacks. Below unigrams lies the
-uniform distribution over every word but `<s>`.
+Below unigrams lies the uniform distribution over every word but `<s>`. `interpolate.smooth` applies
+the formula, and `interpolate.katz_backoff_weight` is Katz's departure from it.
+`count.continuation_counts` makes Kneser-Ney's counts.
+
+No other file names a smoother. This one needs only the standard library, since `--help` reads it.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
-from tallygram.lm.estimate.count import COUNTS_TALLIED, Level
-from tallygram.lm.vocabulary import BOS, UNK
-from tallygram.runtime.jit.kernel import kernel
 from tallygram.runtime.notes import note
 
-U64 = np.uint64
-CONSTANT_OF = {
-    "kneser-ney": "discounts",
-    "absolute": "discounts",
-    "interpolated": "weights",
-    "add-k": "k",
-}
-
 _KATZ_LIMIT = 5  # Larger counts are reliable, and are not discounted.
-_FALLBACK = (0.5, 1.0, 1.5)
+_FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _NOTHING = 1e-10
+
+# "opening" is the raw count of an n-gram that starts with <s>, and 0 for any other.
+Counts = Literal["raw", "continuation", "opening"]
+
+
+class OrderStatistics(NamedTuple):
+    """All that a smoother may know of the corpus, for one order.
+
+    In both counts of counts, [c] is the number of n-grams with count c, and [0] is that of all.
+    """
+
+    order: int
+    is_highest: bool
+    raw: Sequence[int]
+    continuation: Sequence[int]
+    tokens: int
+    words: int  # Those that can be predicted.
 
 
 class OrderSmoothing(NamedTuple):
-    """How one order is smoothed."""
+    """The formula's constants for one order."""
 
-    counts: str = "raw"  # Or "adjusted"; or "opening", for those that start with BOS and no others.
+    counts: Counts = "raw"
     discounts: tuple[float, ...] = (0.0,)  # For counts from 1. The last serves all larger ones.
     weight: float = 1.0
     per_type: float = 0.0
     prior: float = 0.0
     reserve: bool = False  # Whether T grows by one in a context where nothing is discounted.
     unseen_only: bool = False  # Whether gamma goes only to the words that a context lacks.
-    prune: int = 0
-
-    def counts_in(self, level: Level) -> np.ndarray:
-        if self.counts == "opening":
-            return level.raw * (level.oldest == BOS)
-        return level.adjusted if self.counts == "adjusted" else level.raw
+    constant: float | None = None  # The value that the smoother's own constant took.
+    is_fallback: bool = False  # Whether the corpus could not give the discounts.
+    prune: int = 0  # N-grams that occur no more often than this are dropped.
 
 
-class Statistics(NamedTuple):
-    """All that a smoother needs to know of the whole corpus."""
+class Constant(NamedTuple):
+    """What a user may set of a smoother, or have tuned on dev text."""
 
-    spectra: np.ndarray  # By order; raw and adjusted; see `counting.counts_of_counts`.
-    tokens: int
-    words: int  # Those that can be predicted.
+    option: str  # Its name among the `LanguageModelOptions`.
+    per_order: bool  # Either a number in (0, 1) for each order, or one positive number for all.
+
+
+@dataclass(frozen=True)
+class Smoother:
+    """`for_order` takes an order's statistics, and the constant if it was given or tuned."""
+
+    name: str
+    for_order: Callable[[OrderStatistics, float | None], OrderSmoothing]
+    constant: Constant | None = None
+
+    def rules(
+        self, statistics: Sequence[OrderStatistics], constants: Sequence[float] | None = None
+    ) -> list[OrderSmoothing]:
+        """The smoothing of each order, from unigrams up."""
+        given = per_order(constants, len(statistics)) if constants else [None] * len(statistics)
+        return list(map(self.for_order, statistics, given))
+
+    def summary(self, rules: Sequence[OrderSmoothing]) -> dict[str, Any]:
+        """The constants that were used, for `LanguageModel.summary_`."""
+        summary: dict[str, Any] = {"smoothing": self.name}
+        if self.constant:
+            values = [float(rule.constant or 0) for rule in rules]
+            summary[self.constant.option] = values if self.constant.per_order else values[0]
+        if any(rules[0].discounts):
+            summary["discounts"] = [list(map(float, rule.discounts)) for rule in rules]
+        return summary
+
+
+def _kneser_ney_counts(corpus: OrderStatistics) -> tuple[Counts, Sequence[int]]:
+    """Which counts an order uses, and their counts of counts."""
+    return ("raw", corpus.raw) if corpus.is_highest else ("continuation", corpus.continuation)
+
+
+def modified_kneser_ney(corpus: OrderStatistics, _: float | None) -> OrderSmoothing:
+    """Continuation counts, and Chen and Goodman's discounts for counts of 1, 2, and 3 or more."""
+    counts, n = _kneser_ney_counts(corpus)
+    if all(n[1:4]):
+        y = n[1] / (n[1] + 2 * n[2])
+        discounts = tuple(c - (c + 1) * y * n[c + 1] / n[c] for c in (1, 2, 3))
+        if min(discounts) > 0:
+            return OrderSmoothing(counts, discounts)
+    return OrderSmoothing(counts, _FALLBACK_DISCOUNTS, is_fallback=True)
+
+
+def kneser_ney(corpus: OrderStatistics, discount: float | None) -> OrderSmoothing:
+    """Absolute discounting of continuation counts."""
+    counts, n = _kneser_ney_counts(corpus)
+    return absolute_discounting(corpus._replace(raw=n), discount)._replace(counts=counts)
+
+
+def absolute_discounting(corpus: OrderStatistics, discount: float | None) -> OrderSmoothing:
+    """One discount for every count: unless given, Ney, Essen and Kneser's estimate."""
+    n = corpus.raw
+    is_fallback = discount is None and not (n[1] and n[2])
+    if discount is None:
+        discount = _FALLBACK_DISCOUNTS[0] if is_fallback else n[1] / (n[1] + 2 * n[2])
+    return OrderSmoothing(discounts=(discount,), constant=discount, is_fallback=is_fallback)
+
+
+def jelinek_mercer(corpus: OrderStatistics, weight: float | None) -> OrderSmoothing:
+    """A fixed weight: unless given, Good-Turing's chance that the next n-gram has been seen."""
+    if weight is None:
+        weight = min(max(1 - corpus.raw[1] / corpus.tokens, 0.05), 0.95)
+    return OrderSmoothing(weight=weight, constant=weight)
+
+
+def katz(corpus: OrderStatistics, _: float | None) -> OrderSmoothing:
+    """Good-Turing discounts. `interpolate.katz_backoff_weight` gives them to the unseen words."""
+    discounts = good_turing_discounts(corpus.raw)
+    return OrderSmoothing(
+        discounts=discounts or _FALLBACK_DISCOUNTS[:1],
+        reserve=True,
+        unseen_only=corpus.order > 1,
+        is_fallback=not discounts,
+    )
+
+
+def good_turing_discounts(n: Sequence[int]) -> tuple[float, ...] | None:
+    """Katz's, up to the largest limit at which each count keeps some of itself and loses some."""
+    for limit in range(_KATZ_LIMIT, 1, -1):
+        if all(n[1 : limit + 2]) and (cut := (limit + 1) * n[limit + 1] / n[1]) < 1:
+            turing = {c: (c + 1) * n[c + 1] / (c * n[c]) for c in range(1, limit + 1)}
+            kept = {c: (ratio - cut) / (1 - cut) for c, ratio in turing.items()}
+            if all(_NOTHING < share < 1 - _NOTHING for share in kept.values()):
+                return (*(c * (1 - share) for c, share in kept.items()), 0.0)
+    return None
+
+
+def witten_bell(corpus: OrderStatistics, _: float | None) -> OrderSmoothing:
+    """c / (T + n): each distinct word after a context counts as one unseen event."""
+    return OrderSmoothing(per_type=1.0)
+
+
+def add_k(corpus: OrderStatistics, k: float | None) -> OrderSmoothing:
+    """(c + k) / (T + kV). Lower orders are uniform, except where a sentence has just begun."""
+    k = 1.0 if k is None else k
+    return OrderSmoothing(
+        "raw" if corpus.is_highest else "opening", prior=k * corpus.words, constant=k
+    )
+
+
+def maximum_likelihood(corpus: OrderStatistics, _: float | None) -> OrderSmoothing:
+    """c / T."""
+    return OrderSmoothing()
+
+
+# The first is the default.
+SMOOTHERS = {
+    smoother.name: smoother
+    for smoother in (
+        Smoother("modified-kneser-ney", modified_kneser_ney),
+        Smoother("kneser-ney", kneser_ney, Constant("discounts", per_order=True)),
+        Smoother("absolute", absolute_discounting, Constant("discounts", per_order=True)),
+        Smoother("interpolated", jelinek_mercer, Constant("weights", per_order=True)),
+        Smoother("katz", katz),
+        Smoother("witten-bell", witten_bell),
+        Smoother("add-k", add_k, Constant("k", per_order=False)),
+        Smoother("mle", maximum_likelihood),
+    )
+}
+
+
+def smoothers_taking(option: str) -> str:
+    """The names of those whose constant this option sets, for a message."""
+    return " or ".join(
+        s.name for s in SMOOTHERS.values() if s.constant and s.constant.option == option
+    )
 
 
 def per_order(values: Sequence[float], order: int) -> list[float]:
@@ -65,129 +196,12 @@ def per_order(values: Sequence[float], order: int) -> list[float]:
     return [values[min(k, len(values) - 1)] for k in range(order)]
 
 
-def make_rules(
-    smoothing: str,
-    order: int,
-    statistics: Statistics,
-    constants: Sequence[float] | None = None,
-    quiet: bool = False,
-) -> list[OrderSmoothing]:
-    """A rule for each order. `constants` are the smoother's own, as in `CONSTANT_OF`."""
-    rules, failed = [], []
-    for k, constant in enumerate(per_order(constants, order) if constants else [None] * order):
-        adjusted = smoothing.endswith("kneser-ney") and k + 1 < order
-        n = statistics.spectra[k, int(adjusted)].astype(float)
-        katz = smoothing == "katz"
-        rule = OrderSmoothing(
-            "adjusted" if adjusted else "raw", reserve=katz, unseen_only=katz and k > 0
-        )
-        if smoothing in _DISCOUNTERS:
-            found = _DISCOUNTERS[smoothing](n) if constant is None else (constant,)
-            if found is None and n[0]:
-                failed.append(str(k + 1))
-            fallback = _FALLBACK if smoothing == "modified-kneser-ney" else _FALLBACK[:1]
-            rule = rule._replace(discounts=found or fallback)
-        elif smoothing == "interpolated":
-            seen_before = float(np.clip(1 - n[1] / statistics.tokens, 0.05, 0.95))  # Good-Turing
-            rule = OrderSmoothing(weight=seen_before if constant is None else constant)
-        elif smoothing == "witten-bell":
-            rule = OrderSmoothing(per_type=1.0)
-        elif smoothing == "add-k":
-            prior = (1.0 if constant is None else constant) * statistics.words
-            rule = OrderSmoothing("opening" if k + 1 < order else "raw", prior=prior)
-        rules.append(rule)
-    if failed and not quiet:
+def note_fallbacks(rules: Sequence[OrderSmoothing], statistics: Sequence[OrderStatistics]) -> None:
+    """Say which orders have n-grams, yet could not estimate their discounts."""
+    failed = [s.order for r, s in zip(rules, statistics, strict=True) if r.is_fallback and s.raw[0]]
+    if failed:
         note(
             f"The corpus is too small or too regular to estimate discounts for order "
-            f"{', '.join(failed)}, so fixed ones are used: {', '.join(map(str, fallback))}."
+            f"{', '.join(map(str, failed))}, so fixed ones are used: "
+            f"{', '.join(map(str, rules[failed[0] - 1].discounts))}."
         )
-    return rules
-
-
-def _single_discount(n: np.ndarray) -> tuple[float, ...] | None:
-    """Ney, Essen and Kneser's estimate."""
-    return (n[1] / (n[1] + 2 * n[2]),) if n[1] and n[2] else None
-
-
-def _three_discounts(n: np.ndarray) -> tuple[float, ...] | None:
-    """Chen and Goodman's estimates."""
-    if not n[1:4].all():
-        return None
-    y = n[1] / (n[1] + 2 * n[2])
-    found = tuple(c - (c + 1) * y * n[c + 1] / n[c] for c in (1, 2, 3))
-    return found if min(found) > 0 else None
-
-
-def _good_turing_discounts(n: np.ndarray) -> tuple[float, ...] | None:
-    """Katz's, up to the largest limit at which each count keeps some of itself and loses some."""
-    for limit in range(_KATZ_LIMIT, 1, -1):
-        if n[1 : limit + 2].all() and (cut := (limit + 1) * n[limit + 1] / n[1]) < 1:
-            c = np.arange(1, limit + 1)
-            kept = ((c + 1) * n[c + 1] / (c * n[c]) - cut) / (1 - cut)
-            if ((kept > _NOTHING) & (kept < 1 - _NOTHING)).all():
-                return (*(c * (1 - kept)), 0.0)
-    return None
-
-
-_DISCOUNTERS = {
-    "modified-kneser-ney": _three_discounts,
-    "kneser-ney": _single_discount,
-    "absolute": _single_discount,
-    "katz": _good_turing_discounts,
-}
-
-
-@kernel
-def _smooth(
-    counts: np.ndarray,
-    kept: np.ndarray,
-    context: np.ndarray,
-    suffix: np.ndarray,
-    lower: np.ndarray,
-    discounts: np.ndarray,
-    weight: float,
-    per_type: float,
-    prior: float,
-    reserve: bool,
-    unseen_only: bool,
-    sums: np.ndarray,
-    prob: np.ndarray,
-    backoff: np.ndarray,
-) -> None:
-    for i in range(len(counts)):
-        count, h = counts[i], context[i]
-        prob[i] = kept[i] * weight * (count - discounts[U64(min(count, COUNTS_TALLIED - 1))])
-        sums[h, 0] += count + per_type * (count > 0)
-        sums[h, 1] += prob[i]
-        if unseen_only:
-            backoff[h] += kept[i] * lower[suffix[i]]
-    for h in range(len(sums)):
-        total, spent = sums[h, 0] + prior, sums[h, 1]
-        if total == 0 or (reserve and total - spent < _NOTHING):
-            total += 1
-        scale = 1 / total
-        gamma = (total - spent) * scale if spent else 1.0
-        if unseen_only and 1 - backoff[h] > _NOTHING:
-            sums[h, 0], sums[h, 1], backoff[h] = scale, 0, gamma / (1 - backoff[h])
-        else:  # Katz too, if the context lacks no word.
-            sums[h, 0], sums[h, 1], backoff[h] = scale, gamma, gamma
-    for i in range(len(counts)):
-        h = context[i]
-        prob[i] = prob[i] * sums[h, 0] + (sums[h, 1] if kept[i] else backoff[h]) * lower[suffix[i]]
-
-
-def smooth(level: Level, rule: OrderSmoothing, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each n-gram's probability, given those of the level below, and each context's back-off."""
-    contexts, counts = len(level.example), rule.counts_in(level).astype(np.int64, copy=False)
-    prob, backoff = np.empty(len(counts)), np.zeros(contexts)
-    discounts = np.array([0.0, *per_order(rule.discounts, COUNTS_TALLIED - 1)])
-    arrays = counts, level.raw > rule.prune, level.context, level.suffix, lower, discounts
-    constants = float(rule.weight), rule.per_type, rule.prior, rule.reserve, rule.unseen_only
-    _smooth(*arrays, *constants, np.zeros((contexts, 2)), prob, backoff)
-    return prob, backoff
-
-
-def usual_backoff(rule: OrderSmoothing) -> float:
-    """That of a context seen once, as most are."""
-    zero, one = np.zeros(1, np.uint32), np.ones(1, np.uint32)
-    return float(smooth(Level(zero, zero + UNK, one, one, zero, zero), rule, np.zeros(1))[1][0])

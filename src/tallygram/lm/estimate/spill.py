@@ -37,10 +37,12 @@ class OnDisk:
         return array
 
 
-Spillable = np.ndarray | OnDisk  # Read either with a slice: `stored[:]`.
+Spillable = np.ndarray | OnDisk  # Read either with a slice: `array[:]`.
+SpillSlice = tuple[Spillable, int, int]  # An array, and the rows of it to start and stop at.
 
 
 def narrowest(numbers: np.ndarray) -> np.ndarray:
+    """Unsigned numbers in the smallest type that holds them."""
     return numbers.astype(np.min_scalar_type(numbers.max(initial=0)), copy=False)
 
 

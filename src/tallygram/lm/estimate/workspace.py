@@ -28,7 +28,9 @@ _SMALLEST_SHARD = 1 << 15
 _BUNDLE, _FEW_TASKS = 4, 24
 _LEAST_LIMIT = 400_000_000
 _LIBRARIES = 230_000_000  # Python, NumPy, Arrow and Numba, with the kernels loaded.
-_STORED, _WORKING = 0.25, 0.55  # Shares of the rest. What remains is for the vocabulary and shared.
+# Shares of the rest, for arrays between stages and for the shards being worked on. What remains
+# is for the vocabulary and the shared n-grams.
+_STORED, _WORKING = 0.25, 0.55
 
 
 @dataclass(frozen=True)
