@@ -135,7 +135,7 @@ class HeldOut:
         return Wanted(*(np.ascontiguousarray(hashes[:, rows] * outside) for hashes in self._hashes))
 
     def evidence(self, space: Workspace) -> np.ndarray:
-        """By order; raw and continuation; an n-gram's COUNT, its context's TOTAL and TYPES; token."""
+        """By order; raw and continuation; COUNT, and the context's TOTAL and TYPES; token."""
         counts, task = self.counts, partial(_evidence, self.counts.routes)
         found = task((counts.shared, self._wanted(None)))
         tasks = zip(counts.shards, map(self._wanted, self._by_shard), strict=True)

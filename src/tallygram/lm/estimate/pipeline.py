@@ -5,9 +5,10 @@ the `Workspace`: what runs the map, and where its results wait for the next stag
 docs/architecture.md follows a small corpus through three shards.
 """
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -72,7 +73,7 @@ class CorpusCounts:
 class Estimate:
     """The parts of `HashTables`, whose cells are made only as they are asked for.
 
-    Either read `cells` once, or call `region` and `listings` any number of times.
+    Either read `cells` once, or call `region` and `listings` any number of times, on any thread.
     """
 
     unigrams: np.ndarray
@@ -80,6 +81,8 @@ class Estimate:
     entries_in: np.ndarray
     # Yields the cells of each shard from 0. Its argument says whether they will have to wait.
     make_cells: Callable[[bool], Iterator[Spillable]]
+    _made: list[Spillable] = field(default_factory=list)
+    _making: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def order(self) -> int:
@@ -103,9 +106,11 @@ class Estimate:
 
         return Pieces(np.dtype(np.uint32), (int(region_sizes(self.entries_in).sum()),), parts())
 
-    @cached_property
+    @property
     def _stored_cells(self) -> list[Spillable]:
-        return list(self.make_cells(True))
+        with self._making:
+            self._made = self._made or list(self.make_cells(True))
+        return self._made
 
     def region(self, shard: int, order: int) -> np.ndarray:
         start = self.starts[shard, order - 2] - self.starts[shard, 0]
