@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.lm.arpa import read as arpa_reading
+from tests.compat.kenlm_models import build_binary, lmplz
 from tests.lm.corpora import assert_same_entries, entries_of, zipf_lines
 from tests.lm.reference import backed_off, read_arpa
 
@@ -61,8 +62,9 @@ def load(tmp_path):
         TIDY.replace("3=1", "3=1\nngram 4=0"),
         TIDY.replace("3=1", "3=1\nngram 4=0").replace("\\end", "\\4-grams:\n\\end"),
         gzip.compress(TIDY.encode(), mtime=0),
+        TIDY.replace("\n\n", "\n\f\n").replace("-0.4", " \v-0.4"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_dialects_read_as_the_tidy_file(text, load):
     assert_same_entries(entries_of(load(text)), read_arpa(TIDY))
@@ -81,8 +83,6 @@ def test_dialects_read_as_the_tidy_file(text, load):
         ("\ta b\t0", "\ta z", 15, "'z' is not among the 1-grams"),
         ("\ta b\t0", "\ta b b", 15, "at most a back-off"),
         ("<s> a b", "<s> a b -1", 19, "expected nothing"),
-        ("b </s>", "a b", 16, "twice"),
-        ("\tb\t", "\ta\t", 11, "'a' is listed twice"),
         ("\\2-grams", "\\5-grams", 13, "expected \\2-grams:"),
         ("\\end\\\n", "", 21, "cut short"),
         ("\\data", "iARPA\n\\data", 1, "compile-lm"),
@@ -91,6 +91,62 @@ def test_dialects_read_as_the_tidy_file(text, load):
 def test_damage_is_reported_with_its_line(old, new, line, reason, load):
     with pytest.raises(tg.InputError, match=rf"m\.arpa, line {line}: .*{re.escape(reason)}"):
         load(TIDY.replace(old, new))
+
+
+def with_lines(*additions):
+    """TIDY with some more lines at the ends of its sections."""
+    text = TIDY
+    for line in additions:
+        order = len(line.split("\t")[1].split(" "))
+        text = re.sub(rf"(?<=ngram {order}=)\d+", lambda count: str(int(count[0]) + 1), text)
+        end = text.index("\n\n", text.index(f"\\{order}-grams:"))
+        text = f"{text[:end]}\n{line}{text[end:]}"
+    return text
+
+
+SENTENCES = ["", "a b", "b a b", "a\fb", "\fa", "\v", "a b zebra a"]
+ODD_LINES = {
+    "a second </s>": ["0\t</s>\t-0.25"],
+    "repeated words": ["-2\ta\t-1", "-3\t<s>\t-2", "-4\ta\t-3", "-5\tb\t-1"],
+    "a second <unk>": ["-3\t<UNK>\t-1"],
+    "repeated n-grams": ["-2\t<s> a\t-1", "-3\ta b\t-2", *["-4\t<s> a b"] * 2000],
+    "form feeds": ["-2\t\fa\t-1", "-2\t\f", "-2\ta\vb\t-1", "-1\t<s> \fa", "-1\t\f a\vb\t-1"],
+    "a NUL": ["-2\ta\0\t-1", "-1\ta\0 b"],
+}
+
+
+@pytest.mark.parametrize("odd", ODD_LINES)
+def test_what_kenlm_reads_is_scored_as_kenlm_scores_it(odd, load, tmp_path):
+    kenlm = pytest.importorskip("kenlm", reason="the kenlm module is not installed")
+    ours, theirs = load(with_lines(*ODD_LINES[odd])), kenlm.Model(str(tmp_path / "m.arpa"))
+    assert ours.score(SENTENCES) == pytest.approx(list(map(theirs.score, SENTENCES)))
+
+
+@pytest.mark.parametrize("flags", ["probing", "trie", "-v probing", "-v trie"])
+@pytest.mark.parametrize("odd", ["a second </s>", "repeated words", "form feeds"])
+def test_so_are_the_binaries_that_kenlm_builds_from_it(odd, flags, tmp_path):
+    kenlm = pytest.importorskip("kenlm", reason="the kenlm module is not installed")
+    (tmp_path / "m.arpa").write_text(with_lines(*ODD_LINES[odd]))
+    path = build_binary(tmp_path / "m.arpa", tmp_path / "m.bin", flags)
+    expected = list(map(kenlm.Model(str(path)).score, SENTENCES))
+    assert tg.load(path).score(SENTENCES) == pytest.approx(expected)
+
+
+def test_the_first_of_repeated_lines_counts_and_a_note_says_so(load, tmp_path, caplog):
+    model = load(with_lines("0\t</s>\t-1", "-3\ta b\t-2", "-1\tb a b", "-2\tb a b"))
+    assert "repeats 1-grams, such as '</s>'" in caplog.text
+    assert "has 2 repeated n-grams" in caplog.text
+    model.save(tmp_path / "again.tgm")
+    expected = entries_of(load(with_lines("-1\tb a b")))
+    assert entries_of(tg.load(tmp_path / "again.tgm")) == expected
+
+
+def test_lmplz_may_put_a_form_feed_in_a_word(lines, tmp_path):
+    kenlm = pytest.importorskip("kenlm", reason="the kenlm module is not installed")
+    pages = [*lines[:200], "\fw1 w2", "\f", "w3 \fw1\v w2"]
+    path = lmplz(pages, tmp_path / "m.arpa", 3)
+    expected = list(map(kenlm.Model(str(path)).score, pages))
+    assert tg.load(path).score(pages) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_cut_file_is_refused_wherever_it_is_cut(load):

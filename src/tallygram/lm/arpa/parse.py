@@ -1,9 +1,11 @@
 """Parsing the lines of one section of an ARPA file."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.lm.kenlm.vocabulary import SEPARATORS_IN_WORDS, with_visible_separators
 from tallygram.lm.tables.base import Entries
 from tallygram.lm.vocabulary import (
     UNK,
@@ -39,7 +41,6 @@ class LineError(Exception):
 
 class ParsedSection(NamedTuple):
     entries: Entries
-    lines: np.ndarray  # Each entry's, in 32 bits.
     spelling: bytes  # The words of unigrams, which have no ids yet.
 
 
@@ -106,11 +107,9 @@ def _parse(
     offsets: np.ndarray,
     data: np.ndarray,
     end: int,
-    line: int,
     highest: bool,
     words: np.ndarray,
     weights: np.ndarray,
-    lines: np.ndarray,
     spelled: np.ndarray,
 ) -> tuple[int, int, int, int]:
     """Read a line's probability, words and back-off into each row of the outputs.
@@ -146,29 +145,38 @@ def _parse(
                     return n, used, _NO_BACKOFF, at
                 at = stop
             weights[0, U64(n)], weights[1, U64(n)] = min(log_prob, np.float32(0)), backoff
-            lines[U64(n)] = line
             n += 1
-        at, line = at + 1, line + 1
+        at += 1
     return n, used, _SOUND, at
 
 
+_PAGE_BREAK = re.compile(rb"\n[ \t\r]*[\v\f][ \t\r\v\f]*")
 PADDING = bytes(16)  # After the last line feed, since the parser reads eight bytes at a time.
+
+
+def _with_whole_words(padded: bytes) -> bytes:
+    """To KenLM, a NUL, vertical tab or form feed after a line's first number is part of a word."""
+    end = len(padded) - len(PADDING)
+    if all(padded.find(byte, 0, end) < 0 for byte in SEPARATORS_IN_WORDS):
+        return padded
+    return with_visible_separators(_PAGE_BREAK.sub(b"\n", b"\n" + padded[:end])[1:]) + PADDING
 
 
 def parse_lines(
     vocabulary: Vocabulary, order: int, highest: bool, padded: bytes, first_line: int
 ) -> ParsedSection:
     """Whole lines, followed by PADDING. Fields may be separated by any whitespace."""
+    padded = _with_whole_words(padded)
     end = len(padded) - len(PADDING)
     room = end // (2 * order + 2) + 1
     words, weights = np.empty((room, order), np.uint32), np.empty((2, room), np.float32)
-    lines, spelled = np.empty(room, np.uint32), np.empty(end * (order == 1), np.uint8)
-    source = np.frombuffer(padded, np.uint8), end, first_line, highest
-    n, used, fault, at = _parse(*vocabulary.arrays, *source, words, weights, lines, spelled)
+    spelled = np.empty(end * (order == 1), np.uint8)
+    source = np.frombuffer(padded, np.uint8), end, highest
+    n, used, fault, at = _parse(*vocabulary.arrays, *source, words, weights, spelled)
     if fault:
         rest = padded[at : at + 60].partition(b"\n")[0].decode(errors="replace").strip()
         field = rest if fault == _NO_BACKOFF or not rest else rest.split()[0]
         allowed = "nothing" if highest else "at most a back-off"
         reason = _FAULTS[fault].format(field=repr(field), order=order, allowed=allowed)
         raise LineError(first_line + padded.count(b"\n", 0, at), reason)
-    return ParsedSection(Entries(words[:n], *weights[:, :n]), lines[:n], spelled[:used].tobytes())
+    return ParsedSection(Entries(words[:n], *weights[:, :n]), spelled[:used].tobytes())

@@ -19,7 +19,7 @@ from tallygram.lm.arpa.parse import PADDING, LineError, parse_lines
 from tallygram.lm.model import NgramModel
 from tallygram.lm.options import MAX_ORDER
 from tallygram.lm.tables.base import Entries
-from tallygram.lm.tables.build import Prepared, RepeatedError, TableBuilder
+from tallygram.lm.tables.build import Prepared, TableBuilder
 from tallygram.lm.tables.hashed_layout import list_unigrams
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import EOS, MARKERS, UNK, Vocabulary
@@ -137,9 +137,6 @@ def load_arpa(path: PathLike, threads: int | None = None) -> NgramModel | None:
             return _read(path, _Sections(rest, preamble.count(b"\n") + 2), splitter, threads)
     except LineError as error:
         raise InputError("{}, line {}: {}.".format(path, *error.args)) from None
-    except RepeatedError as error:
-        place = f", line {error.label}" if error.label else ""
-        raise InputError(f"{path}{place}: an n-gram is listed twice.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -152,7 +149,7 @@ def _read(path: PathLike, file: _Sections, splitter: Splitter, threads: int | No
 
     def prepare(order: int, run: _Run) -> tuple[Prepared, int]:
         parsed = parse_lines(vocabulary, order, order == len(counts), run.text, run.line)
-        return builder.prepare(parsed.entries, parsed.lines), len(parsed.lines)
+        return builder.prepare(parsed.entries), len(parsed.entries.words)
 
     with progress("Reading", sum(counts[1:])) as advance:
         for order, promised in enumerate(counts[1:], 2):
@@ -165,7 +162,10 @@ def _read(path: PathLike, file: _Sections, splitter: Splitter, threads: int | No
             file.check_count(order, sum(len(piece.records) for piece in pieces), promised)
             builder.add(pieces)
     file.expect("\\end\\")
-    return NgramModel(splitter, vocabulary, builder.finish(), threads)
+    tables = builder.finish()
+    if builder.repeats:
+        note(f"{path} has {builder.repeats:,} repeated n-grams. The first line of each counts.")
+    return NgramModel(splitter, vocabulary, tables, threads)
 
 
 def _unigrams(
@@ -180,16 +180,15 @@ def _unigrams(
     if not file.heading.text:
         file.expect("\\end\\")
     ids = vocabulary.add(b"".join(part.spelling for part in parts))
-    repeats = np.ones(len(ids), bool)
-    repeats[np.unique(ids, return_index=True)[1]] = False
-    if (repeats := repeats & (ids != UNK)).any():  # A file may spell <unk> in both cases.
-        line = np.concatenate([part.lines for part in parts])[repeats][0]
-        raise LineError(
-            line, f"the word {vocabulary.words[ids[repeats][0]][:60]!r} is listed twice"
-        )
+    # As in KenLM, the first line of a word counts, but the last of <unk> or <UNK>.
+    distinct, rows = np.unique(ids, return_index=True)
+    rows[distinct == UNK] = np.flatnonzero(ids == UNK)[-1:]
+    if len(repeated := np.setdiff1d(np.delete(ids, rows), UNK)):
+        shown = ", ".join(repr(vocabulary.words[word][:60]) for word in repeated[:3])
+        note(f"{path} repeats 1-grams, such as {shown}. The first line of each counts.")
     weights = np.zeros((2, len(vocabulary)), np.float32)
     weights[0, : len(MARKERS)] = _MISSING_UNK, -99, 0
-    weights[:, ids] = unigrams.log_prob, unigrams.backoff
+    weights[:, distinct] = unigrams.log_prob[rows], unigrams.backoff[rows]
     if UNK not in ids:
         note(f"{path} has no <unk>, so an unknown word gets the log probability {_MISSING_UNK:g}.")
     if EOS not in ids:

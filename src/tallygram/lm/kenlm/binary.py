@@ -40,7 +40,8 @@ def open_file(path: PathLike, threads: int | None) -> NgramModel:
     else:
         hashes, trie = read_trie(cursor, counts, kind in (_QUANTISED, _BOTH), kind >= _COMPRESSED)
     # With no words, other programs' data may follow, as in DeepSpeech's scorer files.
-    vocabulary, ids = read_words(hashes, cursor.data[cursor.at :].tobytes() if has_words else None)
+    spelling = cursor.data[cursor.at :].tobytes() if has_words else None
+    vocabulary, ids = read_words(hashes, spelling, is_trie=kind >= _TRIE)
     tables = (
         ProbingTables(probing, ids, counts, threads)
         if kind < _TRIE

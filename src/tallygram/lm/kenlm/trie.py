@@ -57,6 +57,7 @@ class Trie(NamedTuple):
     levels: np.ndarray  # int64, a Level for each order from 2.
     centres: np.ndarray  # float32
     pointers: np.ndarray  # int64
+    id_count: int  # KenLM's ids are below this.
 
 
 def read_trie(
@@ -96,7 +97,9 @@ def read_trie(
         levels.append(TrieLevel(8 * cursor.at, records, sum(widths), *widths, *positions))
         cursor.array(np.uint8, ((records + 1) * sum(widths) + 7) // 8 + 8)
     table = np.array(levels, np.int64)
-    return hashes, Trie(cursor.data, words, table, centres.copy(), np.concatenate(pointers))
+    return hashes, Trie(
+        cursor.data, words, table, centres.copy(), np.concatenate(pointers), counts[0]
+    )
 
 
 def _read_high_bits(cursor: Cursor, records: int, longer: int) -> tuple[int, list[np.ndarray]]:
@@ -200,7 +203,7 @@ def find_in_trie(
                 i, search = searches[j, 6], searches[U64(wanted)]
                 target = trie.words[tokens[U64(max(i - k, 0))], 1]
                 search[0], search[1], search[5] = searches[j, 0], searches[j, 1], target
-                search[2], search[3], search[6] = 0, len(trie.words), i
+                search[2], search[3], search[6] = 0, trie.id_count, i
                 _aim(trie, level, search, target)
                 wanted += (length[U64(i - 1)] >= k) & is_context(backoff[U64(k - 1), U64(i - 1)])
             while wanted:

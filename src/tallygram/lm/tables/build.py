@@ -11,20 +11,11 @@ from tallygram.lm.tables.base import Entries, find_rows, last_word_log_probs
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tables.hashed_layout import fill_region, rank_of, region_sizes, sort_keys
 from tallygram.lm.tables.shards import even_routes, follow
-from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
 from tallygram.runtime.parallel import ordered_map
 
 U64 = np.uint64
-_RANK, _WORD, _LOG_PROB, _BACKOFF, _LABEL = range(5)
-
-
-class RepeatedError(InputError):
-    """An n-gram is listed twice."""
-
-    def __init__(self, label: int) -> None:
-        super().__init__("The model is damaged: it lists an n-gram twice.")
-        self.label = label
+_RANK, _WORD, _LOG_PROB, _BACKOFF = range(4)  # The columns of a record.
 
 
 class Prepared(NamedTuple):
@@ -44,7 +35,6 @@ def _sort_by_shard(
     words: np.ndarray,
     log_prob: np.ndarray,
     backoff: np.ndarray,
-    labels: np.ndarray,
     prefixes: np.ndarray,
     suffixes: np.ndarray,
     shards: np.ndarray,
@@ -65,11 +55,14 @@ def _sort_by_shard(
         record = records[U64(starts[U64(shards[i] + 1)])]
         starts[U64(shards[i] + 1)] += 1
         record[_RANK], record[_WORD] = rank_of(suffixes[i], words[i, 0]), words[i, 0]
-        record[_LOG_PROB], record[_BACKOFF], record[_LABEL] = log_prob[i], backoff[i], labels[i]
+        record[_LOG_PROB], record[_BACKOFF] = log_prob[i], backoff[i]
 
 
 class TableBuilder:
-    """Give it each order from 2: `prepare` the pieces on any thread, then `add` them together."""
+    """Give it each order from 2: `prepare` the pieces on any thread, then `add` them together.
+
+    An n-gram that is listed again keeps its first weights, and `repeats` counts the others.
+    """
 
     def __init__(self, unigrams: Entries, order: int, ngrams: int, threads: int | None) -> None:
         """`ngrams` is about how many there will be."""
@@ -78,19 +71,17 @@ class TableBuilder:
         shards, self._threads = shards_for(ngrams), threads
         entries_in, starts = np.zeros((2, shards + 1, order - 1), np.int64)
         self._cells, self._used = np.empty(16 * ngrams // 3 + 600 * starts.size, np.uint32), 0
-        self._orphans = [unigrams.take(slice(0))]
+        self._orphans, self.repeats = [unigrams.take(slice(0))], 0
         self.tables = HashTables(weights, even_routes(shards), entries_in, starts, self._cells)
 
-    def prepare(self, entries: Entries, labels: np.ndarray | None = None) -> Prepared:
-        """`labels` are 32-bit numbers by which a RepeatedError names an n-gram."""
+    def prepare(self, entries: Entries) -> Prepared:
         tables, (size, order) = self.tables, entries.words.shape
         prefixes, _ = tables.locate(entries.words, 0, order - 1)
         suffixes, shards = tables.locate(entries.words, 1, order)
-        starts, records = np.zeros(len(tables.starts) + 2, np.int64), np.empty((size, 5), np.uint32)
+        starts, records = np.zeros(len(tables.starts) + 2, np.int64), np.empty((size, 4), np.uint32)
         columns = entries.log_prob.view(np.uint32), entries.backoff.view(np.uint32)
-        labels = np.zeros(size, np.uint32) if labels is None else labels
         links = prefixes, suffixes, shards
-        _sort_by_shard(tables.routes, entries.words, *columns, labels, *links, starts, records)
+        _sort_by_shard(tables.routes, entries.words, *columns, *links, starts, records)
         orphans = np.flatnonzero(shards == 0) if starts[1] else np.empty(0, int)
         return Prepared(records, starts[:-1], entries.take(orphans))
 
@@ -98,26 +89,32 @@ class TableBuilder:
         pieces, tables, k = list(pieces), self.tables, len(self._orphans) - 1
         for piece in pieces:
             tables.entries_in[1:, k] += np.diff(piece.starts[1:])
-        sizes = region_sizes(tables.entries_in)[:, k]
+        while any(repeats := self._fill(pieces, k)):  # The regions must shrink to fit.
+            tables.entries_in[:, k] -= repeats
+            self.repeats += sum(repeats)
+        self._used += int(region_sizes(tables.entries_in)[:, k].sum())
+        self._orphans.append(Entries.join([piece.orphans for piece in pieces], k + 2))
+        layout = tables.unigrams, tables.routes, tables.entries_in, tables.starts
+        self.tables = HashTables(*layout, self._cells[: self._used])
+
+    def _fill(self, pieces: list[Prepared], k: int) -> list[int]:
+        """Lay out and fill the regions of order `k + 2`. Returns by how much each is too large."""
+        tables, sizes = self.tables, region_sizes(self.tables.entries_in)[:, k]
         tables.starts[:, k] = self._used + sizes.cumsum() - sizes
         if self._used + sizes.sum() > len(self._cells):
             grown = np.empty(2 * self._used + sizes.sum(), np.uint32)
             grown[: self._used], self._cells = self._cells[: self._used], grown
-        self._used += int(sizes.sum())
 
-        def fill(shard: int) -> None:
+        def fill(shard: int) -> int:
             own = [p.records[p.starts[shard] : p.starts[shard + 1]] for p in pieces if shard]
-            records = np.concatenate([np.empty((0, 5), np.uint32), *own])
-            keys = sort_keys(records[:, _RANK], np.arange(len(records)))
-            _refuse_repeats(keys, records)
-            start, columns = tables.starts[shard, k], records.T[_WORD:_LABEL].copy()
-            fill_region(self._cells[start : start + sizes[shard]], keys, *columns)
+            records = np.concatenate([np.empty((0, 4), np.uint32), *own])
+            keys = _without_repeats(sort_keys(records[:, _RANK], np.arange(len(records))), records)
+            if not (surplus := int(tables.entries_in[shard, k]) - len(keys)):
+                start, columns = tables.starts[shard, k], records.T[_WORD:].copy()
+                fill_region(self._cells[start : start + sizes[shard]], keys, *columns)
+            return surplus
 
-        for _ in ordered_map(fill, range(len(sizes)), self._threads):
-            pass
-        self._orphans.append(Entries.join([piece.orphans for piece in pieces], k + 2))
-        layout = tables.unigrams, tables.routes, tables.entries_in, tables.starts
-        self.tables = HashTables(*layout, self._cells[: self._used])
+        return list(ordered_map(fill, range(len(sizes)), self._threads))
 
     def finish(self) -> HashTables:
         """The tables. A missing prefix or suffix is added, with what backing off would give it."""
@@ -142,6 +139,7 @@ class TableBuilder:
             again.add(
                 ordered_map(again.prepare, chain(tables.entries(k + 1), added), self._threads)
             )
+        self.repeats += again.repeats
         return again.finish()
 
 
@@ -149,13 +147,14 @@ def _as_values(rows: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(rows).view(f"V{4 * rows.shape[1]}").ravel()
 
 
-def _refuse_repeats(keys: np.ndarray, records: np.ndarray) -> None:
+def _without_repeats(keys: np.ndarray, records: np.ndarray) -> np.ndarray:
+    """Sorted keys, less those whose n-gram is in an earlier record too."""
     rows, ranks = keys.view(np.uint32).reshape(-1, 2).T
     ties = np.flatnonzero(ranks[1:] == ranks[:-1])
-    suspects = records[rows[np.union1d(ties, ties + 1)]]
+    tied = np.union1d(ties, ties + 1)
+    suspects = records[rows[tied]]
     firsts = np.unique(pair_keys(suspects[:, _RANK], suspects[:, _WORD]), return_index=True)[1]
-    if len(firsts) < len(suspects):
-        raise RepeatedError(int(np.delete(suspects[:, _LABEL], firsts).min()))
+    return keys if len(firsts) == len(tied) else np.delete(keys, np.delete(tied, firsts))
 
 
 def pieces_of(entries: Entries, size: int = 1 << 18) -> list[Entries]:
