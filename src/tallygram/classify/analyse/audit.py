@@ -21,15 +21,41 @@ _BLOCK_SCORES = 1 << 22
 
 
 class Finding(NamedTuple):
-    """A row to look at. `row` is numbered as in a spreadsheet, or from 0 in data from Python."""
+    """A row that an audit asks you to look at.
+
+    Attributes
+    ----------
+    problem : str
+        "suspect label", "conflicting labels" or "also in training".
+    file : str or None
+        The row's file, if it came from one.
+    row : int
+        Numbered as in a spreadsheet, or from 0 in data from Python.
+    label : label or list of labels
+        What the row is labelled.
+    text : str
+        Its text columns, a line each.
+    suggested : label, list of labels or None
+        What the model would give a suspect row.
+    probability : float or None
+        The probability that the model gives to a suspect label.
+    other_file, other_row, other_label
+        The row that has the same text, if there is one.
+
+    Examples
+    --------
+    >>> finding = tg.audit(tg.read("examples/tickets.csv")).suspects[0]
+    >>> finding.problem, finding.label != finding.suggested
+    ('suspect label', True)
+    """
 
     problem: str
     file: str | None
     row: int
-    label: Any  # A list, where rows have several.
+    label: Any
     text: str
     suggested: Any = None
-    probability: float | None = None  # That the model gives a suspect label.
+    probability: float | None = None
     other_file: str | None = None
     other_row: int | None = None
     other_label: Any = None
@@ -37,13 +63,43 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Audit:
+    """What `audit` found.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows audited.
+    suspects : list of Finding
+        Rows whose label is probably wrong, the likeliest first.
+    conflicts : list of Finding
+        Rows with the text of another row, but not its label.
+    shared : list of Finding
+        Test rows with the text of a training row.
+
+    Examples
+    --------
+    >>> found = tg.audit(tg.read("examples/tickets.csv"))
+    >>> len(found.suspects) < found.rows, found.conflicts
+    (True, [])
+    """
+
     rows: int
-    suspects: list[Finding]  # Rows whose label is probably wrong, the likeliest first.
-    conflicts: list[Finding]  # Rows with the text of another row, but not its label.
-    shared: list[Finding]  # Test rows with the text of a training row.
+    suspects: list[Finding]
+    conflicts: list[Finding]
+    shared: list[Finding]
 
     def save(self, path: PathLike) -> None:
-        """Write every finding as CSV, TSV, JSON, JSONL, Parquet or a workbook, by the suffix."""
+        """Write every finding to a table.
+
+        Parameters
+        ----------
+        path : str or path
+            Its suffix chooses CSV, TSV, JSON, JSONL, Parquet or a workbook.
+
+        Examples
+        --------
+        >>> tg.audit(tg.read("examples/tickets.csv")).save("findings.csv")
+        """
         from tallygram.io.tables.write import save_table
 
         rows = [*self.suspects, *self.conflicts, *self.shared]
@@ -67,8 +123,35 @@ def audit(
 ) -> Audit:
     """List suspect labels, duplicates whose labels conflict, and texts shared with `test`.
 
-    A label is suspect if a `learner` that never saw its row prefers another. `test` is a pair
-    `(X, y)` or a `Dataset`. Texts that differ only in case and spacing are the same.
+    A label is suspect if a model that never saw its row prefers another. Texts that differ only
+    in case and spacing are the same.
+
+    Parameters
+    ----------
+    X : texts, table or Dataset
+        The training rows.
+    y : labels, optional
+        One for each row, or a list for each. A `Dataset` brings its own.
+    test : (X, y) or Dataset, optional
+        Test rows to look for among the training rows.
+    learner : Learner, optional
+        The model that judges the labels. By default, `MaxEnt()`.
+    folds : int, default 5
+        The number of cross-validation folds.
+    groups : sequence, optional
+        A value for each row. Rows that share one stay in the same fold.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> texts = [f"{colour} item {n}" for n in range(20) for colour in ("red", "blue")]
+    >>> labels = ["red", "blue"] * 20
+    >>> labels[6] = "blue"
+    >>> [(row.row, row.suggested) for row in tg.audit(texts, labels).suspects]
+    [(6, 'red')]
     """
     learner = make_learner(AUDIT_MODEL) if learner is None else learner
     data = training_rows(learner, X, y, groups)
@@ -82,23 +165,28 @@ def audit(
 
 
 def _suspects(learner: Learner, data: Dataset, folds: int) -> list[Finding]:
-    """Ranked by the label's own probability, which finds more wrong labels than its rival's lead:
-    the model is often torn between two right-looking labels, and rarely rules out the true one."""
+    """Rows where the model disagrees, ranked by the probability that it gives their own label.
+
+    That finds more wrong labels than ranking by the margin to the predicted label: a model is
+    often torn between two plausible labels, but rarely rules out the true one.
+    """
     numbers = checked_split(data, folds, learner.seed)
-    disputed, belief, classes = fit_folds(learner, data, numbers, _disputes)
-    order = np.flatnonzero(disputed)[np.argsort(belief[disputed], kind="stable")]
+    disagrees, confidence, classes = fit_folds(learner, data, numbers, _disagreements)
+    order = np.flatnonzero(disagrees)[np.argsort(confidence[disagrees], kind="stable")]
     rows = _findings("suspect label", data, np.flatnonzero(numbers >= 0)[order])
     found, names = [], data.classes[classes[order]].tolist()
-    for row, probability, name in zip(rows, belief[order].tolist(), names, strict=True):
+    for row, probability, name in zip(rows, confidence[order].tolist(), names, strict=True):
         if data.multilabel:
             name = [own for own in row.label if own != name] + [name] * (name not in row.label)
         found.append(row._replace(suggested=name, probability=probability))
     return found
 
 
-def _disputes(model: Learner, data: Dataset) -> list[np.ndarray]:
-    """For each row: whether the model disagrees, its belief in the label, and the class to switch
-    to (or, among several labels, on or off)."""
+def _disagreements(model: Learner, data: Dataset) -> list[np.ndarray]:
+    """For each row: whether the model disagrees, its confidence in the label, and a class.
+
+    The class is the one to switch to or, where rows have several labels, to add or remove.
+    """
     step, parts = max(1, _BLOCK_SCORES // len(data.classes)), []
     for start in range(0, len(data), step):
         scores = model.scores(data.batch.slice(start, start + step))
@@ -106,15 +194,15 @@ def _disputes(model: Learner, data: Dataset) -> list[np.ndarray]:
         given = data.labels[start : start + step].toarray() != 0
         if data.multilabel:
             # Reweighted so that each label's threshold lies at one half.
-            cuts = np.array(model.decision_.thresholds)
-            yes, no = probabilities * (1 - cuts), (1 - probabilities) * cuts
-            beliefs = np.where(given, yes, no) / (yes + no)
-            belief, classes = beliefs.min(axis=1), beliefs.argmin(axis=1)
-            disputed = belief < 0.5
+            thresholds = np.array(model.decision_.thresholds)
+            yes, no = probabilities * (1 - thresholds), (1 - probabilities) * thresholds
+            by_class = np.where(given, yes, no) / (yes + no)
+            confidence, classes = by_class.min(axis=1), by_class.argmin(axis=1)
+            disagrees = confidence < 0.5
         else:
-            belief, classes = probabilities[given], probabilities.argmax(axis=1)
-            disputed = belief < probabilities.max(axis=1)
-        parts.append((disputed & scores.known, belief, classes))
+            confidence, classes = probabilities[given], probabilities.argmax(axis=1)
+            disagrees = confidence < probabilities.max(axis=1)
+        parts.append((disagrees & scores.known, confidence, classes))
     return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -122,11 +210,11 @@ def _conflicts(data: Dataset) -> list[Finding]:
     """Each copy of a text, beside the first copy that is labelled otherwise."""
     first = duplicate_numbers(data.batch, data.roles)
     differs = np.diff((data.labels != data.labels[first]).indptr) > 0
-    dissenter = np.full(len(data), len(data))
-    np.minimum.at(dissenter, first[differs], np.flatnonzero(differs))
-    rows = np.flatnonzero(dissenter[first] < len(data))
+    first_differing = np.full(len(data), len(data))
+    np.minimum.at(first_differing, first[differs], np.flatnonzero(differs))
+    rows = np.flatnonzero(first_differing[first] < len(data))
     rows = rows[np.argsort(first[rows], kind="stable")]
-    others = np.where(differs[rows], first[rows], dissenter[first[rows]])
+    others = np.where(differs[rows], first[rows], first_differing[first[rows]])
     return _paired(_findings("conflicting labels", data, rows), _findings("", data, others))
 
 
@@ -150,15 +238,14 @@ def _findings(problem: str, data: Dataset, rows: np.ndarray) -> list[Finding]:
     if not len(rows):
         return []
     chosen = data.select(rows)
-    files, names = row_files(chosen), chosen.classes[chosen.y].tolist()
-    ends = chosen.labels.indptr.tolist()
+    files, labels = row_files(chosen), chosen.row_labels()
     texts = [chosen.batch.columns[name].to_pylist() for name in data.roles.text]
     return [
         Finding(
             problem,
             None if files is None else files[at],
             number,
-            names[ends[at] : ends[at + 1]] if data.multilabel else names[at],
+            labels[at],
             "\n".join(column[at] or "" for column in texts),
         )
         for at, number in enumerate(chosen.batch.rows.tolist())

@@ -29,19 +29,56 @@ _TIMED_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Standing:
-    """One model's line in a comparison."""
+    """One model's line in a comparison.
+
+    Attributes
+    ----------
+    name : str
+        The model's kind, or the name that it was given.
+    accuracy, accuracy_interval, macro_f1
+        As in `evaluation`.
+    p_value : float or None
+        Of McNemar's exact test against the best model, which has none.
+    train_seconds : float or None
+        The time of one fit on all the rows. A model that came fitted has none.
+    rows_per_second : float
+        The speed of prediction.
+    size_bytes : int
+        The size of its `.tgm` file.
+    evaluation : Evaluation
+        All its other measures.
+
+    Examples
+    --------
+    >>> best, other = tg.compare(["maxent", "naive-bayes"], files="examples/tickets.csv")
+    >>> best.accuracy >= other.accuracy, best.p_value
+    (True, None)
+    """
 
     name: str
     accuracy: float
     accuracy_interval: tuple[float, float]
     macro_f1: float
-    p_value: float | None  # Of McNemar's test against the best, which has none.
-    train_seconds: float | None  # For all the rows. Models that came fitted have none.
+    p_value: float | None
+    train_seconds: float | None
     rows_per_second: float
     size_bytes: int
     evaluation: Evaluation = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
+        """The line as `tallygram compare --json` prints it.
+
+        Returns
+        -------
+        dict
+            Every attribute but `evaluation`.
+
+        Examples
+        --------
+        >>> ranked = tg.compare(["maxent", "naive-bayes"], files="examples/tickets.csv")
+        >>> list(ranked[0].to_json())[:2]
+        ['name', 'accuracy']
+        """
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "evaluation"}
 
 
@@ -58,9 +95,33 @@ def compare(
 ) -> list[Standing]:
     """Rank models by accuracy, the best first.
 
-    Unfitted learners, or names such as `"maxent"`, are cross-validated on the same folds. Fitted
-    models are evaluated as they are. In place of `X` and `y`, give `files` and any options of
-    `read`: each fitted model then reads them by its own columns.
+    Parameters
+    ----------
+    models : list, or dict by name
+        Unfitted learners and names such as `"maxent"`, which are cross-validated on the same
+        folds; or fitted models, which are evaluated as they are.
+    X : texts, table or Dataset, optional
+        The rows to compare them on.
+    y : labels, optional
+        One for each row, or a list for each. A `Dataset` brings its own.
+    files : path or list of paths, optional
+        Labelled files, in place of `X` and `y`. Each fitted model reads them by its own columns.
+    folds, groups, dev
+        As in `cross_validate`, but with five folds by default.
+    **reading
+        Options of `read`, for `files`.
+
+    Returns
+    -------
+    Comparison
+        A list with a `Standing` for each model.
+
+    Examples
+    --------
+    >>> train = tg.read("examples/tickets.csv")
+    >>> ranked = tg.compare(["maxent", tg.NaiveBayes(alpha=100)], train)
+    >>> [standing.name for standing in ranked]
+    ['maxent', 'naive-bayes']
     """
     named = _named(models)
     fitted = [hasattr(model, "scorer_") for model in named.values()]

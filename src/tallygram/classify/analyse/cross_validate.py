@@ -1,6 +1,7 @@
 """Estimating how a learner will do on new rows, from its training rows alone."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,12 +12,13 @@ from tallygram.classify.analyse.options import FOLDS, MISTAKES
 from tallygram.classify.analyse.report.mistakes import Mistake, confident_mistakes
 from tallygram.classify.analyse.results import Evaluation, Outcomes, outcomes_of
 from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.data.from_files import reading_notes
 from tallygram.classify.learner import Learner
 from tallygram.classify.validation import out_of_fold, split
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.names import listed
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import note
+from tallygram.runtime.notes import note, recorded_notes
 from tallygram.runtime.options import check_options
 
 # Above these, several fits at once would take too much memory.
@@ -37,13 +39,41 @@ def cross_validate(
 ) -> Evaluation:
     """Measure each row with a copy of `learner` that was fitted on the other folds.
 
-    Folds are stratified, follow the learner's seed, and keep duplicate texts and rows of one of
-    the `groups` together. `dev` is as in `fit`; `report` and `mistakes` are as in `evaluate`.
+    Folds are stratified, follow the learner's seed, and keep duplicate texts together.
+
+    Parameters
+    ----------
+    learner : Learner
+        Such as `Classifier()`. It is left unfitted.
+    X : texts, table or Dataset
+        The training rows.
+    y : labels, optional
+        One for each row, or a list for each. A `Dataset` brings its own.
+    folds : int, default 10
+        The number of folds.
+    groups : sequence, optional
+        A value for each row. Rows that share one stay in the same fold.
+    dev : (X, y) or Dataset, optional
+        Other rows, on which every fold is tuned.
+    report, mistakes
+        As in `evaluate`.
+
+    Returns
+    -------
+    Evaluation
+        Of all the held-out predictions together.
+
+    Examples
+    --------
+    >>> result = tg.cross_validate(tg.MaxEnt(), tg.read("examples/tickets.csv"), folds=3)
+    >>> len(result.fold_accuracies), result.accuracy > 0.7
+    (3, True)
     """
     if report is not None:
         check_output(report)
-    data = training_rows(learner, X, y, groups)
-    numbers = checked_split(data, folds, learner.seed)
+    with recorded_notes() as notes:
+        data = training_rows(learner, X, y, groups)
+        numbers = checked_split(data, folds, learner.seed)
     quoted: list[Mistake] = []
     infos: dict[int, dict[str, Any]] = {}
 
@@ -53,11 +83,12 @@ def cross_validate(
         infos[int(held_out.positions[0])] = model.info()
 
     result = evaluate_folds(learner, data, numbers, dev, None if report is None else collect)
+    result = replace(result, notes=(*reading_notes(data), *notes))
     if report is not None:
         from tallygram.classify.analyse.report.render import write_report
 
         quoted.sort(key=lambda mistake: (-mistake.probability, mistake.row))
-        write_report(report, result, infos[min(infos)], quoted[:mistakes])
+        write_report(report, result, data, infos[min(infos)], quoted[:mistakes])
     return result
 
 

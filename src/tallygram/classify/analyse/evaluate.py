@@ -10,6 +10,7 @@ from tallygram.classify.analyse.options import MISTAKES
 from tallygram.classify.analyse.report.mistakes import confident_mistakes
 from tallygram.classify.analyse.results import Evaluation, outcomes_of
 from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.data.from_files import reading_notes
 from tallygram.classify.data.from_python import labelled
 from tallygram.classify.predictor import Predictor, class_array
 from tallygram.io.atomic import PathLike, check_output
@@ -17,7 +18,7 @@ from tallygram.io.frames import to_batch
 from tallygram.io.names import listed
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import note
+from tallygram.runtime.notes import note, recorded_notes
 
 
 def evaluate(
@@ -28,25 +29,54 @@ def evaluate(
     report: PathLike | None = None,
     mistakes: int = MISTAKES,
 ) -> Evaluation:
-    """Measure a classifier on texts or a table and their labels, or on a `Dataset`.
+    """Measure a fitted classifier on labelled rows.
 
-    A row whose label the model lacks counts as an error. `report` names an HTML page to write,
-    which quotes up to `mistakes` rows.
+    A row whose label the model lacks counts as an error, and a row with no label is left out.
+
+    Parameters
+    ----------
+    model : Predictor
+        A fitted or loaded classifier.
+    X : texts, table or Dataset
+        The test rows.
+    y : labels, optional
+        One for each row, or a list for each. A `Dataset` brings its own.
+    report : str or path, optional
+        An HTML page to write, with charts and the most confident mistakes.
+    mistakes : int, default 20
+        How many rows the report may quote.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> model = tg.MaxEnt().fit(tg.read("examples/tickets.csv"))
+    >>> test = tg.read("examples/tickets-test.csv", like=model)
+    >>> tg.evaluate(model, test, report="report.html").accuracy > 0.8
+    True
     """
     if not isinstance(model, Predictor):
         raise InputError(f"Expected a Tallygram classifier; got a {type(model).__name__}.")
     if report is not None:
         check_output(report)
-    data = aligned_rows(model.classes_, model.scorer_.roles, X, y)
-    multilabel = data.multilabel or model.decision_.multilabel
-    result = Evaluation(data.classes.tolist(), data.labels, outcomes_of(model, data), multilabel)
-    _note_unknown_labels(model, data)
+    with recorded_notes() as notes:
+        data = aligned_rows(model.classes_, model.scorer_.roles, X, y)
+        outcomes = outcomes_of(model, data)
+        _note_unknown_labels(model, data)
+    result = Evaluation(
+        data.classes.tolist(),
+        data.labels,
+        outcomes,
+        data.multilabel or model.decision_.multilabel,
+        notes=(*reading_notes(data), *notes),
+    )
     if report is not None:
         from tallygram.classify.analyse.report.render import write_report
 
-        write_report(
-            report, result, model.info(), confident_mistakes(model, data, result, mistakes)
-        )
+        quoted = confident_mistakes(model, data, result, mistakes)
+        write_report(report, result, data, model.info(), quoted, model)
     return result
 
 

@@ -45,33 +45,61 @@ def outcomes_of(model: Predictor, data: Dataset) -> Outcomes:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Measures are fractions. With several labels a row, `accuracy` needs exactly those."""
+    """What a classifier did on labelled rows. Every measure is a fraction.
 
-    classes: list[Any]  # The model's, then any others in the rows.
+    Attributes
+    ----------
+    classes : list
+        The model's labels, then any others in the rows.
+    labels : sparse array
+        The true labels, as rows by `classes`.
+    multilabel : bool
+        Whether a row may have several labels.
+    folds : array or None
+        Each row's fold, after cross-validation.
+    notes : tuple of str
+        What was noted about the rows, such as how many had no label.
+
+    Examples
+    --------
+    >>> result = tg.cross_validate(tg.MaxEnt(), tg.read("examples/tickets.csv"), folds=3)
+    >>> low, high = result.accuracy_interval
+    >>> low < result.accuracy < high
+    True
+    >>> list(result.per_class["billing"])
+    ['precision', 'recall', 'f1', 'support']
+    """
+
+    classes: list[Any]
     labels: csr_array
     outcomes: Outcomes
     multilabel: bool
-    folds: np.ndarray | None = None  # Each row's, after cross-validation.
+    folds: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def rows(self) -> int:
+        """The number of rows measured."""
         return self.labels.shape[0]
 
     @property
     def accuracy(self) -> float:
+        """The share of rows that are right. With several labels a row, all must be."""
         return float(self.correct.mean())
 
     @property
     def accuracy_interval(self) -> tuple[float, float]:
-        """The 95% interval."""
+        """Wilson's 95% interval around `accuracy`."""
         return measures.accuracy_interval(self.correct)
 
     @property
     def macro_f1(self) -> float:
+        """The mean F1 of the labels that occur or are predicted."""
         return self.counts.macro_f1
 
     @property
     def micro_f1(self) -> float:
+        """F1 over all pairs of a row and a label."""
         return self.counts.micro_f1
 
     @property
@@ -81,6 +109,7 @@ class Evaluation:
 
     @property
     def log_loss(self) -> float:
+        """The mean of -ln p(true label); with several labels a row, over every row and label."""
         return float(self.outcomes.losses.mean())
 
     @property
@@ -90,6 +119,7 @@ class Evaluation:
 
     @property
     def fold_accuracies(self) -> list[float]:
+        """Each fold's accuracy, after cross-validation."""
         if self.folds is None:
             return []
         return (np.bincount(self.folds, self.correct) / np.bincount(self.folds)).tolist()
@@ -116,7 +146,24 @@ class Evaluation:
         return csr_array(pairs + coo_array((self.counts.correct, (every, every))))
 
     def confusions(self, count: int | None = None) -> list[tuple[Any, Any, int]]:
-        """True label, wrong prediction and number of rows, the commonest first."""
+        """Which labels were taken for which, the commonest confusion first.
+
+        Parameters
+        ----------
+        count : int, optional
+            How many to list. By default, all.
+
+        Returns
+        -------
+        list of (true label, predicted label, rows)
+
+        Examples
+        --------
+        >>> result = tg.cross_validate(tg.MaxEnt(), tg.read("examples/tickets.csv"), folds=3)
+        >>> (label, predicted, rows), *_ = result.confusions(3)
+        >>> label != predicted
+        True
+        """
         cells = self.confusion.tocoo()
         wrong = np.flatnonzero(cells.row != cells.col)
         wrong = wrong[np.lexsort((cells.col[wrong], cells.row[wrong], -cells.data[wrong]))][:count]
@@ -128,7 +175,22 @@ class Evaluation:
     def automation(self, precision: float) -> dict[str, float | None]:
         """The laxest threshold at which new rows can be expected to reach this precision.
 
-        Beside it are the share of these rows that it lets through, and their precision.
+        Parameters
+        ----------
+        precision : float
+            The precision wanted, such as 0.95.
+
+        Returns
+        -------
+        dict
+            The `target`, its `threshold`, the `coverage` (the share of these rows that pass) and
+            their `precision`. The threshold is None if these rows show none that is enough.
+
+        Examples
+        --------
+        >>> result = tg.cross_validate(tg.MaxEnt(), tg.read("examples/tickets.csv"), folds=3)
+        >>> result.automation(0.9)["precision"] >= 0.9
+        True
         """
         trade = self.trade
         enough = np.flatnonzero(trade.assured_precision >= precision)
@@ -142,6 +204,18 @@ class Evaluation:
         }
 
     def to_json(self) -> dict[str, Any]:
+        """The measures as `tallygram evaluate --json` prints them.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> result = tg.cross_validate(tg.MaxEnt(), tg.read("examples/tickets.csv"), folds=3)
+        >>> result.to_json()["accuracy"] == result.accuracy
+        True
+        """
         names = ["rows", "accuracy", "accuracy_interval", "macro_f1", "micro_f1", "log_loss", "ece"]
         names += ["precision_at_1"] * self.multilabel
         names += ["fold_accuracies"] * (self.folds is not None)
@@ -173,22 +247,27 @@ class Evaluation:
 
     @cached_property
     def correct(self) -> np.ndarray:
+        """Whether each row got its labels and no other."""
         return measures.exact_matches(self.chosen, self.labels)
 
     @cached_property
     def likeliest_is_right(self) -> np.ndarray:
+        """Whether each row's likeliest label is one of its own."""
         return measures.has_label(self.labels, np.arange(self.rows), self.outcomes.classes[:, 0])
 
     @cached_property
     def counts(self) -> measures.ClassCounts:
+        """For each class: its rows, its predictions, and those that were right."""
         return measures.class_counts(self.chosen, self.labels)
 
     @cached_property
     def reliability(self) -> Reliability:
+        """The calibration curve: rows, mean probability and accuracy in each bin."""
         return reliability(self.outcomes.probabilities[:, 0], self.likeliest_is_right)
 
     @cached_property
     def trade(self) -> Trade:
+        """Precision and coverage at every threshold."""
         classes, probabilities, known, *_ = self.outcomes
         return coverage_trade(classes, probabilities, known, self.labels)
 

@@ -11,6 +11,8 @@ from tallygram import __version__
 from tallygram.classify.analyse.report import charts
 from tallygram.classify.analyse.report.mistakes import Mistake
 from tallygram.classify.analyse.results import TARGET_PRECISIONS, Evaluation, threshold_text
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.predictor import Predictor
 from tallygram.io.atomic import PathLike, atomic_output
 
 _MATRIX_CLASSES = 80
@@ -18,7 +20,12 @@ _CONFUSIONS = 10
 
 
 def write_report(
-    path: PathLike, result: Evaluation, info: Mapping[str, Any], mistakes: list[Mistake]
+    path: PathLike,
+    result: Evaluation,
+    data: Dataset,
+    info: Mapping[str, Any],
+    mistakes: list[Mistake],
+    model: Predictor | None = None,
 ) -> None:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
