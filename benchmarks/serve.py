@@ -117,7 +117,7 @@ def main() -> None:
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk on the PATH.")
     nothing = "from benchmarks.serve import serve_nothing; serve_nothing()"
-    header = ["Texts", "Empty, requests/s", "`/classify`", "Share (target 70%)"]
+    header = ["Texts", "Empty, requests/s", "`/classify`", "Share"]
     header += ["Processor µs a request, empty / ours", "Failures", "Memory growth"]
     with tempfile.TemporaryDirectory() as folder, server("-c", nothing) as empty:
         names = sys.argv[1:] or ["banking77", "imdb"]

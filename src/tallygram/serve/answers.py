@@ -19,13 +19,18 @@ from tallygram.serve.schema import MAX_TOP_K, ClassifyQuery, ExplainQuery, Model
 MAX_DETAILED_CHARACTERS = 200_000
 
 Answers = list[dict[str, Any]]
+ServedModel = Predictor | NgramModel
 
 
 class TooLargeError(InputError):
     """A request is past a limit."""
 
 
-def describe(name: str, model: Predictor | NgramModel) -> ModelInfo:
+def kind_of(model: ServedModel) -> str:
+    return "language model" if isinstance(model, NgramModel) else "classifier"
+
+
+def describe(name: str, model: ServedModel) -> ModelInfo:
     """Only what a client needs: nothing here comes from the training text."""
     if isinstance(model, NgramModel):
         about: ModelInfo = {"name": name, "kind": "language model", "endpoints": ["score"]}

@@ -1,21 +1,20 @@
 """The HTTP application and its routes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
 from anyio import CapacityLimiter
-from fastapi import FastAPI
+from fastapi import FastAPI, params
 from fastapi.responses import HTMLResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tallygram import __version__
-from tallygram.classify.predictor import Predictor
-from tallygram.lm.model import NgramModel
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import parse_size
 from tallygram.runtime.parallel import thread_count
 from tallygram.serve import answers, schema
+from tallygram.serve.answers import ServedModel
 from tallygram.serve.endpoint import Endpoint, Limits, problem
 from tallygram.serve.options import MAX_BATCH, MAX_BODY
 
@@ -29,44 +28,93 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
     413: {"model": schema.Problem, "description": "The body or the batch is too large."},
     422: {"model": schema.Problem, "description": "A field is missing or has a wrong value."},
 }
-_DOCUMENTED = {
-    "/classify": ("Label texts", schema.Classified | schema.ClassifiedBatch),
-    "/explain": ("Give each word's share of a decision", schema.Explained | schema.ExplainedBatch),
-    "/score": ("Score texts with a language model", schema.Scored | schema.ScoredBatch),
+# Name: summary, what answers it, its request and its answer. Routes are tried in this order.
+_POSTS: dict[str, tuple[str, Any, type[schema.Query], Any]] = {
+    "classify": (
+        "Label texts",
+        answers.classify,
+        schema.ClassifyQuery,
+        schema.Classified | schema.ClassifiedBatch,
+    ),
+    "score": (
+        "Score texts with a language model",
+        answers.score,
+        schema.ScoreQuery,
+        schema.Scored | schema.ScoredBatch,
+    ),
+    "explain": (
+        "Give each word's share of a decision",
+        answers.explain,
+        schema.ExplainQuery,
+        schema.Explained | schema.ExplainedBatch,
+    ),
 }
 
 
 def create_app(
-    models: Mapping[str, Predictor | NgramModel],
+    models: Mapping[str, ServedModel],
     *,
+    dependencies: Sequence[params.Depends] = (),
     max_body: str | int = MAX_BODY,
     max_batch: int = MAX_BATCH,
     hosts: Collection[str] | None = None,
     threads: int | None = None,
 ) -> FastAPI:
-    """An ASGI application for models by name. With `hosts`, other Host headers are refused."""
+    """Make the FastAPI application, to run under any ASGI server or to include in your own.
+
+    Parameters
+    ----------
+    models : dict
+        Classifiers and language models by name. Each request looks its model up here, so
+        assigning to the dict replaces a model.
+    dependencies : list of fastapi.Depends, optional
+        Run before every endpoint, as for authentication.
+    max_body : str or int, default "4MB"
+        The size of the largest request.
+    max_batch : int, default 1000
+        The most texts or rows in a request.
+    hosts : list of str, optional
+        If given, a request with any other Host header is refused.
+    threads : int, optional
+        How many large requests are answered at once. By default, one for each core.
+
+    Returns
+    -------
+    fastapi.FastAPI
+
+    Examples
+    --------
+    >>> from fastapi.testclient import TestClient
+    >>> from tallygram.serve import create_app
+    >>> app = create_app({"tickets": tg.MaxEnt().fit(tg.read("examples/tickets.csv"))})
+    >>> TestClient(app).post("/classify", json={"text": "Where is my parcel?"}).json()["label"]
+    'shipping'
+    """
     if max_batch < 1 or parse_size(max_body) < 1:
         raise InputError("The limits on body and batch size must be above zero.")
     # FastAPI's documentation pages would load their scripts from another site.
-    app = FastAPI(title="Tallygram", version=__version__, docs_url=None, redoc_url=None)
+    app = _Application(
+        title="Tallygram",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        dependencies=dependencies,
+    )
     limits = Limits(parse_size(max_body), max_batch, CapacityLimiter(thread_count(threads)))
-    classifiers = {name: m for name, m in models.items() if not isinstance(m, NgramModel)}
-    language_models = {name: m for name, m in models.items() if name not in classifiers}
-    endpoints = {
-        "/classify": Endpoint(
-            answers.classify, schema.ClassifyQuery, "classifier", classifiers, limits
-        ),
-        "/explain": Endpoint(
-            answers.explain, schema.ExplainQuery, "classifier", classifiers, limits
-        ),
-        "/score": Endpoint(
-            answers.score, schema.ScoreQuery, "language model", language_models, limits
-        ),
-    }
-    for path, endpoint in endpoints.items():
-        _document(app, path, endpoint.query)
-    app.add_middleware(_Front, endpoints, hosts)
-    described = [answers.describe(name, model) for name, model in models.items()]
+    for name, (summary, answer, query, result) in _POSTS.items():
+        # The endpoint reads its own body, since FastAPI would read one of any size.
+        body = {"content": {"application/json": {"schema": query.model_json_schema()}}}
+        app.post(
+            f"/{name}",
+            name=name,
+            operation_id=name,
+            summary=summary,
+            response_model=result,
+            responses=_PROBLEMS,
+            openapi_extra={"requestBody": body | {"required": True}},
+        )(Endpoint(answer, query, models, limits).handle)
+    if hosts is not None:
+        app.add_middleware(_HostCheck, hosts)
     html = files(__package__).joinpath("page.html").read_text("utf-8")
 
     @app.get("/health")
@@ -75,7 +123,7 @@ def create_app(
 
     @app.get("/models")
     async def list_models() -> list[schema.ModelInfo]:
-        return described
+        return [answers.describe(name, model) for name, model in models.items()]
 
     @app.get("/", include_in_schema=False)
     async def page() -> HTMLResponse:
@@ -84,45 +132,34 @@ def create_app(
     return app
 
 
-def _document(app: FastAPI, path: str, query: type) -> None:
-    """A route for the OpenAPI schema. `_Front` takes its requests."""
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The schema with the request bodies among its named types, for client generators."""
+        document = super().openapi()
+        for name, (_, _, query, _) in _POSTS.items():
+            document["components"]["schemas"][query.__name__] = query.model_json_schema()
+            body = document["paths"][f"/{name}"]["post"]["requestBody"]["content"]
+            body["application/json"] = {
+                "schema": {"$ref": f"#/components/schemas/{query.__name__}"}
+            }
+        return document
 
-    def signature(query: Any) -> None: ...
 
-    signature.__annotations__["query"] = query
-    summary, result = _DOCUMENTED[path]
-    app.post(
-        path, operation_id=path[1:], summary=summary, response_model=result, responses=_PROBLEMS
-    )(signature)
+class _HostCheck:
+    """Stops a web page from reaching a local server by pointing its own domain name at it."""
 
-
-class _Front:
-    """Checks the host, and calls endpoints directly.
-
-    FastAPI's own handler would read a body of any size, and take longer than the prediction.
-    """
-
-    def __init__(
-        self, app: ASGIApp, endpoints: Mapping[str, Endpoint], hosts: Collection[str] | None
-    ) -> None:
-        self.app, self.endpoints = app, endpoints
-        self.hosts = None if hosts is None else {h.lower().strip("[]").encode() for h in hosts}
+    def __init__(self, app: ASGIApp, hosts: Collection[str]) -> None:
+        self.app, self.hosts = app, {host.lower().strip("[]").encode() for host in hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         respond = self.app
-        if scope["type"] == "http":
-            # What is left below a mount point or a proxy's prefix.
-            path = "/" + scope["path"].removeprefix(scope.get("root_path", "") + "/").lstrip("/")
-            if not self._is_for_us(scope):
-                respond = problem(400, "Unknown Host header. Allow it with --allow-host.")
-            elif scope["method"] == "POST" and path in self.endpoints:
-                respond = await self.endpoints[path].handle(receive)
+        if not self._is_allowed(scope):
+            respond = problem(400, "Unknown Host header. Allow it with --allow-host.")
         await respond(scope, receive, send)
 
-    def _is_for_us(self, scope: Scope) -> bool:
-        """Stops a web page from reaching a local server by pointing its own domain name at it."""
-        for name, value in scope["headers"]:
-            if name == b"host" and self.hosts is not None:
+    def _is_allowed(self, scope: Scope) -> bool:
+        for name, value in scope.get("headers", ()):
+            if name == b"host":
                 host = value[1:].partition(b"]") if value[:1] == b"[" else value.partition(b":")
                 return host[0].lower() in self.hosts
         return True

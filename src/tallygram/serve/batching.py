@@ -9,8 +9,8 @@ Work = Callable[[list[str]], list[Any]]
 _MOST_TEXTS = 256
 
 
-class Gatherer:
-    """Joins the texts that arrive in one turn of the event loop, so no request waits for company.
+class Batcher:
+    """Joins the texts that arrive in one turn of the event loop. No request is held back.
 
     A call to a model costs about ten times what one more short text adds to it.
     """

@@ -26,6 +26,7 @@ class Query(BaseModel):
     texts: Annotated[list[str], Field(fail_fast=True)] | None = None
 
     inputs: ClassVar[tuple[str, ...]] = ("text", "texts")
+    model_kind: ClassVar[str]  # What kind of model answers it.
 
     def items(self) -> Any:
         """The one text or row, or the list of them."""
@@ -35,13 +36,18 @@ class Query(BaseModel):
             raise InputError(f"Give exactly one of: {', '.join(self.inputs)}.")
         return given[0]
 
-    def batch_key(self) -> Hashable | None:
-        """Queries with equal keys can be answered together. None answers this one alone."""
-        return None
+    def options(self) -> Hashable:
+        """Queries to one model can be answered together if these are equal."""
+        return ()
+
+    def is_word_by_word(self) -> bool:
+        """Whether the answer has an entry for each word, which takes far longer."""
+        return False
 
 
 class RowQuery(Query):
     inputs = ("text", "texts", "row", "rows")
+    model_kind = "classifier"
 
     row: Row | None = Field(
         default=None, description="Cells by column, for a model of several columns."
@@ -60,21 +66,26 @@ class ClassifyQuery(RowQuery):
         default=None, gt=0, le=1, description="Sets the threshold to reach it."
     )
 
-    def batch_key(self) -> Hashable:
-        return self.model, self.top_k, self.threshold, self.precision
+    def options(self) -> Hashable:
+        return self.top_k, self.threshold, self.precision
 
 
 class ExplainQuery(RowQuery):
-    label: Any = Field(default=None, description="The label to explain; by default the likeliest.")
+    label: Any = Field(default=None, description="The label to explain; by default the one given.")
+
+    def is_word_by_word(self) -> bool:
+        return True
 
 
 class ScoreQuery(Query):
     """Give exactly one of `text` and `texts`."""
 
+    model_kind = "language model"
+
     per_token: bool = False
 
-    def batch_key(self) -> Hashable | None:
-        return None if self.per_token else (self.model,)
+    def is_word_by_word(self) -> bool:
+        return self.per_token
 
 
 class Ranked(TypedDict):
@@ -96,7 +107,7 @@ class Piece(TypedDict):
     strength: float
 
 
-class Share(TypedDict):
+class WordShare(TypedDict):
     name: str
     share: float
     column: str
@@ -109,7 +120,7 @@ class Explained(Ranked):
 
     score: float
     bias: float
-    shares: list[Share]
+    shares: list[WordShare]
     highlights: dict[str, list[Piece]]
 
 
