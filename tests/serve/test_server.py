@@ -1,12 +1,10 @@
 """The real command, on a free port of the loopback address."""
 
 import json
-import re
 import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import httpx
 import pytest
@@ -14,6 +12,7 @@ import pytest
 import tallygram as tg
 from tests.browser import chromium
 from tests.classify.tickets import read_tickets
+from tests.serve.running import running
 
 MARKUP = "<img src=x onerror=window.hacked=1>"
 
@@ -27,23 +26,10 @@ def files(tmp_path_factory):
     return folder / "queues.tgm", folder / "words.tgm"
 
 
-@contextmanager
-def running(*arguments):
-    command = [sys.executable, "-m", "tallygram", "serve", *map(str, arguments), "--port", "0"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as p:
-        try:
-            started = next(line for line in p.stdout if line.startswith("Serving"))
-            yield p, int(re.search(r"http://127\.0\.0\.1:(\d+)/", started)[1])
-        finally:
-            p.kill()
-
-
 @pytest.fixture(scope="module")
 def url(files):
-    with running(*files, "--allow-host", "models.test") as (_, port):
-        yield f"http://127.0.0.1:{port}/"
+    with running(*files, "--allow-host", "models.test") as (_, url):
+        yield url
 
 
 @pytest.mark.parametrize(
@@ -64,8 +50,8 @@ def test_mistakes_at_start_get_a_message(cli, files, url):
 def test_shutdown_finishes_an_open_request_and_nothing_is_logged(files):
     body = b'{"text": "my secret parcel"}'
     head = "POST /classify?secret HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
-    with running(files[0]) as (process, port):
-        with socket.create_connection(("127.0.0.1", port), 60) as client:
+    with running(files[0]) as (process, url):
+        with socket.create_connection(("127.0.0.1", httpx.URL(url).port), 60) as client:
             client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode())
             assert b"100 Continue" in client.recv(1000)
             process.send_signal(signal.SIGTERM)
@@ -75,6 +61,22 @@ def test_shutdown_finishes_an_open_request_and_nothing_is_logged(files):
             answer = client.makefile("rb").read()
         assert json.loads(answer.partition(b"\r\n\r\n")[2])["label"] == "shipping"
         assert process.wait(60) == 0 and process.stdout.read() == ""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
+def test_python_s_serve_returns_on_sigterm(files):
+    program = """
+import logging, signal, sys
+from tallygram.serve import serve
+logging.basicConfig()
+logging.getLogger("tallygram").setLevel("INFO")
+serve(sys.argv[1], port=0)
+print("returned", signal.getsignal(signal.SIGTERM) == signal.SIG_DFL)
+"""
+    with running(files[0], program=["-c", program]) as (process, url):
+        httpx.get(url + "health", trust_env=False, timeout=60).raise_for_status()
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0 and process.stdout.read() == "returned True\n"
 
 
 def test_the_page_in_a_browser(url):
