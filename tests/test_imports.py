@@ -18,7 +18,7 @@ LAYERS = [
     ["lm"],
     ["classify.options", "classify.neural.options"],
     ["classify.catalogue"],
-    ["classify.scorer", "classify.decision", "classify.predictor"],
+    ["classify.losses", "classify.scorer", "classify.decision", "classify.predictor"],
     ["classify.metrics"],
     ["classify.data"],
     ["classify.validation", "classify.estimate", "classify.learner"],

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tallygram.classify.losses import sigmoid, softmax
 from tallygram.classify.scorer import Scores
 from tallygram.runtime.errors import InputError
 
@@ -32,12 +33,7 @@ class Decision:
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         values = np.multiply(scores, 1 / self.temperature, dtype=np.float64)
-        if self.link == "sigmoid":
-            return 1 / (1 + np.exp(-values.clip(-700, 700)))
-        values -= values.max(axis=1, keepdims=True)
-        np.exp(values, out=values)
-        values /= values.sum(axis=1, keepdims=True)
-        return values
+        return sigmoid(values) if self.link == "sigmoid" else softmax(values)
 
     def chosen(self, probabilities: np.ndarray) -> np.ndarray:
         """Which labels each multi-label row gets."""

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.linear.fit import cross_entropy, row_weights
+from tallygram.classify.linear.fit import row_weights
+from tallygram.classify.losses import cross_entropy
 from tallygram.classify.metrics.calibration import best_temperature
 
 # Penalties on the summed loss, for embeddings of mean square length 1. Strongest first.

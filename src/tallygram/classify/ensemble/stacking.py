@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.linear.fit import cross_entropy, row_weights, targets_of
+from tallygram.classify.linear.fit import row_weights, targets_of
+from tallygram.classify.losses import cross_entropy
 
 # Beside the rows' summed loss: the pull towards the usual weights, and towards no mixing.
 _PRIOR, _MIXING_PRIOR = 1.0, 20.0

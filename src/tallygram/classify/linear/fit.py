@@ -71,24 +71,6 @@ def targets_of(labels: csr_array, columns: int) -> csr_array:
     return labels[:, 1:] if columns == 1 else labels
 
 
-def cross_entropy(
-    scores: np.ndarray, targets: np.ndarray, multilabel: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's loss, and its derivative by each score."""
-    if multilabel or scores.shape[1] == 1:
-        small = np.exp(-np.abs(scores))
-        normaliser = (np.maximum(scores, 0) + np.log1p(small)).sum(axis=1)
-        errors = np.where(scores > 0, 1, small) / (1 + small)
-    else:
-        top = scores.max(axis=1, keepdims=True)
-        errors = np.exp(scores - top)
-        sums = errors.sum(axis=1, keepdims=True)
-        errors /= sums
-        normaliser = (top + np.log(sums))[:, 0]
-    errors -= targets
-    return normaliser - np.einsum("rc,rc->r", scores, targets), errors
-
-
 def row_weights(data: Dataset) -> np.ndarray:
     return (np.ones(len(data)) if data.weights is None else data.weights).astype(np.float32)
 

@@ -9,11 +9,11 @@ from tallygram.classify.linear.adagrad import Descent
 from tallygram.classify.linear.fit import (
     Examples,
     Linear,
-    cross_entropy,
     targets_of,
 )
 from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
 from tallygram.classify.linear.scorer import class_scores
+from tallygram.classify.losses import cross_entropy
 from tallygram.classify.options import MaxEntOptions
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, progress
