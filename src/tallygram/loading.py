@@ -2,11 +2,15 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.container import DamageError, Stored, is_container, read_model
 from tallygram.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from tallygram.classify.predictor import Predictor
+    from tallygram.lm.model import NgramModel
 
 # What reading well-checksummed nonsense can raise.
 _MALFORMED = (
@@ -19,16 +23,6 @@ _MALFORMED = (
     RecursionError,
 )
 
-# Stored kind: the module whose `restore(stored)` makes the scorer.
-_SCORERS = {
-    "linear": "tallygram.classify.linear.scorer",
-    "blended": "tallygram.classify.ensemble.scorer",
-    "fasttext": "tallygram.classify.fasttext.scorer",
-    "mlp": "tallygram.classify.neural.mlp.scorer",
-    "cnn": "tallygram.classify.neural.cnn.scorer",
-    "encoder": "tallygram.classify.neural.encoder.scorer",
-}
-
 # How another tool's file starts: the module whose `open_file(path, threads)` reads it.
 _FOREIGN = {
     (793712314).to_bytes(4, "little"): "tallygram.classify.fasttext.scorer",
@@ -36,10 +30,30 @@ _FOREIGN = {
 }
 
 
-def load(path: PathLike, threads: int | None = None, sentencepiece: PathLike | None = None) -> Any:
-    """Open a classifier (a `Predictor`) or a language model (an `NgramModel`).
+def load(
+    path: PathLike, threads: int | None = None, sentencepiece: PathLike | None = None
+) -> "Predictor | NgramModel":
+    """Open a classifier or a language model. The file's content tells which, not its name.
 
-    `sentencepiece` names the SentencePiece model that split a language model's training text.
+    Parameters
+    ----------
+    path : path
+        A `.tgm` file, a fastText classifier (`.bin` or `.ftz`), an ARPA file or a KenLM binary.
+    threads : int, optional
+        Threads for the model to use; by default the usable cores.
+    sentencepiece : path, optional
+        The SentencePiece model that split a language model's training text.
+
+    Returns
+    -------
+    Predictor or NgramModel
+        A model that is ready to use. It cannot be trained further.
+
+    Examples
+    --------
+    >>> tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"]).save("films.tgm")
+    >>> tg.load("films.tgm").predict(["so good"]).tolist()
+    ['yes']
     """
     if sentencepiece is not None:
         from tallygram.lm.pieces import reading_pieces
@@ -51,7 +65,7 @@ def load(path: PathLike, threads: int | None = None, sentencepiece: PathLike | N
     return model
 
 
-def _open(path: PathLike, threads: int | None) -> Any:
+def _open(path: PathLike, threads: int | None) -> "Predictor | NgramModel":
     with open(path, "rb") as file:
         start = file.read(64)
     if not start:
@@ -74,12 +88,9 @@ def _open(path: PathLike, threads: int | None) -> Any:
     raise InputError(f"{path} is not a model that Tallygram can open, or its start is damaged.")
 
 
-def _restore(stored: Stored, threads: int | None) -> Any:
+def _restore(stored: Stored, threads: int | None) -> "Predictor | NgramModel":
     if stored.kind == "ngram":
         return import_module("tallygram.lm.model").restore(stored, threads)
-    if stored.kind not in _SCORERS:
-        raise DamageError(f"it holds an unknown kind of model, {stored.kind!r}")
     from tallygram.classify.predictor import Predictor
 
-    scorer = import_module(_SCORERS[stored.kind]).restore(stored)
-    return Predictor.restore(stored, scorer, threads)
+    return Predictor.restore(stored, threads)

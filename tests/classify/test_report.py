@@ -3,7 +3,7 @@ import pytest
 
 import tallygram as tg
 from tallygram.classify.analyse.highlight import Highlight, excerpt, highlight
-from tallygram.classify.predictor import Explanation
+from tallygram.classify.explanation import Explanation
 from tallygram.classify.scorer import Share
 from tests.browser import chromium
 from tests.classify.tickets import TEST, TRAIN, read_tickets, with_questions

@@ -1,21 +1,84 @@
 """From scores to probabilities, and from probabilities to what may be acted on."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
 from tallygram.classify.losses import sigmoid, softmax
 from tallygram.classify.scorer import Scores
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.tabular import Columns, Tabular
 
 
-class Decisions(NamedTuple):
-    """Rows by ranks, best first. A row with nothing accepted needs review."""
+@dataclass(frozen=True, eq=False)
+class Decisions(Tabular):
+    """Each row's best classes, best first. A row with nothing accepted needs review.
 
-    indices: np.ndarray  # Into `classes_`.
+    It unpacks as `indices, probabilities, accepted`. `to_frame` gives a row for each text.
+
+    Attributes
+    ----------
+    indices : ndarray of shape (rows, top_k)
+        Places in the model's `classes_`.
+    probabilities : ndarray of shape (rows, top_k)
+        The probability of each.
+    accepted : ndarray of shape (rows, top_k)
+        Whether each is sure enough to act on.
+    familiar : ndarray of shape (rows,)
+        False for a row unlike those that the model learned from. Such a row is never accepted.
+    classes : ndarray of shape (classes,)
+        The model's `classes_`.
+    multilabel : bool
+        Whether a row may have any number of labels.
+
+    Examples
+    --------
+    >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+    >>> decisions = model.decide(["good film", "qzx"])
+    >>> decisions.accepted[:, 0].tolist(), decisions.familiar.tolist()
+    ([True, False], [True, False])
+    >>> list(decisions.to_frame())
+    ['label', 'probability', 'accepted', 'familiar']
+    """
+
+    indices: np.ndarray
     probabilities: np.ndarray
     accepted: np.ndarray
+    familiar: np.ndarray
+    classes: np.ndarray = field(repr=False)
+    multilabel: bool = field(repr=False)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The labels that `indices` stand for, in the same shape."""
+        return self.classes[self.indices]
+
+    @staticmethod
+    def _joined(parts: Sequence["Decisions"], classes: np.ndarray) -> "Decisions":
+        indices, probabilities, accepted = map(np.concatenate, zip(*parts, strict=True))
+        familiar = np.concatenate([part.familiar for part in parts])
+        return Decisions(indices, probabilities, accepted, familiar, classes, parts[0].multilabel)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter((self.indices, self.probabilities, self.accepted))
+
+    def __getitem__(self, place: Any) -> Any:
+        return tuple(self)[place]
+
+    def _columns(self) -> Columns:
+        columns, labels = dict[str, Any](), self.labels
+        if self.multilabel:
+            for name, ranked in (("labels", labels), ("probabilities", self.probabilities)):
+                rows = zip(ranked, self.accepted, strict=True)
+                columns[name] = [row[accepted].tolist() for row, accepted in rows]
+        else:
+            for rank in range(labels.shape[1]):
+                suffix = f"_{rank + 1}" if rank else ""
+                columns[f"label{suffix}"] = labels[:, rank]
+                columns[f"probability{suffix}"] = self.probabilities[:, rank]
+        return columns | {"accepted": self.accepted.any(axis=1), "familiar": self.familiar}
 
 
 @dataclass(frozen=True)
@@ -34,6 +97,14 @@ class Decision:
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         values = np.multiply(scores, 1 / self.temperature, dtype=np.float64)
         return sigmoid(values) if self.link == "sigmoid" else softmax(values)
+
+    def margins(self, scores: np.ndarray) -> np.ndarray:
+        """Logits, less that of each label's threshold where labels have their own."""
+        logits = np.multiply(scores, 1 / self.temperature, dtype=np.float64)
+        if self.multilabel:
+            thresholds = np.clip(self.thresholds, 1e-300, 1 - 1e-16)
+            return logits - np.log(thresholds / (1 - thresholds))
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def chosen(self, probabilities: np.ndarray) -> np.ndarray:
         """Which labels each multi-label row gets."""
@@ -80,4 +151,6 @@ class Decision:
             order = np.argsort(-rank, axis=1, kind="stable")[:, :top_k]
         rows = np.arange(len(order))[:, None]
         accepted = accepted[rows, order] & scores.known[:, None]
-        return Decisions(order, probabilities[rows, order], accepted)
+        numbers = np.arange(probabilities.shape[1])  # The predictor puts its labels in their place.
+        best = probabilities[rows, order]
+        return Decisions(order, best, accepted, scores.known, numbers, self.multilabel)

@@ -1,12 +1,13 @@
 """What every trainable classifier shares: `fit`, and scikit-learn's contract."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.duplicates import text_keys
@@ -22,7 +23,6 @@ from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.options import check_options
 
-_FITTED = ("scorer_", "classes_", "decision_", "summary_", "state_")
 _TOO_FEW_HELD, _ENOUGH_HELD = 10, 20_000
 
 
@@ -56,10 +56,32 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         groups: Any = None,
         dev: Any = None,
     ) -> Self:
-        """Learn from texts or a table and their labels, or from a `Dataset`.
+        """Learn from labelled rows, afresh.
 
-        `dev` is a pair `(X, y)` or a `Dataset`, for early stopping and tuning. Splits keep rows
-        of one of the `groups` together.
+        Parameters
+        ----------
+        X : texts, table or Dataset
+            Any iterable of strings, a column, a data frame, a matrix, or what `tg.read` gives.
+        y : labels, optional
+            A label for each row, a list of labels for each, or a 0/1 matrix of rows by labels.
+            A `Dataset` brings its own.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        groups : array-like of shape (rows,), optional
+            Rows of one group stay on one side of every split.
+        dev : pair or Dataset, optional
+            Other rows and their labels, `(X, y)`, for early stopping and tuning.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.predict(["so good"]).tolist()
+        ['yes']
         """
         check_options(self)
         data = self.dataset(X, y, weights=sample_weight, groups=groups)
@@ -94,7 +116,12 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
             if y is not None or any(value is not None for value in per_row.values()):
                 raise InputError("A Dataset brings its own labels, weights and groups.")
             return X
+        if y is None:
+            raise InputError("Training requires y to be passed, but the target y is None.")
         batch = to_batch(X)
+        if getattr(y, "shape", ())[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
         return labelled(
             batch, roles_of(batch, self.text, self.features, self.cross, y), y, **per_row
         )
@@ -133,14 +160,13 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         return fit_decision(scores, dev.labels, data.multilabel, 1.0 if self.gives_logits else None)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _FITTED:
+        if name in self._internal or name == "n_features_in_":
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.sparse = tags.classifier_tags.multi_label = True
-        return tags
+    # Unlike a loaded model, it is cloned and shown by its options.
+    __sklearn_clone__ = BaseEstimator.__sklearn_clone__
+    __repr__ = BaseEstimator.__repr__
 
 
 def plain_decision(data: Dataset) -> Decision:
@@ -152,12 +178,13 @@ def check_labels(classes: np.ndarray, counts: np.ndarray, rows: int) -> None:
     if not rows:
         raise InputError("There are no labelled rows to learn from.")
     if len(classes) < 2:
-        raise InputError(f"Training needs two labels or more; found only {classes.tolist()}.")
+        raise InputError(f"Training needs two labels or more; found one class, {classes.tolist()}.")
     lone = classes[counts == 1].tolist()
     if rows >= 50 and len(lone) > 0.9 * rows:
+        kind = "a continuous quantity" if isinstance(lone[0], float) else "an id"
         raise InputError(
             f"{len(lone):,} of the {rows:,} rows have a label of their own, such as "
-            f"{lone[0]!r:.40}. That looks like an id: name the label column with --label."
+            f"{lone[0]!r:.40}. That looks like {kind}: name the label column with --label."
         )
     if lone:
         shown = ", ".join(map(repr, lone[:5])) + (f" and {len(lone) - 5:,} more" * (len(lone) > 5))

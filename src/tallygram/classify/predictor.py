@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from dataclasses import asdict
+from importlib import import_module
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from tallygram.classify.decision import Decision, Decisions
-from tallygram.classify.scorer import Scorer, Scores, Share
+from tallygram.classify.explanation import Explanation
+from tallygram.classify.scorer import Scorer, Scores, restore_scorer
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.io.conforming import conform
 from tallygram.io.container import Stored, require, write_model
 from tallygram.io.frames import blocks, to_batch
+from tallygram.io.pickling import Picklable
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map, thread_count
 
@@ -24,21 +27,24 @@ _BLOCK_BYTES = 1 << 18
 _BLOCK_SCORES = 1 << 17
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """Why a text got a label. The bias and the shares add up to the score."""
+class Predictor(Picklable):
+    """All that a fitted classifier does, except train. `tg.load` gives one.
 
-    label: Any
-    probability: float
-    score: float
-    bias: float
-    shares: list[Share]
+    scikit-learn takes it for a fitted classifier: in scorers, pipelines and `FrozenEstimator`.
 
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The labels, of the type that they were given in.
+    summary_ : dict
+        Facts about its training, such as the number of rows and the estimate of accuracy.
 
-class Predictor:
-    """All that a fitted classifier does, except train.
-
-    `X` is any iterable of texts, a column, or a table with the columns it was trained on.
+    Examples
+    --------
+    >>> tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"]).save("films.tgm")
+    >>> model = tg.load("films.tgm")
+    >>> model.classes_.tolist()
+    ['no', 'yes']
     """
 
     scorer_: Scorer
@@ -47,6 +53,8 @@ class Predictor:
     summary_: dict[str, Any]  # JSON facts about its training.
     threads: int | None
     file_name: str | None = None  # Without its folder, if the model was loaded from a file.
+
+    _internal = ("scorer_", "classes_", "decision_", "summary_", "state_")
 
     @staticmethod
     def of(
@@ -62,7 +70,24 @@ class Predictor:
         return model
 
     def predict(self, X: Any) -> Any:
-        """An array with each row's label or, from a multi-label model, a list of lists."""
+        """Each row's label.
+
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, or a table with the columns it was trained on.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or list of lists
+            A multi-label model gives each row's labels, or a 0/1 matrix if it was trained on one.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.predict(["so good", "so bad"]).tolist()
+        ['yes', 'no']
+        """
         if self.decision_.multilabel:
             chosen = self.decision_.chosen(self.predict_proba(X))
             if self.summary_.get("indicator"):
@@ -71,11 +96,98 @@ class Predictor:
         return self.classes_[np.concatenate(self._map(lambda s: s.values.argmax(axis=1), X))]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Rows by classes, in the order of `classes_`."""
+        """Each row's probability of each label.
+
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, or a table with the columns it was trained on.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`. A row adds up to 1, unless it may have several labels.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.predict_proba(["good film"]).round(2).tolist()
+        [[0.2, 0.8]]
+        """
         return np.concatenate(self._map(lambda s: self.decision_.probabilities(s.values), X))
 
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each row's logits, in scikit-learn's shapes.
+
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, or a table with the columns it was trained on.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or (rows,) for two classes
+            The largest is the predicted class. For two classes, above 0 means `classes_[1]`.
+            For a multi-label model, 0 or more means that the row gets the label.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> (model.decision_function(["so good", "so bad"]) > 0).tolist()
+        [True, False]
+        """
+        return np.concatenate(self._map(lambda s: self.decision_.margins(s.values), X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy. A row with several labels counts only if they are all right.
+
+        Parameters
+        ----------
+        X : texts, table or Dataset
+            The rows to predict.
+        y : labels, optional
+            In any form that `fit` takes. A `Dataset` brings its own.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The share of the labelled rows that are right.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.score(["so good", "so bad"], ["yes", "yes"])
+        0.5
+        """
+        return import_module("tallygram.classify.accuracy").accuracy(self, X, y, sample_weight)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that it reads: of a matrix or a table, or 1 for plain texts."""
+        featuriser = getattr(self.scorer_, "featuriser", None)
+        return featuriser.input_width if featuriser else len(self.scorer_.roles.names)
+
     def scores(self, X: Any) -> Scores:
-        """Each class's raw score, and whether the model knows anything in each row."""
+        """Each class's raw score, and whether each row is familiar.
+
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, or a table with the columns it was trained on.
+
+        Returns
+        -------
+        Scores
+            The pair `values, known`.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.scores(["good film"]).values.shape
+        (1, 2)
+        """
         return Scores(*map(np.concatenate, zip(*self._map(lambda s: s, X), strict=True)))
 
     def decide(
@@ -87,40 +199,108 @@ class Predictor:
     ) -> Decisions:
         """Each row's best classes, and which of them are sure enough to act on.
 
-        `top_k` defaults to one class, or to all for a multi-label model. `precision` takes the
-        threshold from the rows that were held out in training.
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, or a table with the columns it was trained on.
+        top_k : int, optional
+            How many classes to give: by default one, or all for a multi-label model.
+        threshold : float, optional
+            The least probability to accept.
+        precision : float, optional
+            The share of accepted labels that should be right, in place of `threshold`. It is
+            met on the rows that were held out in training.
+
+        Returns
+        -------
+        Decisions
+            Labels, probabilities, and what is accepted.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> decisions = model.decide(["good film", "film"], threshold=0.6)
+        >>> decisions.labels[0, 0], decisions.accepted[:, 0].tolist()
+        ('yes', [True, False])
         """
         if top_k is None:
             top_k = len(self.classes_) if self.decision_.multilabel else 1
         threshold = self.decision_.checked_threshold(top_k, threshold, precision)
         parts = self._map(lambda scores: self.decision_.decide(scores, top_k, threshold), X)
-        return Decisions(*map(np.concatenate, zip(*parts, strict=True)))
+        return Decisions._joined(parts, self.classes_)
 
     def explain(self, text: Any, label: Any = None) -> Explanation:
-        """Each word's share of the score of `label`, by default the likeliest one.
+        """Each word's share of one label's score.
 
-        For a model of several columns, give one row: a dict of cells, or a table.
+        Parameters
+        ----------
+        text : str, dict or table
+            One text. For a model of several columns, one row: a dict of cells, or a table.
+        label : label, optional
+            The label to explain; by default the likeliest.
+
+        Returns
+        -------
+        Explanation
+            The label, its probability, and the shares that add up to its score.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> max(model.explain("a good film").shares, key=lambda word: word.share).name
+        'good'
         """
         if isinstance(text, dict):
             text = {name: [cell] for name, cell in text.items()}
         row = self._batch([text] if isinstance(text, str) else text)
         if len(row) != 1:
             raise InputError(f"explain takes one text or row; got {len(row)}.")
-        probabilities = self.predict_proba(row)[0]
+        values, familiar = self.scores(row)
+        probabilities = self.decision_.probabilities(values)[0]
         classes = self.classes_.tolist()
         if label is not None and label not in classes:
             raise InputError(f"The model has no label {label!r}.")
         index = int(probabilities.argmax()) if label is None else classes.index(label)
         bias, shares = self.scorer_.contributions(row, index)
         score = bias + math.fsum(share.share for share in shares)
-        return Explanation(classes[index], float(probabilities[index]), score, bias, shares)
+        probability = float(probabilities[index])
+        return Explanation(classes[index], probability, score, bias, shares, bool(familiar[0]))
 
     def strongest_features(self, count: int = 10) -> dict[Any, list[tuple[str, float]]]:
-        """For each label, the features that speak for it most, with their weights."""
+        """For each label, the features that speak for it most.
+
+        Parameters
+        ----------
+        count : int, default 10
+            The most features to give for a label.
+
+        Returns
+        -------
+        dict
+            For each label, pairs of a feature's name and its weight, the strongest first.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> sorted(name for name, weight in model.strongest_features(2)["no"])
+        ['bad', 'bad film']
+        """
         return dict(zip(self.classes_.tolist(), self.scorer_.strongest(count), strict=True))
 
     def info(self) -> dict[str, Any]:
-        """What the model is, what it reads and how it was trained."""
+        """What the model is, what it reads and how it was trained.
+
+        Returns
+        -------
+        dict
+            What `tallygram info --json` prints.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.info()["rows"]
+        2
+        """
         return {
             "kind": self.scorer_.kind,
             "classes": self.classes_.tolist(),
@@ -131,7 +311,18 @@ class Predictor:
         }
 
     def save(self, path: PathLike) -> None:
-        """Write a `.tgm` file, whole or not at all."""
+        """Write a `.tgm` file, whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+            Where to write it.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.save("films.tgm")
+        """
         write_model(path, self.stored())
 
     def stored(self) -> Stored:
@@ -145,7 +336,8 @@ class Predictor:
         return Stored(self.scorer_.kind, settings | common, arrays)
 
     @staticmethod
-    def restore(stored: Stored, scorer: Scorer, threads: int | None) -> "Predictor":
+    def restore(stored: Stored, threads: int | None) -> "Predictor":
+        scorer = restore_scorer(stored)
         classes, rule = class_array(stored.settings["classes"]), stored.settings["decision"]
         decision = Decision(
             rule["link"],
@@ -157,6 +349,38 @@ class Predictor:
         require(len(decision.thresholds) in (0, scorer.width), "its thresholds do not fit it")
         require(1e-9 < decision.temperature < 1e9, "its temperature is out of range")
         return Predictor.of(scorer, classes, decision, dict(stored.settings["summary"]), threads)
+
+    def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
+        return self.stored(), {}
+
+    def _from_stored(self, stored: Stored, unsaved: dict[str, np.ndarray]) -> None:
+        vars(self).update(vars(Predictor.restore(stored, self.threads)))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Refuses: a loaded model cannot be trained. scikit-learn looks for this method."""
+        raise InputError(
+            "A loaded model cannot be trained again. Where scikit-learn would fit it, "
+            "wrap it in sklearn.frozen.FrozenEstimator."
+        )
+
+    def __sklearn_clone__(self) -> Self:
+        return self  # It never changes.
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "scorer_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags(multi_label=True),
+            input_tags=InputTags(string=True, sparse=True),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Predictor: {self.scorer_.kind}, with {len(self.classes_):,} labels>"
 
     def _batch(self, rows: Any) -> Batch:
         return conform(to_batch(rows), self.scorer_.roles)

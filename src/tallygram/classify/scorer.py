@@ -1,26 +1,71 @@
 """What a fitted model has to provide. The `Predictor` does the rest."""
 
 from abc import ABC, abstractmethod
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallygram.io.batch import Batch
 from tallygram.io.conforming import conform
+from tallygram.io.container import Stored, require
 from tallygram.io.frames import to_batch
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 
+# Stored kind: the module whose `restore(stored)` makes the scorer.
+_SCORERS = {
+    "linear": "tallygram.classify.linear.scorer",
+    "blended": "tallygram.classify.ensemble.scorer",
+    "fasttext": "tallygram.classify.fasttext.scorer",
+    "mlp": "tallygram.classify.neural.mlp.scorer",
+    "cnn": "tallygram.classify.neural.cnn.scorer",
+    "encoder": "tallygram.classify.neural.encoder.scorer",
+}
+
 
 class Scores(NamedTuple):
-    values: np.ndarray  # Rows by classes, before temperature and the softmax or sigmoid.
-    known: np.ndarray  # Whether the model knows any feature of the row.
+    """What a classifier computes for some rows, before it decides.
+
+    Attributes
+    ----------
+    values : ndarray of shape (rows, classes)
+        Before the temperature and the softmax or sigmoid.
+    known : ndarray of shape (rows,)
+        Whether each row is familiar to the model.
+
+    Examples
+    --------
+    >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+    >>> values, known = model.scores(["good film", "qzx"])
+    >>> known.tolist()
+    [True, False]
+    """
+
+    values: np.ndarray
+    known: np.ndarray
 
 
 class Share(NamedTuple):
-    """One word's part in a score. `start` and `end` count characters of the column's text.
+    """One word's or feature's part in a score.
 
-    What has no place in a text, such as a category or the text's length, has neither.
+    Attributes
+    ----------
+    name : str
+        The word as it was written, or the feature's name.
+    share : float
+        What it adds to the score.
+    column : str
+        The column that it comes from.
+    start, end : int or None
+        Its place in the column's text, in characters. A category or a text's length has none.
+
+    Examples
+    --------
+    >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+    >>> share = model.explain("Good film").shares[0]
+    >>> share.name, share.start, share.end
+    ('Good', 0, 4)
     """
 
     name: str
@@ -38,7 +83,7 @@ class Contributions(NamedTuple):
 class Scorer(ABC):
     """Turns conformed batches into scores. It is picklable, and many threads may share it."""
 
-    kind: str  # Its name in a stored model, and in `loading`.
+    kind: str  # Its name in a stored model, and in `_SCORERS`.
     roles: Roles
     width: int  # The number of classes.
 
@@ -72,3 +117,8 @@ class Scorer(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """A few JSON facts for `info`, with no vocabulary."""
+
+
+def restore_scorer(stored: Stored) -> Scorer:
+    require(stored.kind in _SCORERS, f"it holds an unknown kind of model, {stored.kind!r}")
+    return import_module(_SCORERS[stored.kind]).restore(stored)

@@ -14,7 +14,8 @@ from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, printable
 
 if TYPE_CHECKING:
-    from tallygram.classify.predictor import Explanation, Predictor
+    from tallygram.classify.explanation import Explanation
+    from tallygram.classify.predictor import Predictor
 
 
 def explain(

@@ -14,10 +14,13 @@ from tallygram.io.container import require
 class Cursor:
     """A place in a mapped, little-endian file. Reading past its end is damage."""
 
-    def __init__(self, path: PathLike) -> None:
-        with open(path, "rb") as file:
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self.data, self.at = np.frombuffer(mapped, np.uint8), 0
+    def __init__(self, source: PathLike | np.ndarray) -> None:
+        """`source` is a file, or its bytes."""
+        if not isinstance(source, np.ndarray):
+            with open(source, "rb") as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            source = np.frombuffer(mapped, np.uint8)
+        self.data, self.at = source, 0
 
     def array(self, dtype: Any, *shape: int) -> np.ndarray:
         """A read-only view, which need not be aligned."""

@@ -1,6 +1,7 @@
 """Batches from what Python users hold: strings, columns, data frames and matrices."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ def to_batch(rows: Any) -> Batch:
     """All the rows. Lone texts become the column `text`, and a matrix the column `matrix`."""
     if isinstance(rows, Batch):
         return rows
+    if hasattr(type(rows), "__array__") and not isinstance(rows, Iterable | pa.Table | np.generic):
+        rows = np.asarray(rows)
     if isinstance(rows, str | bytes) or not isinstance(rows, Iterable | pa.Table):
         if isinstance(batch := getattr(rows, "batch", None), Batch):  # What `tg.read` gives.
             return batch
@@ -39,7 +42,7 @@ def to_batch(rows: Any) -> Batch:
 
 def _columns(rows: Any) -> dict[str, pa.Array]:
     dimensions = getattr(rows, "ndim", None)
-    if isinstance(rows, Mapping):
+    if isinstance(rows, Mapping) and dimensions is None:  # One sparse format is a dict too.
         return {str(name): _column(cells) for name, cells in rows.items()}
     if dimensions != 1 and (hasattr(rows, "column_names") or hasattr(rows, "columns")):
         names = list(rows.column_names if hasattr(type(rows), "column_names") else rows.columns)
@@ -57,6 +60,8 @@ def _columns(rows: Any) -> dict[str, pa.Array]:
     if rows and isinstance(rows[0], Mapping) and all(isinstance(row, Mapping) for row in rows):
         keys = dict.fromkeys(key for row in rows for key in row)
         return {str(key): _column([row.get(key) for row in rows]) for key in keys}
+    if rows and isinstance(rows[0], _SEVERAL) and isinstance(next(iter(rows[0]), None), Real):
+        return {"matrix": _vectors(rows)}
     return {"text": _texts(rows)}
 
 
@@ -72,7 +77,8 @@ def _text(cell: Any) -> str:
         return cell
     if is_missing(cell):
         return ""
-    raise InputError(f"Expected a text; got the {type(cell).__name__} {cell!r:.60}.")
+    advice = " Reshape your data into rows and columns if it is a matrix." * isinstance(cell, Real)
+    raise InputError(f"Expected a text; got the {type(cell).__name__} {cell!r:.60}.{advice}")
 
 
 def is_missing(cell: Any) -> bool:
@@ -106,12 +112,19 @@ def _column(cells: Any) -> pa.Array:
 def _vectors(matrix: Any) -> pa.Array:
     from scipy.sparse import csr_array
 
+    if getattr(getattr(matrix, "dtype", None), "kind", "") == "c":
+        raise InputError("Complex data not supported: the matrix must hold real numbers.")
     try:
-        rows = csr_array(matrix, dtype=np.float32, copy=True)
+        numbers = matrix if hasattr(matrix, "nnz") else np.asarray(matrix, np.float32)
+        rows = csr_array(numbers, dtype=np.float32, copy=True)
     except (TypeError, ValueError):
         raise InputError(
             "A two-dimensional array must hold numbers. Put texts in a list."
         ) from None
+    if not rows.shape[1]:
+        raise InputError(
+            f"The matrix has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
+        )
     rows.sum_duplicates()
     rows.eliminate_zeros()
     if not np.isfinite(rows.data).all():

@@ -1,6 +1,7 @@
 """A language model that is ready to use."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from tallygram.io.atomic import PathLike
 from tallygram.io.container import Stored, write_model
 from tallygram.io.corpus import text_blocks
+from tallygram.io.pickling import Picklable
 from tallygram.io.utf8 import Utf8
 from tallygram.lm.generate import next_log_probs, sample_sentence
 from tallygram.lm.scores import Perplexity, TextScores, TokenScore, note_many_unknown
@@ -24,7 +26,7 @@ from tallygram.runtime.parallel import ordered_map
 _BLOCK_BYTES = 1 << 20
 
 
-class NgramModel:
+class NgramModel(Picklable):
     """An n-gram language model with back-off, as `tg.load` and `tg.mix` return it.
 
     Probabilities are log10, except those of `prob` and `complete`. Texts are any iterable of
@@ -46,6 +48,7 @@ class NgramModel:
     """
 
     weights_: list[float]
+    _internal = ("tables", "lexicon", "splitter")
 
     def __init__(
         self, splitter: Splitter, vocabulary: Vocabulary, tables: Tables, threads: int | None = None
@@ -358,6 +361,27 @@ class NgramModel:
         t = self.hash_tables()
         layout = t.unigrams, t.routes, t.entries_in, t.starts, t.cells
         return to_stored(self.splitter, self.lexicon, *layout)
+
+    def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
+        """A KenLM binary is pickled as the file that it is: its hashes cannot be stored."""
+        file = getattr(self.tables, "file", None)
+        proto = getattr(self.splitter.prepare, "proto", b"")
+        stored = self.stored() if file is None else Stored("kenlm", {}, {"file": file})
+        return stored, {"sentencepiece": np.frombuffer(proto, np.uint8)} if proto else {}
+
+    def _from_stored(self, stored: Stored, unsaved: dict[str, np.ndarray]) -> None:
+        from tallygram.io.binary import Cursor
+        from tallygram.lm.kenlm.binary import read_binary
+        from tallygram.lm.pieces import PieceSplitter
+
+        if stored.kind == "kenlm":
+            model = read_binary(Cursor(stored.arrays["file"]), "The pickled model", self.threads)
+        else:
+            model = restore(stored, self.threads)
+        self.splitter, self.lexicon, self.tables = model.splitter, model.lexicon, model.tables
+        if "sentencepiece" in unsaved:
+            pieces = PieceSplitter(unsaved["sentencepiece"].tobytes())
+            self.splitter = replace(self.splitter, prepare=pieces)
 
     def save(self, path: PathLike) -> None:
         """Write ARPA if the name ends in `.arpa`, perhaps with `.gz` or the like; else `.tgm`."""

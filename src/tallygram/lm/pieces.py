@@ -12,13 +12,13 @@ from tallygram.runtime.errors import InputError, require_extra
 class PieceSplitter:
     """Turns lines into their pieces, with spaces between. Threads may share it, and it pickles."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, proto: bytes, path: PathLike = "The pickled splitter") -> None:
         require_extra("sentencepiece", "sentencepiece")
         from sentencepiece import SentencePieceProcessor
 
-        self._processor = SentencePieceProcessor()
+        self.proto, self._processor = proto, SentencePieceProcessor()
         try:
-            self._processor.LoadFromSerializedProto(Path(path).read_bytes())
+            self._processor.LoadFromSerializedProto(proto)
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{path} is not a SentencePiece model, or it is damaged.") from error
 
@@ -31,5 +31,5 @@ def reading_pieces(model: object, path: PathLike) -> NgramModel:
     """The same language model, splitting its input with the SentencePiece model at `path`."""
     if not isinstance(model, NgramModel):
         raise InputError("A SentencePiece model goes with a language model, not a classifier.")
-    splitter = replace(model.splitter, prepare=PieceSplitter(path))
+    splitter = replace(model.splitter, prepare=PieceSplitter(Path(path).read_bytes(), path))
     return NgramModel(splitter, model.lexicon, model.tables, model.threads)

@@ -218,7 +218,10 @@ class Vector(Family):
     def count(self, batch: Batch) -> Counts:
         column = batch.columns[self.column]
         if (width := vector_width(column)) != self.width:
-            raise InputError(f"The matrix has {width} columns, but the model takes {self.width}.")
+            raise InputError(
+                f"X has {width} features, but Tallygram is expecting {self.width} features as "
+                "input: the columns of the matrix that the model was trained on."
+            )
         indices, values = (np.array(part) for part in column.flatten().flatten())
         return Counts(indices.astype(np.uint64), values, _list_offsets(column))
 

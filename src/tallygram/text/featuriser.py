@@ -13,7 +13,7 @@ from tallygram.io.container import Stored, require
 from tallygram.io.roles import Roles
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.jit.kernel import kernel, prefetch
-from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Words
+from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Vector, Words
 from tallygram.text.hash_index import HashIndex
 from tallygram.text.ngrams import SEVERAL, Counts
 from tallygram.text.normalise import Normalised, normalise
@@ -109,6 +109,12 @@ class Featuriser:
     @property
     def size(self) -> int:
         return self.starts[-1]
+
+    @property
+    def input_width(self) -> int:
+        """The number of columns that it reads. A matrix counts with all of its own."""
+        matrices = {block.family for block in self.blocks if isinstance(block.family, Vector)}
+        return len(self.roles.names) + sum(matrix.width - 1 for matrix in matrices)
 
     def block_rows(self, batch: Batch) -> list[CsrRows]:
         folded: dict[str, Normalised] = {

@@ -9,19 +9,25 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tallygram.io.conforming import conform
+from tallygram.io.container import Stored
 from tallygram.io.frames import blocks, roles_of, to_batch
+from tallygram.io.pickling import Picklable
+from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import check_options, option
 from tallygram.runtime.parallel import ordered_map
 from tallygram.text.counts import TermCounts
+from tallygram.text.featuriser import Featuriser
 from tallygram.text.fit import FittedFeatures, families_for, fit_featuriser
 from tallygram.text.options import ColumnOptions, NgramOptions
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Features(NgramOptions, ColumnOptions, TransformerMixin, BaseEstimator):
+class Features(NgramOptions, ColumnOptions, Picklable, TransformerMixin, BaseEstimator):
     """Turns texts or a table into a sparse matrix with a named column for each feature."""
 
     threads: int | None = option(None, "Threads; by default the usable cores.", low=1)
+
+    _internal = ("featuriser_",)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._fit(X)
@@ -50,9 +56,30 @@ class Features(NgramOptions, ColumnOptions, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self.names_.copy()
 
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that it reads: of a matrix or a table, or 1 for plain texts."""
+        return self.featuriser_.input_width
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
+        settings, arrays = self.featuriser_.stored()
+        settings["roles"] = self.featuriser_.roles.to_json()
+        return Stored("features", settings, arrays), {}
+
+    def _from_stored(self, stored: Stored, unsaved: dict[str, np.ndarray]) -> None:
+        self.featuriser_ = Featuriser.restore(stored)
+
     def _fit(self, X: Any) -> FittedFeatures:
         check_options(self)
         batch = to_batch(X)
+        if not len(batch):
+            raise InputError("There are no rows to learn features from.")
         roles = roles_of(batch, self.text, self.features, self.cross)
         batch = conform(batch, roles)
         tallies = [

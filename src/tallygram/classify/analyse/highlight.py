@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tallygram.classify.predictor import Explanation, Predictor
+from tallygram.classify.explanation import Explanation
+from tallygram.classify.predictor import Predictor
 from tallygram.classify.scorer import Share
 
 

@@ -36,6 +36,7 @@ def labelled(
     `classes` come first, in their order, and other labels after them. Rows with no label are
     counted in a note and left out.
     """
+    labels = _as_array(labels)
     indicator = _is_indicator(labels)
     if indicator:
         ones = csr_array(labels)
@@ -80,6 +81,17 @@ def labelled(
     return data
 
 
+def _as_array(labels: Any) -> Any:
+    """An array, for what only converts to one and for a 0/1 matrix that is a list of its rows."""
+    if hasattr(labels, "__array__") and not isinstance(labels, Iterable):
+        return np.asarray(labels)
+    rows = labels if isinstance(labels, list | tuple) else []
+    ordered = rows and all(isinstance(row, list | tuple | np.ndarray) for row in rows)
+    if ordered and len(rows[0]) > 1 and all(len(row) == len(rows[0]) for row in rows):
+        return np.array(rows) if all(cell in (0, 1) for row in rows for cell in row) else labels
+    return labels
+
+
 def _is_indicator(labels: Any) -> bool:
     shape: Sequence[int] = getattr(labels, "shape", ())
     if len(shape) != 2 or shape[1] < 2:
@@ -116,7 +128,7 @@ def _class_names(labels: list[Any], first: list[Any]) -> list[Any]:
 def _per_row(name: str, values: Any, batch: Batch, dtype: Any) -> np.ndarray | None:
     if values is None:
         return None
-    array = np.array(values, dtype)
+    array = np.asarray(values).astype(dtype)
     if array.shape != (len(batch),):
         raise InputError(f"There are {len(batch):,} rows but {array.size:,} {name}.")
     return array

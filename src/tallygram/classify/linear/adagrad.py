@@ -30,6 +30,10 @@ class Descent:
         other.squares[np.append(moved, features)] = self.squares
         return other
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a pickle needs beside the weights, which are the scorer's."""
+        return {"squared_gradients": self.squares}
+
     def visit(self, examples: Examples, order: np.ndarray, rate: float) -> None:
         """Take a step for each of the rows, in this order."""
         columns = len(self.model.bias)

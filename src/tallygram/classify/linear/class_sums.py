@@ -10,7 +10,7 @@ from tallygram.text.featuriser import CsrRows, Featuriser
 
 def require_counts(rows: CsrRows, featuriser: Featuriser) -> None:
     if "vector" in featuriser.roles.features.values() and rows.values.min(initial=0) < 0:
-        raise InputError("Naive Bayes and NBSVM take counts, but the matrix has negative values.")
+        raise InputError("Negative values in data: Naive Bayes and NBSVM take a matrix of counts.")
 
 
 def add_class_sums(sums: np.ndarray, rows: CsrRows, labels: csr_array, weights: np.ndarray) -> None:

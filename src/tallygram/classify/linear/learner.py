@@ -1,15 +1,17 @@
 """A learner of linear models, which can be made to fit a size."""
 
+import numpy as np
 from sklearn.base import clone
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.estimate import fit_and_evaluate_decision
 from tallygram.classify.learner import Learner
+from tallygram.classify.linear.scorer import LinearScorer
 from tallygram.classify.linear.shrink import shrink
 from tallygram.classify.options import LinearOptions
 from tallygram.classify.predictor import Predictor
 from tallygram.classify.validation import silenced, split
-from tallygram.io.container import stored_size
+from tallygram.io.container import Stored, stored_size
 from tallygram.runtime.options import parse_size
 
 _FOLDS = 5
@@ -17,6 +19,15 @@ _TOO_FEW_ROWS = 20
 
 
 class LinearLearner(LinearOptions, Learner):
+    def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
+        frequencies = getattr(self.scorer_, "frequencies", None)  # `shrink` goes by them.
+        return self.stored(), {} if frequencies is None else {"frequencies": frequencies}
+
+    def _from_stored(self, stored: Stored, unsaved: dict[str, np.ndarray]) -> None:
+        super()._from_stored(stored, unsaved)
+        if isinstance(self.scorer_, LinearScorer) and self.scorer_.quantised is None:
+            self.scorer_.frequencies = unsaved.get("frequencies")
+
     def finish(self, data: Dataset, dev: Dataset | None) -> None:
         """Shrink to `max_size`. Without dev rows, a twin trained on fewer rows shows the cost."""
         if not self.max_size or stored_size(self.stored()) <= parse_size(self.max_size):

@@ -86,6 +86,14 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
             descent.penalise(self.learning_rate * rows / course.rows, self.l1, self.l2)
         return LinearFit(descent.model, descent)
 
+    def _memory_from(self, arrays: dict[str, np.ndarray]) -> Descent | None:
+        if "squared_gradients" not in arrays:
+            return None
+        descent = Descent(0, len(self.linear.bias), self.decision_.multilabel)
+        descent.model = Linear(self.linear.weights, self.linear.bias)
+        descent.squares = arrays["squared_gradients"]
+        return descent
+
     def _optimum(
         self, course: TrainingBlocks, should_stop: Callable[[Callable[[], Linear]], bool]
     ) -> Linear:

@@ -33,6 +33,14 @@ class _Counts:
     all_features: np.ndarray
     all_rows: float = 0.0
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "class_feature_counts": self.features,
+            "class_counts": self.rows,
+            "feature_counts": self.all_features,
+            "row_count": np.array([self.all_rows]),
+        }
+
 
 class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
     """P(label) times P(feature | label) for each feature, with add-alpha smoothing.
@@ -97,6 +105,16 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
             return LinearFit(_log_odds(classes, rest), counts, priors)
         model = _log_posterior(classes, course.columns)
         return LinearFit(model, counts, priors, None if self.alpha else classes.log_priors.tolist())
+
+    def _memory_from(self, arrays: dict[str, np.ndarray]) -> _Counts:
+        by_class = arrays["class_feature_counts"], arrays["class_counts"]
+        return _Counts(*by_class, arrays["feature_counts"], float(arrays["row_count"][0]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.feature_options().weighting != "presence"
+        tags.classifier_tags.poor_score = True  # On numbers that are not counts.
+        return tags
 
     def _fitted(self) -> "_Classes":
         if self.linear.quantised is not None:

@@ -1,5 +1,7 @@
 """An SVM over Naive Bayes log ratios (Wang and Manning, 2012)."""
 
+from typing import Any
+
 import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
@@ -30,6 +32,12 @@ class NBSVM(NBSVMOptions, LinearLearner):
 
     name = "nbsvm"
     gives_logits = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.weighting != "presence"
+        tags.classifier_tags.poor_score = True  # On numbers that are not counts.
+        return tags
 
     def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         fitted = fit_features(data, self, self.threads)

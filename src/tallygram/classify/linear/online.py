@@ -21,6 +21,7 @@ from tallygram.classify.linear.fit import (
 )
 from tallygram.classify.linear.learner import LinearLearner
 from tallygram.classify.linear.scorer import LinearScorer
+from tallygram.io.container import Stored
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import check_options
@@ -74,6 +75,24 @@ class IncrementalLearner(NgramOptions, LinearLearner):
     def resume(self, course: TrainingBlocks, memory: Any, moved: np.ndarray) -> LinearFit:
         """Add one pass over more rows. The features learned before now have the numbers `moved`."""
         raise NotImplementedError
+
+    def _memory_from(self, arrays: dict[str, np.ndarray]) -> Any:
+        """The inverse of `memory.arrays()`."""
+        raise NotImplementedError
+
+    def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
+        state = self.state_
+        unsaved = {} if state.memory is None else state.memory.arrays()
+        return self.stored(), unsaved | {
+            "frequencies": state.frequencies,
+            "named_features": np.array(list(state.names), np.int64),
+            "names": np.array(list(state.names.values()), object),
+        }
+
+    def _from_stored(self, stored: Stored, unsaved: dict[str, np.ndarray]) -> None:
+        super()._from_stored(stored, unsaved)
+        names = dict(zip(unsaved["named_features"].tolist(), unsaved["names"], strict=True))
+        self.state_ = OnlineState(self._memory_from(unsaved), unsaved["frequencies"], names)
 
     def feature_options(self) -> NgramOptions:
         return self

@@ -18,7 +18,10 @@ _PROBING, _PROBING_WITH_REST, _TRIE, _QUANTISED, _COMPRESSED, _BOTH = range(6)
 
 def open_file(path: PathLike, threads: int | None) -> NgramModel:
     """The n-grams stay in the mapped file, in KenLM's layout."""
-    cursor = Cursor(path)
+    return read_binary(Cursor(path), str(path), threads)
+
+
+def read_binary(cursor: Cursor, path: str, threads: int | None) -> NgramModel:
     (magic,) = cursor.fields("56s")
     require(not magic.startswith(_MAGIC + b"incomplete"), "build_binary did not finish it")
     if (
@@ -47,4 +50,5 @@ def open_file(path: PathLike, threads: int | None) -> NgramModel:
         if kind < _TRIE
         else TrieTables(trie, ids, counts, threads)
     )
+    vars(tables)["file"] = cursor.data  # What a pickle holds.
     return NgramModel(Splitter(), vocabulary, tables, threads)
