@@ -121,6 +121,7 @@ class Explained(Ranked):
     score: float
     bias: float
     shares: list[WordShare]
+    familiar: bool
     highlights: dict[str, list[Piece]]
 
 
