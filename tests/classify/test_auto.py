@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import tallygram as tg
 from tallygram.classify.catalogue import make_learner
-from tallygram.classify.ensemble.members import Trainer, groups_for
+from tallygram.classify.ensemble.ngram_members import Trainer, groups_for
 from tallygram.classify.ensemble.stacking import Blend, fit_blend
 from tests.classify.tickets import TEST, TRAIN, read_tickets
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.ensemble.members import Group, Trainer, groups_for
+from tallygram.classify.ensemble.ngram_members import Group, Trainer, groups_for
 from tallygram.classify.ensemble.selection import Choice, choose, lean_to_rare
 from tallygram.classify.ensemble.stacking import Blend
 from tallygram.classify.estimate import fit_and_evaluate_decision

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.ensemble.members import Group
+from tallygram.classify.ensemble.ngram_members import Group
 from tallygram.classify.ensemble.stacking import Blend, Loss, fit_blend, spreads, with_mixing
 from tallygram.classify.linear.scorer import class_scores
 from tallygram.classify.metrics.folds import fold_numbers
