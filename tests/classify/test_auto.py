@@ -7,7 +7,11 @@ from sklearn.linear_model import LogisticRegression
 
 import tallygram as tg
 from tallygram.classify.catalogue import make_learner
-from tallygram.classify.ensemble.ngram_members import Trainer, groups_for
+from tallygram.classify.ensemble.classifier import held_out_scores, refit_blend
+from tallygram.classify.ensemble.ngram_members import NgramMember
+from tallygram.classify.ensemble.policy import feature_groups
+from tallygram.classify.ensemble.scorer import SumScorer
+from tallygram.classify.validation import Validation
 from tallygram.classify.ensemble.stacking import Blend, fit_blend
 from tests.classify.tickets import TEST, TRAIN, read_tickets
 
@@ -30,15 +34,27 @@ def noisy_rows(rows, seed, shares=(1, 1, 1), signal=0.25):
 def test_the_saved_model_equals_the_blend():
     learner = tg.Classifier()
     data = learner.dataset(*read_tickets())
-    new, groups = learner.dataset(*read_tickets(TEST)), groups_for(data, 1)
-    members = np.concatenate([Trainer.of(g, data, 0, 1).scores(new)[0] for g in groups], axis=1)
+    new = learner.dataset(*read_tickets(TEST))
+    members = [NgramMember(group, data, 0) for group in feature_groups(data, 1)]
+    scores = held_out_scores(members, Validation.of(data, new, None), 1).values
     random = np.random.default_rng(0)
     blend = Blend(
-        random.random(members.shape[1]), random.normal(size=5), random.random((5, 5), np.float32)
+        random.random(len(scores)), random.normal(size=5), random.random((5, 5), np.float32)
     )
-    expected = blend.scores(members.transpose(1, 0, 2))
-    found = learner._refitted(groups, blend, data).scores(new.batch, 1).values
+    expected = blend.scores(scores)
+    found = refit_blend(members, blend, data, 1).scores(new.batch, 1).values
     np.testing.assert_allclose(found, expected - expected.mean(axis=1, keepdims=True), atol=1e-4)
+
+
+def test_a_sum_of_any_scorers_saves_and_explains(tmp_path):
+    texts = read_tickets(TEST)[0]
+    models = [make_learner(name).fit(*read_tickets()) for name in ("maxent", "nbsvm", "auto")]
+    total = SumScorer([model.scorer_ for model in models])
+    tg.Predictor.of(total, models[0].classes_, models[0].decision_, {}).save(tmp_path / "m.tgm")
+    loaded, batch = tg.load(tmp_path / "m.tgm"), tg.MaxEnt().dataset(*read_tickets(TEST)).batch
+    expected = sum(model.scorer_.scores(batch, 1).values for model in models)
+    np.testing.assert_allclose(loaded.scores(texts).values, expected, atol=1e-4)
+    assert loaded.explain(texts[0]).score == pytest.approx(expected[0].max(), abs=1e-3)
 
 
 def test_stacking_is_logistic_regression_without_negative_weights():

@@ -1,205 +1,139 @@
-"""The models that a blend can draw on, in groups that share features.
-
-A group's members read the same values, so their weighted sum is again one linear model.
-"""
+"""The linear members of the blend: SVMs, NBSVM and Naive Bayes on one group of features."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.ensemble import policy
+from tallygram.classify.ensemble.policy import FeatureGroup, ModelSetting
+from tallygram.classify.ensemble.stacking import Blend
 from tallygram.classify.linear.class_sums import feature_sums
 from tallygram.classify.linear.fit import (
     Examples,
     Linear,
     columns_for,
-    most_features,
+    linear_scorer,
     rows_of,
     tallies_of,
 )
+from tallygram.classify.linear.scorer import LinearScorer
 from tallygram.classify.linear.svm import Tile, tiles
+from tallygram.classify.scorer import Scores
+from tallygram.classify.validation import Validation
 from tallygram.io.batch import Batch, string_column
 from tallygram.runtime.parallel import ordered_map
-from tallygram.text.families import Characters, Cross, Family, Items, Shapes, Words
-from tallygram.text.fit import FittedFeatures, can_drop, families_for, fit_featuriser
+from tallygram.text.fit import FittedFeatures, NoFeaturesError, fit_featuriser
 from tallygram.text.options import NgramOptions
 
 T = TypeVar("T")
 
-_EPOCHS = 5
-_HUGE = 5e6  # Rows times tiles of labels, past which a few quick members have to do.
-_GROUP_WEIGHTS = 1 << 25  # Features times labels: 128 MB.
-_NEEDED_FEATURES = 1 << 17  # Words may take more than that, to keep this many.
-_NBSVM_ALPHA = 0.05
 _JOINERS = re.compile("[-_]")  # Of the words in a label.
-_MANY_ROWS = 1000  # From here on, optional features that occur in one row are dropped.
-# Bytes of text up to which each costly kind of feature is tried.
-_FOR_EXTRAS, _FOR_LONG_CHARACTERS, _FOR_CHARACTERS = 4e6, 1.2e7, 1e8
-_LONG_TEXT = 500  # In a large corpus of texts this long, words already tell what characters would.
-
-
-class Member(NamedTuple):
-    method: Literal["svm", "nbsvm", "bayes", "names"]
-    setting: float  # An SVM's cost, or Naive Bayes's alpha.
-    usual: float  # Its weight where too few rows can be held out to learn one.
-
-    def __str__(self) -> str:
-        names = {"svm": "SVM C=", "nbsvm": "NBSVM C=", "bayes": "Naive Bayes alpha="}
-        return f"{names[self.method]}{self.setting:g}" if self.method in names else "label names"
-
-
-_FOR_NGRAMS = (
-    Member("svm", 1.5, 1.0),
-    Member("svm", 0.2, 0.0),
-    Member("nbsvm", 1.0, 0.4),
-    Member("bayes", 0.1, 0.1),
-    Member("bayes", 0.01, 0.0),
-)
-# Naive Bayes's scores for different labels of a row cannot be set side by side.
-_FOR_SEVERAL_LABELS = (*_FOR_NGRAMS[:3], Member("nbsvm", 0.15, 0.0), Member("names", 0.0, 0.0))
-_FOR_HUGE = Member("svm", 0.5, 1.0), Member("bayes", 0.03, 0.0)
-_FOR_SIDES = Member("svm", 0.5, 0.5), Member("svm", 0.03, 0.5)
+_FEATURES_MIXED_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True)
-class Group:
-    name: str
-    families: tuple[Family, ...]
-    members: tuple[Member, ...]
-    optional: bool = False  # It has to earn its place.
-    weighting: str = "tfidf"
+class NgramMember:
+    """A `Member` whose models are linear, so that their weighted sum is linear too."""
 
-
-def groups_for(data: Dataset, threads: int | None) -> list[Group]:
-    """The groups worth trying on this much text, less those that have no features in it."""
-    batch, texts = data.source.batch, list(data.roles.text)
-    size = sum(np.diff(batch.text(name).offsets)[data.positions].sum() for name in texts)
-    # Labels are trained a tile at a time. Past five tiles, the text counts as that much longer.
-    size *= max(1, len(tiles(columns_for(data))) / 5)
-    plain = families_for(batch, data.roles, NgramOptions())
-    usual: tuple[Member, ...] = _FOR_SEVERAL_LABELS if data.multilabel else _FOR_NGRAMS
-    if _is_huge(data):
-        usual = _FOR_HUGE[: 2 - data.multilabel]
-    groups = [Group("words", tuple(f for f in plain if isinstance(f, Words)), usual)]
-    if size <= _FOR_LONG_CHARACTERS or size <= min(_FOR_CHARACTERS, _LONG_TEXT * len(data)):
-        longest = 5 if size <= _FOR_LONG_CHARACTERS else 3
-        characters = tuple(Characters(name, longest) for name in texts)
-        groups.append(Group("characters", characters, usual, optional=True))
-    if data.multilabel:
-        members = Member("svm", 0.2, 0.0), Member("nbsvm", 0.15, 0.0)
-        singles = tuple(Words(name, 1) for name in texts)
-        groups += [Group("single words", singles, members, optional=True)] * (not _is_huge(data))
-    elif size <= _FOR_EXTRAS:
-        groups += _extras(texts, words=groups[0], characters=groups[1])
-    groups += [
-        Group("categories", tuple(f for f in plain if isinstance(f, Items | Cross)), _FOR_SIDES),
-        Group("numbers", tuple(f for f in plain if not can_drop(f)), _FOR_SIDES),
-    ]
-    filled = [g for g in groups if any(len(t.keys) for t in tallies_of(data, g.families, threads))]
-    return [g for g in filled if groups[0] in filled or not g.optional] or groups[:1]
-
-
-def _extras(texts: list[str], words: Group, characters: Group) -> list[Group]:
-    """Each adds a little on some data, so they are tried only where that is quick."""
-    svm, nbsvm = partial(Member, "svm", usual=0.0), partial(Member, "nbsvm", usual=0.0)
-    skips = tuple(Words(name, 2, 3) for name in texts)
-    return [
-        Group("word presence", words.families, (svm(1.0), nbsvm(1.0)), True, "presence"),
-        Group("character presence", characters.families, (nbsvm(2.0),), True, "presence"),
-        Group("skip-grams", skips, (svm(1.5), Member("bayes", 0.01, 0.0)), True),
-        Group("shape", tuple(map(Shapes, texts)), (svm(0.1),), True),
-    ]
-
-
-def _is_huge(data: Dataset) -> bool:
-    return len(data.source.batch) * len(tiles(columns_for(data))) > _HUGE
-
-
-@dataclass(frozen=True)
-class Trainer:
-    """Fits a group's members to some rows."""
-
-    group: Group
+    group: FeatureGroup
     data: Dataset
-    fitted: FittedFeatures
     seed: int
-    threads: int
 
-    @classmethod
-    def of(cls, group: Group, data: Dataset, seed: int, threads: int) -> "Trainer":
-        columns = columns_for(data)
-        most = min(
-            most_features(columns),
-            max(_GROUP_WEIGHTS // columns, _NEEDED_FEATURES * (not group.optional)),
-        )
-        tallies = tallies_of(data, group.families, threads)
-        min_count = 2 if group.optional and len(data) >= _MANY_ROWS else 1
-        options = NgramOptions(min_count=min_count, weighting=group.weighting)
-        return cls(
-            group,
-            data,
-            fit_featuriser(tallies, data.positions, data.roles, options, most),
-            seed,
-            threads,
-        )
+    @property
+    def optional(self) -> bool:
+        return self.group.optional
 
-    def scores(self, held_out: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """Rows by members by columns, and whether each row has a known feature."""
-        rows = rows_of(self.fitted, held_out)
+    @property
+    def prior_weights(self) -> dict[str, float]:
+        return {f"{self.group.name}, {model}": model.prior_weight for model in self.group.models}
 
-        def stacked(own: slice, models: Iterator[Linear]) -> np.ndarray:
+    def held_out_scores(self, validation: Validation, threads: int) -> Scores:
+        side_by_side = policy.share_threads(threads, self.data)[0] > 1
+        return Scores(*validation.run(self._fold_scores, threads, side_by_side=side_by_side))
+
+    def refit(self, blend: Blend, threads: int) -> LinearScorer:
+        data, fitted = self.data, self._features(self.data, threads)
+        total = Linear.zeros(fitted.size, columns_for(data))
+        used = [self.group.models[at] for at in np.flatnonzero(blend.weights)]
+
+        def add(columns: slice, models: Iterator[Linear]) -> None:
+            matrix = np.zeros(total.matrix[:, columns].shape, np.float32)
+            for weight, model in zip(blend.weights[blend.weights > 0].tolist(), models, strict=True):
+                matrix += np.multiply(model.matrix, weight, out=model.matrix)
+                total.bias[columns] += weight * model.bias
+            total.matrix[:, columns] = matrix
+
+        self._fit_by_tile(data, fitted, used, add, threads)
+        total.bias[:] = blend.mixed(total.bias) + blend.bias
+        if blend.mixing is not None:
+            for part in np.array_split(total.matrix, fitted.size // _FEATURES_MIXED_AT_ONCE + 1):
+                part[:] = blend.mixed(part)
+        if len(total.bias) > 1 and not data.multilabel:
+            # The softmax ignores what all classes share, and explanations should too.
+            np.subtract(total.matrix, total.matrix.mean(axis=1, keepdims=True), out=total.matrix)
+            total.bias[:] -= total.bias.mean()
+        if self.optional:  # With no frequencies none is named, so the strongest are plain words.
+            fitted = replace(fitted, frequencies=np.zeros_like(fitted.frequencies))
+        return linear_scorer(fitted, total, len(data.classes))
+
+    def _features(self, rows: Dataset, threads: int) -> FittedFeatures:
+        min_count, most = policy.feature_limits(self.group, rows)
+        options = NgramOptions(min_count=min_count, weighting=self.group.weighting)
+        counts = tallies_of(rows, self.group.families, threads)
+        return fit_featuriser(counts, rows.positions, rows.roles, options, most)
+
+    def _fold_scores(self, train: Dataset, held_out: Dataset, threads: int) -> Scores:
+        try:
+            fitted = self._features(train, threads)
+        except NoFeaturesError:
+            shape = len(held_out), len(self.group.models), columns_for(train)
+            return Scores(np.zeros(shape, np.float32), np.zeros(len(held_out), bool))
+        rows = rows_of(fitted, held_out)
+
+        def scores(columns: slice, models: Iterator[Linear]) -> np.ndarray:
             return np.stack([model.scores(rows) for model in models], axis=1)
 
-        scores = np.concatenate(self._by_tile(self.group.members, stacked), axis=2)
-        return scores, self.fitted.featuriser.known([rows])
+        parts = self._fit_by_tile(train, fitted, self.group.models, scores, threads)
+        return Scores(np.concatenate(parts, axis=2), fitted.featuriser.known([rows]))
 
-    def add_blend(self, weights: np.ndarray, matrix: np.ndarray, bias: np.ndarray) -> None:
-        """Add the members, each times its weight, to a model's arrays."""
-        members = [
-            member for member, weight in zip(self.group.members, weights, strict=True) if weight
-        ]
-
-        def add(own: slice, models: Iterator[Linear]) -> None:
-            blend = np.zeros(matrix[:, own].shape, np.float32)
-            for weight, model in zip(weights[weights > 0].tolist(), models, strict=True):
-                blend += np.multiply(model.matrix, weight, out=model.matrix)
-                bias[own] += weight * model.bias
-            matrix[:, own] = blend
-
-        self._by_tile(members, add)
-
-    def _likeness_to_names(self, own: slice) -> Linear:
-        """Each label's cosine with its own name. A rare tag has little else to go by."""
-        names = string_column([_JOINERS.sub(" ", str(name)) for name in self.data.classes[own]])
-        batch = Batch(dict.fromkeys(self.data.roles.text, names), np.arange(len(names)))
-        rows = self.fitted.featuriser.rows(batch).matrix(self.fitted.size)
-        return Linear.of(rows.T.toarray(), np.zeros(len(names)))
-
-    def _by_tile(
-        self, members: Sequence[Member], use: Callable[[slice, Iterator[Linear]], T]
+    def _fit_by_tile(
+        self,
+        rows: Dataset,
+        fitted: FittedFeatures,
+        settings: Sequence[ModelSetting],
+        use: Callable[[slice, Iterator[Linear]], T],
+        threads: int,
     ) -> list[T]:
-        examples, columns = Examples.of(self.fitted, self.data), columns_for(self.data)
-        totals = feature_sums(examples.rows, examples.weights, self.fitted.size)
+        """`use(columns, models)` for each tile of columns. Models are fitted as they are taken."""
+        examples, width = Examples.of(fitted, rows), columns_for(rows)
+        totals = feature_sums(examples.rows, examples.weights, fitted.size)
         values = examples.rows.values
         # Costs are meant for rows of length 1.
-        square = float(np.einsum("i,i->", values, values, dtype=float)) / len(self.data) or 1.0
+        mean_square = float(np.einsum("i,i->", values, values, dtype=float)) / len(rows) or 1.0
 
-        epochs = _EPOCHS // 2 if _is_huge(self.data) else _EPOCHS
+        def fit(tile: Tile, setting: ModelSetting) -> Linear:
+            if setting.method == "names":
+                return _likeness_to_names(fitted, rows.classes[tile.own])
+            if setting.method == "bayes":
+                return tile.ratios(setting.strength)
+            scales = tile.ratios(policy.NBSVM_ALPHA) if setting.method == "nbsvm" else None
+            cost = setting.strength / mean_square
+            return tile.solve(cost, policy.svm_epochs(rows), self.seed, scales)
 
-        def fit(tile: Tile, member: Member) -> Linear:
-            if member.method == "names":
-                return self._likeness_to_names(tile.own)
-            if member.method == "bayes":
-                return tile.ratios(member.setting)
-            scales = tile.ratios(_NBSVM_ALPHA) if member.method == "nbsvm" else None
-            return tile.solve(member.setting / square, epochs, self.seed, scales)
+        def run(columns: slice) -> T:
+            tile = Tile(examples, totals, width, columns)
+            return use(columns, (fit(tile, setting) for setting in settings))
 
-        def run(own: slice) -> T:
-            tile = Tile(examples, totals, columns, own)
-            return use(own, (fit(tile, member) for member in members))
+        return list(ordered_map(run, tiles(width), threads))
 
-        return list(ordered_map(run, tiles(columns), self.threads))
+
+def _likeness_to_names(fitted: FittedFeatures, labels: np.ndarray) -> Linear:
+    """A text's cosine with each label's name. A rare tag has little else to go by."""
+    names = string_column([_JOINERS.sub(" ", str(label)) for label in labels])
+    batch = Batch(dict.fromkeys(fitted.featuriser.roles.text, names), np.arange(len(names)))
+    rows = fitted.featuriser.rows(batch).matrix(fitted.size)
+    return Linear.of(rows.T.toarray(), np.zeros(len(names)))

@@ -1,65 +1,69 @@
-"""A linear model and a pretrained encoder whose scores add up."""
+"""A sum of any number of scorers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tallygram.classify.linear import scorer as linear
+from tallygram.classify.linear.scorer import LinearScorer, merged
+from tallygram.classify.parts import stored_parts
 from tallygram.classify.scorer import Contributions, Scorer, Scores, Share
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 
-_PREFIX = "encoder."
-
 
 @dataclass(eq=False)
-class BlendedScorer(Scorer):
-    linear: Scorer
-    encoder: Scorer
+class SumScorer(Scorer):
+    """The first part reads every column that the others do, and names the strongest features."""
+
+    parts: Sequence[Scorer]
 
     kind = "blended"
-    has_own_threads = True
 
     def __post_init__(self) -> None:
-        self.roles, self.width = self.linear.roles, self.linear.width
+        self.roles, self.width = self.parts[0].roles, self.parts[0].width
+        self.has_own_threads = any(part.has_own_threads for part in self.parts)
+        self.block_share = min(part.block_share for part in self.parts)
 
     def scores(self, batch: Batch, threads: int) -> Scores:
-        first, second = self.linear.scores(batch, threads), self.encoder.scores(batch, threads)
-        return Scores(first.values + second.values, first.known | second.known)
+        values, known = zip(*(part.scores(batch, threads) for part in self.parts), strict=True)
+        return Scores(np.sum(values, axis=0), np.any(known, axis=0))
 
     def contributions(self, row: Batch, label: int) -> Contributions:
-        first, second = (
-            self.linear.contributions(row, label),
-            self.encoder.contributions(row, label),
-        )
-        merged: dict[Share, float] = {}
-        for share in first.shares + second.shares:
-            word = share._replace(share=0.0)
-            merged[word] = merged.get(word, 0.0) + share.share
-        shares = [word._replace(share=total) for word, total in merged.items()]
-        return Contributions(first.bias + second.bias, shares)
+        bias, totals = 0.0, dict[Share, float]()
+        for part in self.parts:
+            own = part.contributions(row, label)
+            bias += own.bias
+            for share in own.shares:
+                word = share._replace(share=0.0)
+                totals[word] = totals.get(word, 0.0) + share.share
+        return Contributions(bias, [word._replace(share=total) for word, total in totals.items()])
 
     def strongest(self, count: int) -> list[list[tuple[str, float]]]:
-        return self.linear.strongest(count)
+        return self.parts[0].strongest(count)
 
     def describe(self) -> dict[str, Any]:
-        return self.linear.describe() | {"encoder": self.encoder.describe()}
+        return self.parts[0].describe() | {part.kind: part.describe() for part in self.parts[1:]}
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        (settings, arrays), (own_settings, own) = self.linear.stored(), self.encoder.stored()
-        own_settings["roles"] = self.encoder.roles.to_json()
-        arrays |= {_PREFIX + name: array for name, array in own.items()}
-        return settings | {"encoder": own_settings}, arrays
+        return stored_parts(self.parts)
 
 
-def restore(stored: Stored) -> BlendedScorer:
-    from tallygram.classify.neural.encoder import scorer as encoder
+def sum_of(scorers: list[Scorer]) -> Scorer:
+    """One scorer for the sum, in which the linear ones are one model. This empties the list."""
+    linear = [scorer for scorer in scorers if isinstance(scorer, LinearScorer)]
+    parts = [scorer for scorer in scorers if not isinstance(scorer, LinearScorer)]
+    scorers.clear()
+    if linear:
+        parts.insert(0, merged(linear))
+    return parts[0] if len(parts) == 1 else SumScorer(parts)
 
-    settings = stored.settings["encoder"] | {"classes": stored.settings["classes"]}
-    arrays = {n.removeprefix(_PREFIX): a for n, a in stored.arrays.items() if n.startswith(_PREFIX)}
-    scorer = BlendedScorer(
-        linear.restore(stored), encoder.restore(Stored("encoder", settings, arrays))
-    )
-    require(scorer.encoder.roles.text == scorer.roles.text, "its two parts read different columns")
-    return scorer
+
+def restore(stored: Stored, first: Scorer, *others: Scorer) -> SumScorer:
+    for other in others:
+        reads = other.roles
+        alike = reads == first.roles or (reads.text == first.roles.text and not reads.features)
+        require(alike, "its parts read different columns")
+        require(other.width == first.width, "its parts have different labels")
+    return SumScorer([first, *others])

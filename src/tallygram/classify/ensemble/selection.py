@@ -1,75 +1,85 @@
-"""From the members' held-out scores to a blend."""
+"""Automatic model choice: from the members' held-out scores to a blend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.ensemble.ngram_members import Group
+from tallygram.classify.ensemble import policy
+from tallygram.classify.ensemble.members import Member
 from tallygram.classify.ensemble.stacking import Blend, Loss, fit_blend, spreads, with_mixing
 from tallygram.classify.linear.scorer import class_scores
 from tallygram.classify.metrics.folds import fold_numbers
 from tallygram.classify.metrics.measures import class_counts, one_hot
+from tallygram.classify.estimate import fit_and_evaluate_decision
+from tallygram.classify.linear.online import IncrementalLearner
+from tallygram.classify.validation import MODEL_CHOICE, silenced
 from tallygram.runtime.parallel import ordered_map
-
-_EARNS = 0.001  # The share of the log loss that an optional group, or mixing, has to save.
-_SLIGHT = 0.02  # A member with less of the say than this is not worth training again.
-_MIXABLE = range(3, 41)  # Numbers of classes.
-_FLOOR = 0.05  # The first member always has a say, so that the training rows are fitted.
 
 
 class Choice(NamedTuple):
     blend: Blend
-    say: np.ndarray  # Each member's share of the blend's spread.
+    shares: dict[str, float]  # Each model's share of the blend's spread.
     scores: np.ndarray  # Of the held-out rows, by class, from blends that did not see them.
 
 
-def choose(
-    groups: Sequence[Group], members: np.ndarray, held_out: Dataset, seed: int, threads: int
+def prior_blend(members: Sequence[Member]) -> Blend:
+    """The blend for rows too few to learn one from."""
+    weights = [weight for member in members for weight in member.prior_weights.values()]
+    return Blend(np.array(weights), np.zeros(1))
+
+
+def choose_blend(
+    members: Sequence[Member], scores: np.ndarray, held_out: Dataset, seed: int, threads: int
 ) -> Choice:
-    """`members` has the groups' members in turn, and may have more, which are never optional."""
-    usual, owner = np.full(len(members), 0.5), np.full(len(members), -1)
-    listed = [(number, m.usual) for number, group in enumerate(groups) for m in group.members]
-    owner[: len(listed)], usual[: len(listed)] = zip(*listed, strict=True)
-    spread = spreads(members)
+    """The blend with the least log loss, of those models that are worth their cost.
 
-    def fit(kept: np.ndarray, scores: np.ndarray = members, rows: Dataset = held_out) -> Blend:
-        low = _FLOOR * (np.arange(len(kept)) == 0)
-        return fit_blend(scores, rows, usual * kept, Bounds(low, np.where(kept, np.inf, low)))
+    `scores` is the members' models, in order, by held-out rows by columns.
+    """
+    prior, spread, columns = prior_blend(members).weights, spreads(scores), scores.shape[2]
+    owner = np.repeat(np.arange(len(members)), [len(member.prior_weights) for member in members])
 
-    def say(blend: Blend) -> np.ndarray:
+    def fit(kept: np.ndarray, scores: np.ndarray = scores, rows: Dataset = held_out) -> Blend:
+        low = policy.FIRST_MODEL_FLOOR * (np.arange(len(kept)) == 0)
+        return fit_blend(scores, rows, prior * kept, Bounds(low, np.where(kept, np.inf, low)))
+
+    def shares(blend: Blend) -> np.ndarray:
         return blend.weights * spread / (blend.weights @ spread)
 
-    kept = np.ones(len(members), bool)
+    # Backward elimination: each optional member goes, the last first, unless the loss misses it.
+    kept = np.ones(len(scores), bool)
     blend = fit(kept)
-    for number in reversed(range(len(groups))):
-        if groups[number].optional:
+    for number in reversed(range(len(members))):
+        if members[number].optional:
             others = kept & (owner != number)
             without = fit(others) if blend.weights[owner == number].any() else blend
-            if without.loss <= blend.loss * (1 + _EARNS):
+            if without.loss <= blend.loss * (1 + policy.MINIMUM_GAIN):
                 kept, blend = others, without
-    strong = say(blend) >= _SLIGHT
+    strong = shares(blend) >= policy.MINIMUM_SHARE
     strong[0] = True
-    columns = members.shape[2]
 
     def finalists(chosen: np.ndarray) -> list[Blend]:
-        scores, rows = members.compress(chosen, axis=1), held_out.select(chosen)
-        plain = fit(strong, scores, rows)
-        return [plain, with_mixing(plain, scores, rows)] if columns in _MIXABLE else [plain]
+        """Fitted to the chosen rows: the plain blend, and perhaps the same with mixing."""
+        own, rows = scores.compress(chosen, axis=1), held_out.select(chosen)
+        plain = fit(strong, own, rows)
+        mixable = columns in policy.MIXABLE_CLASSES
+        return [plain, with_mixing(plain, own, rows)] if mixable else [plain]
 
     # Each third of the rows is scored by blends that were fitted to the other two.
     thirds = fold_numbers(held_out.labels, held_out.groups, 3, seed)
     parts = [thirds != third for third in range(thirds.max() + 1) if thirds.max()]
     blends, *crossed = ordered_map(finalists, [thirds >= 0, *parts], threads)
-    scores = [blend.scores(members) for blend in blends]
+    blended = [blend.scores(scores) for blend in blends]
     for part, others in zip(parts, crossed, strict=True):
-        for own, other in zip(scores, others, strict=True):
-            own[~part] = other.scores(members.compress(~part, axis=1))
-    plain, *mixed = (Loss(held_out, columns)(own)[0] for own in scores)
-    best = int(any(loss * (1 + _EARNS) < plain for loss in mixed))
-    return Choice(blends[best], say(blends[best]), class_scores(scores[best]))
+        for own, other in zip(blended, others, strict=True):
+            own[~part] = other.scores(scores.compress(~part, axis=1))
+    plain, *mixed = (Loss(held_out, columns)(own)[0] for own in blended)
+    best = int(any(loss * (1 + policy.MINIMUM_GAIN) < plain for loss in mixed))
+    names = [name for member in members for name in member.prior_weights]
+    by_name = dict(zip(names, shares(blends[best]).tolist(), strict=True))
+    return Choice(blends[best], by_name, class_scores(blended[best]))
 
 
 def lean_to_rare(choice: Choice, held_out: Dataset, counts: np.ndarray) -> Choice:
@@ -85,4 +95,24 @@ def lean_to_rare(choice: Choice, held_out: Dataset, counts: np.ndarray) -> Choic
     trend = np.polynomial.Polynomial.fit(strengths, list(map(macro_f1, strengths)), 3)
     shift = -strengths[trend(strengths).round(9).argmax()] * log_prior
     bias = choice.blend.bias + (np.diff(shift) if len(choice.blend.bias) == 1 else shift)
-    return Choice(choice.blend._replace(bias=bias), choice.say, choice.scores + shift)
+    return Choice(choice.blend._replace(bias=bias), choice.shares, choice.scores + shift)
+
+
+def choose_streamed_learner(
+    candidates: Sequence[IncrementalLearner],
+    sample: Dataset,
+    optimise: str,
+    seed: int,
+    most_features: Callable[[IncrementalLearner], int],
+) -> IncrementalLearner:
+    """In place of a blend, for data that does not fit in memory: the best one on a sample."""
+    if (sides := MODEL_CHOICE.split(sample, seed)) is None:
+        return candidates[0]
+    (train, held_out), merits = sides, []
+    for steps, candidate in enumerate(candidates):
+        with silenced():
+            scorer = candidate.train(candidate.weighted(train), None, most_features(candidate)).scorer
+        summary = fit_and_evaluate_decision(scorer.scores(held_out.batch, 1), held_out)[1]
+        measured = summary["estimate"][optimise.replace("-", "_")]
+        merits.append(measured - policy.STREAMED_MINIMUM_GAIN * steps)
+    return candidates[int(np.argmax(merits))]

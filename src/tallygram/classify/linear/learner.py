@@ -10,12 +10,10 @@ from tallygram.classify.linear.scorer import LinearScorer
 from tallygram.classify.linear.shrink import shrink
 from tallygram.classify.options import LinearOptions
 from tallygram.classify.predictor import Predictor
-from tallygram.classify.validation import silenced, split
 from tallygram.io.container import Stored, stored_size
+from tallygram.classify.validation import SHRINKING, silenced
 from tallygram.runtime.options import parse_size
 
-_FOLDS = 5
-_TOO_FEW_ROWS = 20
 
 
 class LinearLearner(LinearOptions, Learner):
@@ -34,14 +32,13 @@ class LinearLearner(LinearOptions, Learner):
             return
         if dev is not None:
             return self.fit_size(self, dev)
-        held = split(data, _FOLDS, self.seed) == 0
-        if min(held.sum(), (~held).sum()) < _TOO_FEW_ROWS:
+        if (sides := SHRINKING.split(data, self.seed)) is None:
             self.scorer_ = shrink(self, self.max_size).scorer_
             return
         twin = clone(self).set_params(max_size=None, class_weight=None)  # The rows are weighted.
         with silenced():
-            twin.fit(data.select(~held))
-        self.fit_size(twin, data.select(held))
+            twin.fit(sides[0])
+        self.fit_size(twin, sides[1])
 
     def fit_size(self, twin: Predictor, held_out: Dataset) -> None:
         """Shrink, with the decision rule and the cost that `twin` shows on rows it has not seen."""

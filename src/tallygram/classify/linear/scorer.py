@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tallygram.classify.linear.quantised import Quantised
 from tallygram.classify.scorer import Contributions, Scorer, Scores, Share
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
-from tallygram.runtime.jit.simd import LANES
+from tallygram.runtime.jit.simd import LANES, padded_zeros
 from tallygram.text.families import Ngrams
 from tallygram.text.featuriser import CsrRows, Featuriser
 from tallygram.text.normalise import normalise
@@ -96,6 +97,25 @@ class LinearScorer(Scorer):
         settings |= {"strongest": self.named, "log_prior": self.log_prior}
         weights = {"weights": self.weights} if self.quantised is None else self.quantised._asdict()
         return settings, arrays | {"bias": self.bias} | weights
+
+
+def merged(scorers: list[LinearScorer]) -> LinearScorer:
+    """One model whose scores are the sum of theirs. Each leaves the list once it is copied."""
+    first = scorers[0]
+    if len(scorers) == 1:
+        return scorers.pop()
+    featuriser = Featuriser(first.roles, tuple(b for s in scorers for b in s.featuriser.blocks))
+    bias, width = np.sum([scorer.bias for scorer in scorers], axis=0), first.width
+    named = [
+        sorted(chain(*own), key=lambda feature: -feature[1])[: max(map(len, own))]
+        for own in zip(*(scorer.named for scorer in scorers), strict=True)
+    ]
+    frequencies = np.concatenate([s.frequencies for s in scorers if s.frequencies is not None])
+    weights, end = padded_zeros(featuriser.size * len(bias)), 0
+    while scorers:
+        own = scorers.pop(0).matrix.ravel()
+        weights[end : end + len(own)], end = own, end + len(own)
+    return LinearScorer(featuriser, weights, bias, width, named, frequencies=frequencies)
 
 
 def feature_shares(

@@ -15,6 +15,8 @@ from tallygram.classify.data.dataset import Dataset, Source
 from tallygram.classify.data.duplicates import row_keys
 from tallygram.classify.data.from_files import LabelledFiles
 from tallygram.classify.ensemble.classifier import Classifier
+from tallygram.classify.ensemble import policy
+from tallygram.classify.ensemble.selection import choose_streamed_learner
 from tallygram.classify.estimate import fit_and_evaluate_decision
 from tallygram.classify.learner import Learner, check_labels, dev_rows
 from tallygram.classify.linear.fit import Examples, columns_for, row_weights
@@ -25,7 +27,7 @@ from tallygram.classify.metrics.folds import hold_out
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.streaming.count import fit_streamed_features
 from tallygram.classify.streaming.shuffle import Shuffled
-from tallygram.classify.validation import silenced
+from tallygram.classify.validation import STREAMED
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.runtime.errors import InputError
@@ -40,8 +42,6 @@ _RESERVE = 140_000_000  # For compiled code, and the blocks that are being read.
 _LEAST_ROOM = 20_000_000
 _BYTES_PER_ENTRY = 120  # Eight, in the few copies that shuffling makes, within a third of the room.
 _BYTES_PER_SAMPLED_BYTE = 200  # To train on a sample with character n-grams.
-_HELD_OUT_ROWS = 5000
-_EARNS = 0.003  # The accuracy that a costlier model has to add.
 
 
 def fit_streamed(
@@ -93,7 +93,7 @@ class _Stream:
         chosen = self._chosen(learner) if automatic else learner
         stream, held_out = self, dev
         if dev is None and (automatic or multilabel or learner.max_size):
-            stream = replace(self, held_share=min(0.1, _HELD_OUT_ROWS / self.files.row_count))
+            stream = replace(self, held_share=STREAMED.share_of(self.files.row_count))
             held_out = self._sample(stream.held_share)
         stream._train(learner, chosen, dev)
         if held_out is None or not len(held_out):
@@ -131,39 +131,17 @@ class _Stream:
         )
 
     def _chosen(self, learner: Classifier) -> IncrementalLearner:
-        """The best on a sample, of the learners that can stream. The cheapest come first."""
+        """The learner that can stream and that does best on a sample."""
         balanced = "balanced" if learner.optimise == "macro-f1" else None
-        common: dict[str, Any] = {
-            "class_weight": learner.class_weight or balanced,
-            "seed": learner.seed,
-            "threads": self.threads,
-        }
-        candidates = [
-            MaxEnt(**common),
-            NaiveBayes(variant="binarised", alpha=0.3, **common),
-            MaxEnt(char_ngrams=4, **common),
-        ]
-        size = sum(column.nbytes for column in self.first.batch.columns.values()) / len(self.first)
-        rows = min(50_000, self.room / _BYTES_PER_SAMPLED_BYTE / (size + columns_for(self.first)))
-        sample = self._sample(rows / self.files.row_count)
-        held = (
-            hold_out(sample.labels, sample.groups, 0.25, learner.seed)
-            if len(sample)
-            else np.zeros(0, bool)
+        candidates = policy.streamed_candidates(
+            class_weight=learner.class_weight or balanced, seed=learner.seed, threads=self.threads
         )
-        if held.sum() < 100:
-            return candidates[0]
-        train, held_out = sample.select(~held), sample.select(held)
-        results: list[float] = []
-        for candidate in candidates:
-            most = self._most_features(candidate)
-            with silenced():
-                result = candidate.train(candidate.weighted(train), None, most)
-            estimate = fit_and_evaluate_decision(result.scorer.scores(held_out.batch, 1), held_out)[
-                1
-            ]["estimate"]
-            results.append(estimate[learner.optimise.replace("-", "_")] - _EARNS * len(results))
-        best = candidates[int(np.argmax(results))]
+        size = sum(column.nbytes for column in self.first.batch.columns.values()) / len(self.first)
+        rows = self.room / _BYTES_PER_SAMPLED_BYTE / (size + columns_for(self.first))
+        sample = self._sample(min(policy.STREAMED_SAMPLE_ROWS, rows) / self.files.row_count)
+        best = choose_streamed_learner(
+            candidates, sample, learner.optimise, learner.seed, self._most_features
+        )
         inform(f"On a sample of {len(sample):,} rows, {_bare(best)!r} did best.")
         return best
 
@@ -200,7 +178,7 @@ class _Stream:
                     in_order(), featuriser.size, entries, room, Path(folder), chosen.seed
                 ).blocks
             shape = len(first.classes), columns_for(first), first.multilabel, files.row_count
-            course = TrainingBlocks(
+            training = TrainingBlocks(
                 featuriser,
                 *shape,
                 int(frequencies.sum()),
@@ -208,7 +186,7 @@ class _Stream:
                 None if dev is None else examples(dev),
             )
             result = trained(
-                course, chosen.learn(course), frequencies, partial(self._names, featuriser)
+                training, chosen.learn(training), frequencies, partial(self._names, featuriser)
             )
         learner.keep(result, first, files.class_counts, files.row_count)
 
