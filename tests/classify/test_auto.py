@@ -11,8 +11,8 @@ from tallygram.classify.ensemble.classifier import held_out_scores, refit_blend
 from tallygram.classify.ensemble.ngram_members import NgramMember
 from tallygram.classify.ensemble.policy import feature_groups
 from tallygram.classify.ensemble.scorer import SumScorer
-from tallygram.classify.validation import Validation
 from tallygram.classify.ensemble.stacking import Blend, fit_blend
+from tallygram.classify.validation import Validation
 from tests.classify.tickets import TEST, TRAIN, read_tickets
 
 

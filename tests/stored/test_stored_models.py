@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tallygram as tg
+from tallygram.classify.scorer import _SCORERS
 from tallygram.io.container import read_model
-from tallygram.loading import _SCORERS
 
 FILES = sorted(Path(__file__).parent.glob("*.tgm"))
 

@@ -17,13 +17,11 @@ from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.options import LearnerOptions
 from tallygram.classify.predictor import Predictor
 from tallygram.classify.scorer import Scorer
-from tallygram.classify.validation import silenced, tuning_rows
+from tallygram.classify.validation import CALIBRATION, silenced
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.options import check_options
-
-_TOO_FEW_HELD, _ENOUGH_HELD = 10, 20_000
 
 
 @dataclass(frozen=True)
@@ -150,10 +148,10 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         """Tuned on the dev rows. Without any, some are held out if there is anything to tune."""
         scorer = trained.scorer
         if dev is None and (data.multilabel or not self.gives_logits):
-            held = tuning_rows(data, min(0.2, _ENOUGH_HELD / len(data)), self.seed)
-            if held.sum() >= _TOO_FEW_HELD:
-                with silenced(False):
-                    dev, scorer = data.select(held), self.train(data.select(~held), None).scorer
+            sides = CALIBRATION.split(data, self.seed)
+            if sides is not None:
+                with silenced():
+                    dev, scorer = sides[1], self.train(sides[0], None).scorer
         if dev is None:
             return plain_decision(data)
         scores = Predictor.of(scorer, data.classes, Decision(), {}, self.threads).scores(dev.batch)

@@ -1,6 +1,7 @@
 """What a fitted model has to provide. The `Predictor` does the rest."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -121,4 +122,33 @@ class Scorer(ABC):
 
 def restore_scorer(stored: Stored) -> Scorer:
     require(stored.kind in _SCORERS, f"it holds an unknown kind of model, {stored.kind!r}")
-    return import_module(_SCORERS[stored.kind]).restore(stored)
+    parts = map(restore_scorer, _parts_of(stored))
+    return import_module(_SCORERS[stored.kind]).restore(stored, *parts)
+
+
+def stored_parts(parts: Sequence[Scorer]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Settings and arrays that hold these scorers. They come back as the `*parts` of `restore`."""
+    listed, arrays = [], dict[str, np.ndarray]()
+    for number, part in enumerate(parts):
+        settings, own = part.stored()
+        listed.append({"kind": part.kind, "settings": settings | {"roles": part.roles.to_json()}})
+        arrays |= {f"part.{number}.{name}": array for name, array in own.items()}
+    return {"parts": listed}, arrays
+
+
+def _parts_of(stored: Stored) -> list[Stored]:
+    """What `stored_parts` put in a model; nothing, for a model of one piece."""
+
+    def part(kind: str, settings: dict[str, Any], prefix: str) -> Stored:
+        arrays = {
+            n.removeprefix(prefix): a for n, a in stored.arrays.items() if n.startswith(prefix)
+        }
+        return Stored(kind, settings | {"classes": stored.settings["classes"]}, arrays)
+
+    if stored.kind == "blended" and "parts" not in stored.settings:  # Format version 1.
+        encoder = part("encoder", stored.settings["encoder"], "encoder.")
+        return [part("linear", stored.settings, ""), encoder]
+    return [
+        part(about["kind"], about["settings"], f"part.{number}.")
+        for number, about in enumerate(stored.settings.get("parts", ()))
+    ]

@@ -61,7 +61,9 @@ class Validation:
     dev: Dataset | None = None
 
     @classmethod
-    def of(cls, data: Dataset, dev: Dataset | None, folds: Callable[[], np.ndarray]) -> "Validation":
+    def of(
+        cls, data: Dataset, dev: Dataset | None, folds: Callable[[], np.ndarray]
+    ) -> "Validation":
         """`folds` is called only if there are no dev rows."""
         return cls(data, folds() if dev is None else np.full(len(data), NEVER_HELD_OUT), dev)
 
@@ -181,7 +183,7 @@ def _is_shown(record: logging.LogRecord) -> bool:
 
 @contextmanager
 def silenced(keep_notes: bool = False) -> Iterator[None]:
-    """Drop what this thread logs or, with `keep_notes`, all but its notes. Others are unaffected."""
+    """Drop what this thread, and no other, logs: with `keep_notes`, all but its notes."""
     logger.addFilter(_is_shown)  # Adding it twice does nothing.
     before, _fold.keep_notes = getattr(_fold, "keep_notes", None), keep_notes
     try:

@@ -62,7 +62,9 @@ class NgramMember:
 
         def add(columns: slice, models: Iterator[Linear]) -> None:
             matrix = np.zeros(total.matrix[:, columns].shape, np.float32)
-            for weight, model in zip(blend.weights[blend.weights > 0].tolist(), models, strict=True):
+            for weight, model in zip(
+                blend.weights[blend.weights > 0].tolist(), models, strict=True
+            ):
                 matrix += np.multiply(model.matrix, weight, out=model.matrix)
                 total.bias[columns] += weight * model.bias
             total.matrix[:, columns] = matrix

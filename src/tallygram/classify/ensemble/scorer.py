@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.classify.linear.scorer import LinearScorer, merged
-from tallygram.classify.parts import stored_parts
-from tallygram.classify.scorer import Contributions, Scorer, Scores, Share
+from tallygram.classify.scorer import Contributions, Scorer, Scores, Share, stored_parts
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
 

@@ -54,7 +54,9 @@ def spreads(models: np.ndarray) -> np.ndarray:
     return np.array([scores.std() for scores in centred], float).clip(1e-3)
 
 
-def fit_blend(models: np.ndarray, held_out: Dataset, prior_weights: np.ndarray, bounds: Bounds) -> Blend:
+def fit_blend(
+    models: np.ndarray, held_out: Dataset, prior_weights: np.ndarray, bounds: Bounds
+) -> Blend:
     """The blend with the least log loss. `models` is models by rows by columns.
 
     Multi-label data shares one bias: a bias of their own ranks its many rare labels worse.
@@ -76,7 +78,9 @@ def fit_blend(models: np.ndarray, held_out: Dataset, prior_weights: np.ndarray, 
         by_column, strayed = errors.sum(axis=0), (point - centre) * unit
         by_model = np.einsum("mrc,rc->m", models, errors) - means * by_column.sum()
         gradient = np.r_[by_model, by_column.sum() if loss.multilabel else by_column]
-        return total + _PRIOR / 2 * strayed @ strayed, (gradient + _PRIOR * strayed * unit) * stretch
+        return total + _PRIOR / 2 * strayed @ strayed, (
+            gradient + _PRIOR * strayed * unit
+        ) * stretch
 
     free = np.full(len(positives), np.inf)
     limits = Bounds(np.r_[bounds.lb, -free] / stretch, np.r_[bounds.ub, free] / stretch)

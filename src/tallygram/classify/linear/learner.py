@@ -10,10 +10,9 @@ from tallygram.classify.linear.scorer import LinearScorer
 from tallygram.classify.linear.shrink import shrink
 from tallygram.classify.options import LinearOptions
 from tallygram.classify.predictor import Predictor
-from tallygram.io.container import Stored, stored_size
 from tallygram.classify.validation import SHRINKING, silenced
+from tallygram.io.container import Stored, stored_size
 from tallygram.runtime.options import parse_size
-
 
 
 class LinearLearner(LinearOptions, Learner):

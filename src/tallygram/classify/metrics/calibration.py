@@ -1,9 +1,11 @@
 """Making probabilities mean what they say, and measuring how far they do."""
 
 import math
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.sparse import csr_array
 
 from tallygram.classify.decision import Decision
@@ -13,7 +15,7 @@ BINS = 15
 _ENOUGH_SCORES = 1 << 20  # One parameter needs no more.
 _ENOUGH_ROWS = 2000
 _PRIOR_VARIANCE = 2.0  # Of the temperature's logarithm, around 0.
-_LOG_LIMIT = math.log(1e4)
+_TEMPERATURE_LIMIT = 1e4
 _SCORE_LIMIT = 1e5  # Unsmoothed Naive Bayes scores minus infinity.
 
 
@@ -65,26 +67,14 @@ def best_temperature(
         doubt, by_chance = 2 / (scores.size + 2), scores.sum() / 2
     target = (1 - doubt) * true + doubt * by_chance
 
-    # Newton's method on the logarithm of the inverse temperature, kept inside a bracket.
-    low, high, at = -_LOG_LIMIT, _LOG_LIMIT, 0.0
-    for _ in range(40):
-        scale = math.exp(at)
-        mean, variance = _moments(scores, link, 1 / scale)
-        slope = scale * (mean - target) + at / _PRIOR_VARIANCE
-        low, high = (low, at) if slope > 0 else (at, high)
-        step = min(max(-slope / (scale**2 * variance + 1 / _PRIOR_VARIANCE), -1.5), 1.5)
-        if abs(step) < 1e-3 or high - low < 1e-3:
-            break
-        at = at + step if low < at + step < high else (low + high) / 2
-    return math.exp(-at)
+    def gradient(log_scale: float) -> float:
+        """Of the log loss and the prior, by the logarithm of the inverse temperature."""
+        scale = math.exp(log_scale)
+        expected = np.einsum("ij,ij->", Decision(link, 1 / scale).probabilities(scores), scores)
+        return float(expected - target) + log_scale / _PRIOR_VARIANCE / scale
 
-
-def _moments(
-    scores: np.ndarray, link: Literal["softmax", "sigmoid"], temperature: float
-) -> tuple[float, float]:
-    """The mean and variance of the drawn classes' total score, under the probabilities."""
-    weighted = Decision(link, temperature).probabilities(scores)
-    weighted *= scores
-    means = weighted.sum(axis=1) if link == "softmax" else weighted.ravel()
-    spread = np.einsum("ij,ij->", weighted, scores) - np.einsum("i,i->", means, means)
-    return float(means.sum()), max(float(spread), 0.0)
+    # Scores are usually near logits, so the bracket starts narrow.
+    for bound in (0.5, 2.0, math.log(_TEMPERATURE_LIMIT)):
+        with suppress(ValueError):  # The root lies outside it.
+            return math.exp(-brentq(gradient, -bound, bound, xtol=1e-3))
+    return _TEMPERATURE_LIMIT if gradient(0) > 0 else 1 / _TEMPERATURE_LIMIT

@@ -14,16 +14,14 @@ from sklearn.base import clone
 from tallygram.classify.data.dataset import Dataset, Source
 from tallygram.classify.data.duplicates import row_keys
 from tallygram.classify.data.from_files import LabelledFiles
-from tallygram.classify.ensemble.classifier import Classifier
 from tallygram.classify.ensemble import policy
+from tallygram.classify.ensemble.classifier import Classifier
 from tallygram.classify.ensemble.selection import choose_streamed_learner
 from tallygram.classify.estimate import fit_and_evaluate_decision
 from tallygram.classify.learner import Learner, check_labels, dev_rows
 from tallygram.classify.linear.fit import Examples, columns_for, row_weights
 from tallygram.classify.linear.maxent import MaxEnt
-from tallygram.classify.linear.naive_bayes import NaiveBayes
 from tallygram.classify.linear.online import IncrementalLearner, TrainingBlocks, trained
-from tallygram.classify.metrics.folds import hold_out
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.streaming.count import fit_streamed_features
 from tallygram.classify.streaming.shuffle import Shuffled
