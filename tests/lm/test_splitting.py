@@ -28,8 +28,8 @@ texts = st.lists(st.lists(st.sampled_from(pieces), max_size=30).map("".join), ma
 def split(text, unit):
     tokens = []
     for line in text.removesuffix("\n").split("\n"):
-        words = re.findall(r"[^ \t\r\v\f\0]+", line)
-        words = ["<unk>" if w == "<UNK>" else w for w in words if w not in ("<s>", "</s>")]
+        words = re.findall(r"[^ \t\r\v\f\0]+", re.sub("</?s>", " ", line))
+        words = ["<unk>" if w == "<UNK>" else w for w in words]
         if unit == "characters":
             words = [c for w in words for c in ["<sp>", *([w] if w == "<unk>" else w)]][1:]
         tokens += ["<s>", *words, "</s>"]

@@ -3,24 +3,45 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.frames import to_batch
-from tallygram.io.lines import BLOCK_BYTES, COMPRESSIONS, STDIN, is_stream, read_blocks
+from tallygram.io.infer.corpus import id_place, listed_words
+from tallygram.io.lines import BLOCK_BYTES, STDIN, is_stream
 from tallygram.io.roles import PLAIN_TEXT
+from tallygram.io.suffixes import TABLES, format_suffix
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 
-_PLAIN = tuple(".txt" + suffix for suffix in ("", *COMPRESSIONS))
+if TYPE_CHECKING:
+    from tallygram.io.tables.table import Table
 
 
 class Corpus:
-    """Plain or compressed files, folders of them, or standard input as `-`.
+    """Text files for a language model, read as they are needed.
 
-    Each line is a text, or in a table each cell of the column `text`, which can usually be guessed.
+    Each line is a text, or in a table each cell of one column.
+
+    Parameters
+    ----------
+    paths : path or iterable of paths
+        Plain or compressed files, tables, folders of them, or `-` for standard input.
+    text : str or int, optional
+        A table's column, by name or number. It can usually be guessed.
+    encoding : str
+        That of text files.
+    **table_options
+        `ids=True` if each line has an utterance id, which is skipped. `sheet`, `delimiter` and
+        `header` say how to read a table, and `delimiter="none"` that a file is none.
+
+    Examples
+    --------
+    >>> corpus = tg.Corpus("examples/sentences.txt")
+    >>> tg.LanguageModel(order=2).fit(corpus).order
+    2
     """
 
     def __init__(
@@ -30,7 +51,6 @@ class Corpus:
         encoding: str = "utf-8",
         **table_options: Any,
     ) -> None:
-        """`table_options` are `sheet`, `delimiter` and `header`."""
         self.text = [text] if isinstance(text, str | int) else list(text or ())
         self.encoding, self.table_options, self.paths = encoding, table_options, list[PathLike]()
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
@@ -44,32 +64,58 @@ class Corpus:
                     os.stat(path)  # A missing file is reported before any is read.
 
     def by_file(self) -> list["Corpus"]:
-        """A corpus for each file, which another process can read."""
+        """A corpus for each file, which another process can read.
+
+        Returns
+        -------
+        list of Corpus
+
+        Examples
+        --------
+        >>> len(tg.Corpus(["examples/sentences.txt", "examples/tickets.csv"]).by_file())
+        2
+        """
         if any(path == STDIN or is_stream(path) for path in self.paths):
             raise InputError("A cluster reads files on a shared file system, not a pipe.")
         paths = map(os.path.abspath, self.paths)
         return [Corpus(path, self.text, self.encoding, **self.table_options) for path in paths]
 
-    def _blocks(self, block_bytes: int) -> Iterator[Utf8]:
-        for path in self.paths:
-            name = os.path.basename(path).lower()
-            if name.endswith(_PLAIN) and not (self.text or self.table_options):
-                yield from (b.lines() for b in read_blocks(path, self.encoding, block_bytes))
-            else:
-                yield from self._column(path)
-
-    def _column(self, path: PathLike) -> Iterator[Utf8]:
+    def _blocks(self) -> Iterator[Utf8]:
+        """Files are opened as `lm score` opens them."""
         from tallygram.io.tables.opening import open_table
         from tallygram.io.tables.select import bind
         from tallygram.io.tables.table import FileOptions
 
         options = FileOptions(self.encoding, **self.table_options)
-        with open_table(
-            path, options, list(map(str, self.text)) or ["text"], scoring=True
-        ) as table:
-            binding = bind(table, PLAIN_TEXT, self.text)
-            for batch in table.batches(list(binding.columns.values())):
-                yield binding.conform(batch).text("text")
+        expected = list(map(str, self.text)) or ["text"]
+        for path in self.paths:
+            with open_table(path, options, expected, scoring=True) as table:
+                binding = bind(table, PLAIN_TEXT, self.text)
+                if table.format == "lines":  # They need no parsing.
+                    yield from (block.lines() for block in table.chunks(table.names))
+                else:
+                    for batch in table.batches(list(binding.columns.values())):
+                        yield binding.conform(batch).text("text")
+
+
+def refuse_unmentioned_ids(table: "Table") -> None:
+    """A language model would take utterance ids for words."""
+    if table.format == "lines" and table.options.delimiter is None:
+        lines = table.sample["text"]
+        if place := id_place(lines):
+            example = next(filter(str.strip, lines)).split()[0 if place == "start" else -1]
+            raise InputError(
+                f"Each line of {table.name} seems to {place} with an id, such as {example!r}. "
+                "Add --ids if so, or --delimiter none if that is a word of the text."
+            )
+
+
+def read_word_list(words: Any) -> list[str]:
+    """The words of a file or of some texts, without any numbers or pronunciations beside them."""
+    if isinstance(words, str | os.PathLike):
+        is_table = format_suffix(words) in TABLES
+        words = Corpus(words) if is_table else Corpus(words, delimiter="none")
+    return listed_words([text for part in text_blocks(words) for text in part.column().to_pylist()])
 
 
 class Blocks(NamedTuple):
@@ -97,7 +143,7 @@ def _unsized_blocks(texts: Any, block_bytes: int) -> Iterator[Utf8]:
     if isinstance(texts, os.PathLike):
         texts = Corpus(texts)
     if isinstance(texts, Corpus):
-        yield from texts._blocks(block_bytes)
+        yield from texts._blocks()
     elif isinstance(texts, Blocks):
         yield from texts.blocks
     elif isinstance(texts, Utf8):

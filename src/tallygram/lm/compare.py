@@ -16,10 +16,10 @@ from tallygram.lm.estimate.pipeline import count
 from tallygram.lm.estimate.smoothers import SMOOTHERS
 from tallygram.lm.estimate.workspace import workspace
 from tallygram.lm.options import SMOOTHER_NAMES, CountingOptions
-from tallygram.lm.scores import note_many_unknown
-from tallygram.lm.tokenise import Splitter
+from tallygram.lm.unknown_words import count_unknown, unknown_note
 from tallygram.lm.vocabulary import BOS, EOS, UNK
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
 from tallygram.runtime.options import check_options
 
 
@@ -58,7 +58,7 @@ def compare_smoothers(
     if test is None:
         corpus = _without_every_tenth(corpus, test_blocks)
     texts = [test_blocks] if dev is None else [test_blocks, list(text_blocks(dev))]
-    splitter, orders = Splitter(chosen.unit, chosen.tokenise), range(1, chosen.order + 1)
+    orders = range(1, chosen.order + 1)
     with workspace(chosen.order, chosen.threads) as space:
         tokens = read_tokens(corpus, chosen, space)
         if not all(texts):
@@ -66,7 +66,9 @@ def compare_smoothers(
                 "The held-out text is empty. Give some, or a corpus of ten lines or more."
             )
         church_gale, counts = _church_gale(tokens), count(tokens, chosen.order, space)
-        held_out, *tuning = (HeldOut(text, splitter, tokens.vocabulary, counts) for text in texts)
+        held_out, *tuning = (
+            HeldOut(text, tokens.splitter, tokens.vocabulary, counts) for text in texts
+        )
         models = [(SMOOTHERS[name], n) for name in smoothers for n in orders]
         constants = {}
         if tuning:
@@ -78,7 +80,9 @@ def compare_smoothers(
         with np.errstate(divide="ignore"):
             table = np.exp(-np.log(held_out.probs(candidates, space)).mean(axis=1))
     size, oov = len(held_out.tokens), int(np.count_nonzero(held_out.tokens == UNK))
-    note_many_unknown(oov, size)
+    lexicon = tokens.splitter, tokens.vocabulary
+    if message := unknown_note(*lexicon, count_unknown(*lexicon, test_blocks[0], size, oov)):
+        note(message)
     perplexity = dict(zip(smoothers, table.reshape(len(smoothers), -1).tolist(), strict=True))
     return SmootherComparison(perplexity, size, oov, church_gale)
 

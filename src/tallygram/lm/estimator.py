@@ -57,7 +57,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
                     file.writelines(part.data for part in pieces.parts)
                     file.flush()
                     cells = np.asarray(np.memmap(file, np.uint32, "r", shape=size))
-        self.splitter, self.lexicon = Splitter(self.unit, self.tokenise), vocabulary
+        self.splitter, self.lexicon = Splitter.of(self), vocabulary
         self.tables = HashTables(
             found.unigrams, found.routes, found.entries_in, found.starts, cells
         )
@@ -69,7 +69,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         inputs = [p for c in files if isinstance(c, Corpus) for p in c.paths]
         if isinstance(self.word_list, str | os.PathLike):
             inputs.append(self.word_list)
-        check_model_output(path, inputs)
+        check_model_output(path, [*inputs, *filter(None, [self.sentencepiece])])
         with self._estimating(corpus, dev, path) as (space, vocabulary, found):
             if is_arpa_name(path):
                 self._write_arpa(path, vocabulary, found, space.threads)
@@ -96,7 +96,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
                 from tallygram.lm.estimate.held_out import HeldOut
                 from tallygram.lm.estimate.tuning import tune
 
-                splitter = Splitter(self.unit, self.tokenise)
+                splitter = Splitter.of(self)
                 held_out = HeldOut(dev_blocks, splitter, vocabulary, counts)
                 constants = tune(smoother, self.order, held_out, held_out.evidence(space))
                 shown = ",".join(f"{value:.3g}" for value in constants)
@@ -139,14 +139,14 @@ class LanguageModel(LanguageModelOptions, NgramModel):
 
     def _write_tgm(self, path: PathLike, vocabulary: Vocabulary, found: Estimate) -> None:
         layout = found.unigrams, found.routes, found.entries_in, found.starts, found.cells
-        write_model(path, to_stored(Splitter(self.unit, self.tokenise), vocabulary, *layout))
+        write_model(path, to_stored(Splitter.of(self), vocabulary, *layout))
 
     def _write_arpa(
         self, path: PathLike, vocabulary: Vocabulary, found: Estimate, threads: int
     ) -> None:
         from tallygram.lm.arpa.write import write_arpa
 
-        splitter = Splitter(self.unit, self.tokenise)
+        splitter = Splitter.of(self)
         write_arpa(path, splitter, vocabulary, found.counts, found.listings, threads)
 
 

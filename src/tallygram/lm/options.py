@@ -15,11 +15,18 @@ class CountingOptions:
 
     order: int = option(5, "The longest n-gram.", low=1, high=MAX_ORDER)
     _: KW_ONLY
-    unit: str = option("words", "What a token is.", choices=("words", "characters"))
+    unit: str | None = option(
+        None,
+        "What a token is. Unless given it is words, and text with no spaces is refused.",
+        choices=("words", "characters"),
+    )
+    gap: str | None = option(None, "For characters: the token between words, if not <sp>.")
+    sentencepiece: str | None = option(None, "A SentencePiece model that splits text into tokens.")
     tokenise: bool = option(False, "Apply the classifiers' tokeniser, for raw text.")
     min_count: int = option(1, "Words seen less often become <unk>.", low=1)
     max_words: int | None = option(None, "Keep only this many of the commonest words.", low=1)
     word_list: str | list[str] | None = option(None, "A file of the only words to keep.")
+    verbatim: bool = option(False, "Read <s>hi as one word, as KenLM does.", flag=False)
     threads: int | None = option(None, "Threads.", low=1, flag=False)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from tallygram.io.atomic import PathLike
 from tallygram.io.utf8 import Utf8
 from tallygram.lm.model import NgramModel
+from tallygram.lm.tokenise import Splitter
 from tallygram.runtime.errors import InputError, require_extra
 
 
@@ -22,6 +23,12 @@ class PieceSplitter:
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{path} is not a SentencePiece model, or it is damaged.") from error
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PieceSplitter) and self.proto == other.proto
+
+    def __hash__(self) -> int:
+        return hash(self.proto)
+
     def __call__(self, lines: Utf8) -> Utf8:
         pieces = self._processor.encode(lines.column().to_pylist(), out_type=str, num_threads=1)
         return Utf8.of_texts([" ".join(line) for line in pieces])
@@ -31,5 +38,8 @@ def reading_pieces(model: object, path: PathLike) -> NgramModel:
     """The same language model, splitting its input with the SentencePiece model at `path`."""
     if not isinstance(model, NgramModel):
         raise InputError("A SentencePiece model goes with a language model, not a classifier.")
-    splitter = replace(model.splitter, prepare=PieceSplitter(Path(path).read_bytes(), path))
+    unit = "pieces" if model.splitter == Splitter() else model.splitter.unit
+    splitter = replace(
+        model.splitter, unit=unit, prepare=PieceSplitter(Path(path).read_bytes(), path)
+    )
     return NgramModel(splitter, model.lexicon, model.tables, model.threads)

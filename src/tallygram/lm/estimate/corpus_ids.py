@@ -1,15 +1,17 @@
 """The first stage of estimation: a corpus becomes ids, and a vocabulary."""
 
-import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.io.corpus import Corpus, text_blocks
+from tallygram.io.corpus import Corpus, read_word_list, text_blocks
 from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.spill import Spillable, SpillStore, narrowest
+from tallygram.lm.estimate.unspaced import refuse_unspaced
 from tallygram.lm.estimate.workspace import Workspace
 from tallygram.lm.options import CountingOptions
 from tallygram.lm.tokenise import Splitter
@@ -28,6 +30,7 @@ class Chunk(NamedTuple):
 class CorpusIds:
     """A corpus as ids."""
 
+    splitter: Splitter
     vocabulary: Vocabulary
     chunks: list[Chunk]
     limited: np.ndarray | None  # Each word's id once the rare ones are UNK.
@@ -69,10 +72,13 @@ def _encode_part(
 def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> CorpusIds:
     """Threads share the blocks of a file. A cluster's workers take whole files, and read them."""
     store, block_bytes = space.store, space.block_bytes
-    splitter = Splitter(options.unit, options.tokenise)
+    splitter = Splitter.of(options)
     listed = _word_list(options.word_list, splitter)
     by_file = space.remote and isinstance(corpus, Corpus)
+    parts: Iterable[Utf8 | Corpus]
     parts = corpus.by_file() if by_file else text_blocks(corpus, block_bytes)
+    if options.unit is None and splitter == Splitter(tokenise=options.tokenise):
+        parts = _checked_for_spaces(parts, splitter)
     vocabulary, counts, chunks = Vocabulary(), np.zeros(0, np.int64), []
     encode = partial(_encode_part, splitter, store, block_bytes)
     for words, own_counts, stored in space.map(encode, parts):
@@ -85,24 +91,31 @@ def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> Corp
     if not chunks or counts.sum() == counts[BOS] + counts[EOS]:
         raise InputError("The corpus has no words.")
     if options.min_count == 1 and options.max_words is None and listed is None:
-        return CorpusIds(vocabulary, chunks, None)
+        return CorpusIds(splitter, vocabulary, chunks, None)
     kept = _kept_words(vocabulary, counts[: len(vocabulary)], options, listed)
     limited = np.where(kept, np.cumsum(kept) - 1, UNK).astype(np.uint32)
     vocabulary = vocabulary.select(kept)
     if listed is not None and options.min_count == 1 and options.max_words is None:
         vocabulary.add(listed.spelling)  # A listed word that never occurs is still a word.
-    return CorpusIds(vocabulary, chunks, limited)
+    return CorpusIds(splitter, vocabulary, chunks, limited)
+
+
+def _checked_for_spaces(parts: Iterable[Utf8 | Corpus], splitter: Splitter) -> Iterator[Any]:
+    for number, part in enumerate(parts):
+        if number == 0:
+            for block in islice(text_blocks(part), 1):
+                refuse_unspaced(block, splitter)
+        yield part
 
 
 def _word_list(words: Any, splitter: Splitter) -> Vocabulary | None:
     if words is None:
         return None
-    listed = Vocabulary()
-    for block in text_blocks(Corpus(words) if isinstance(words, str | os.PathLike) else words):
-        if splitter.tokenise and splitter.unit == "words":
-            splitter.encode(block, listed, grow=True)
-        else:
-            listed.encode(block, LIST, grow=True)
+    listed, text = Vocabulary(), Utf8.of_text("\n".join(read_word_list(words)))
+    if splitter.tokenise and splitter.unit == "words":
+        splitter.encode(text, listed, grow=True)
+    else:
+        listed.encode(text, LIST, grow=True)
     return listed
 
 

@@ -23,6 +23,7 @@ from tallygram.runtime.notes import note
 _KATZ_LIMIT = 5  # Larger counts are reliable, and are not discounted.
 _FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _NOTHING = 1e-10
+_MANY_WORDS, _FEW_SINGLETONS = 200, 0.1  # In natural text, about half of the words occur once.
 
 # "opening" is the raw count of an n-gram that starts with <s>, and 0 for any other.
 Counts = Literal["raw", "continuation", "opening"]
@@ -199,9 +200,17 @@ def per_order(values: Sequence[float], order: int) -> list[float]:
 def note_fallbacks(rules: Sequence[OrderSmoothing], statistics: Sequence[OrderStatistics]) -> None:
     """Say which orders have n-grams, yet could not estimate their discounts."""
     failed = [s.order for r, s in zip(rules, statistics, strict=True) if r.is_fallback and s.raw[0]]
-    if failed:
-        note(
-            f"The corpus is too small or too regular to estimate discounts for order "
-            f"{', '.join(map(str, failed))}, so fixed ones are used: "
-            f"{', '.join(map(str, rules[failed[0] - 1].discounts))}."
+    if not failed:
+        return
+    words = statistics[0].raw
+    lines_repeat = len(statistics) > 1 and statistics[1].raw[1] <= statistics[1].raw[2]
+    lacks_rare_words = words[0] > _MANY_WORDS and words[1] < _FEW_SINGLETONS * words[0]
+    if failed[0] == 1 and lacks_rare_words and not lines_repeat:
+        cause = (
+            f"Only {words[1]:,} of the corpus's {words[0]:,} words occur once, as when rare words "
+            "have been cut off or replaced by <unk>. That leaves no way"
         )
+    else:
+        cause = "The corpus is too small or too regular"
+    orders, fixed = (", ".join(map(str, v)) for v in (failed, rules[failed[0] - 1].discounts))
+    note(f"{cause} to estimate discounts for order {orders}, so fixed ones are used: {fixed}.")

@@ -4,7 +4,7 @@ import numpy as np
 
 from tallygram.io.container import DamageError, require
 from tallygram.io.utf8 import Utf8
-from tallygram.lm.vocabulary import BOS, EOS, MARKERS, UNK, Vocabulary
+from tallygram.lm.vocabulary import BOS, EOS, MARKERS, SPACE, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
 
@@ -116,9 +116,11 @@ class HashedVocabulary(Vocabulary):
             "Use the ARPA file that it was built from."
         )
 
-    def encode(self, texts: Utf8, mode: int, grow: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def encode(
+        self, texts: Utf8, mode: int, grow: bool = False, gap: str = SPACE
+    ) -> tuple[np.ndarray, np.ndarray]:
         seen = Vocabulary()
-        tokens, starts = seen.encode(texts, mode, grow=True)
+        tokens, starts = seen.encode(texts, mode, True, gap)
         hashes = hash_words(seen.spelling, b"\n")
         places = np.searchsorted(self._hashes, hashes)
         found = (self._hashes[places] == hashes) & (places + len(MARKERS) < len(self))
