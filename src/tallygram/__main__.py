@@ -4,11 +4,15 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So temporary files are removed.
+    for name in ("SIGTERM", "SIGHUP"):  # Like Ctrl-C, so that temporary files are removed.
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would pick a code page for a pipe.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
@@ -18,7 +22,11 @@ def main() -> NoReturn:
     except KeyboardInterrupt:  # Before Typer was there to catch it.
         status = 130
     if status:  # Do not wait for kernels that threads are still running.
-        sys.stderr.flush()
+        from tallygram.io.temporary import remove_own
+
+        remove_own()
+        with suppress(OSError):  # The terminal may have gone.
+            sys.stderr.flush()
         os._exit(status)
     sys.exit()
 

@@ -58,7 +58,8 @@ def train(
     from tallygram.io.atomic import check_model_output
 
     started = time.perf_counter()
-    check_model_output(output, [*data, *filter(None, [dev, options.get("vectors")])])
+    inputs = [*data, *filter(None, [dev, options.get("vectors")])]
+    check_model_output(output, inputs, language_model=False)
     if memory:
         parse_size(memory)
     elif temp_dir:

@@ -1,7 +1,6 @@
-"""Reading another tool's binary file from start to end, without copying it."""
+"""Reading another tool's binary file from start to end, as views of its snapshot."""
 
 import math
-import mmap
 import struct
 from typing import Any
 
@@ -9,18 +8,15 @@ import numpy as np
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.container import require
+from tallygram.io.snapshot import snapshot
 
 
 class Cursor:
-    """A place in a mapped, little-endian file. Reading past its end is damage."""
+    """A place in a little-endian file. Reading past its end is damage."""
 
     def __init__(self, source: PathLike | np.ndarray) -> None:
-        """`source` is a file, or its bytes."""
-        if not isinstance(source, np.ndarray):
-            with open(source, "rb") as file:
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            source = np.frombuffer(mapped, np.uint8)
-        self.data, self.at = source, 0
+        """`source` is a file's path, or its bytes."""
+        self.data, self.at = source if isinstance(source, np.ndarray) else snapshot(source), 0
 
     def array(self, dtype: Any, *shape: int) -> np.ndarray:
         """A read-only view, which need not be aligned."""

@@ -6,8 +6,6 @@ as zeros) and of each 16 MiB of data, so that threads can share the work.
 
 import json
 import math
-import mmap
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +14,8 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_digest, xxh3_64_hexdigest
 
 from tallygram.io.atomic import PathLike, atomic_output
+from tallygram.io.output_names import descriptor_of
+from tallygram.io.snapshot import snapshot
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map
 
@@ -45,7 +45,7 @@ class Pieces:
 
 @dataclass(frozen=True)
 class Stored:
-    """A model as it is kept. Arrays that were read are read-only views of the mapped file."""
+    """A model as it is kept. Arrays that were read are read-only views of the file's snapshot."""
 
     kind: str
     settings: dict[str, Any]
@@ -84,7 +84,7 @@ def write_model(path: PathLike, model: Stored) -> None:
     header = _header(model)
     digests, running, filled = [xxh3_64_digest(header)], xxh3_64(), 0
     with atomic_output(path) as file:
-        if not file.seekable():
+        if not file.seekable() or descriptor_of(path) is not None:
             raise InputError(f"A model cannot be written to the pipe {path}. Name a file.")
         file.write(header)
         for data in _data(model):
@@ -137,12 +137,11 @@ def _data(model: Stored) -> Iterator[np.ndarray]:
 
 
 def read_model(path: PathLike, threads: int | None = None) -> Stored:
-    """Map a file and verify it. Malformed content raises what `loading.load` calls damage."""
-    with open(path, "rb") as file:
-        size, start = os.fstat(file.fileno()).st_size, 8 + int.from_bytes(file.read(8), "little")
-        require(start <= min(size, MAX_HEADER_BYTES), "it is cut short")
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    header, data = bytearray(mapped[:start]), np.frombuffer(mapped, np.uint8)[start:]
+    """Open a file and verify it. Malformed content raises what `loading.load` calls damage."""
+    whole = snapshot(path)
+    start = 8 + int.from_bytes(whole[:8].tobytes(), "little")
+    require(start <= min(len(whole), MAX_HEADER_BYTES), "it is cut short")
+    header, data = bytearray(whole[:start].data), whole[start:]
     entries = json.loads(header[8:])
     about = json.loads(entries.pop("__metadata__")["tallygram"])
     if about["format"] > FORMAT_VERSION:
