@@ -37,6 +37,18 @@ def fasttext_trainer(texts: Sequence[str], labels: Sequence[str], file: Path) ->
     return lambda **settings: fasttext.train_supervised(str(file), thread=10, verbose=0, **settings)
 
 
+def fasttext_settings(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Settings that suit these training labels. Its default 5 epochs at rate 0.1 rarely do."""
+    # With many labels it needs about half a million steps.
+    epochs = int(np.clip(500_000 // len(labels), 25, 100)) if len(set(labels)) >= 20 else 25
+    return {
+        "words": {"epoch": epochs, "lr": 1.0},
+        "bigrams": {"epoch": epochs, "lr": 1.0, "wordNgrams": 2},
+        "bigrams, few epochs": {"epoch": 10, "lr": 0.25, "wordNgrams": 2},
+        "subwords": {"epoch": epochs, "lr": 1.0, "wordNgrams": 2, "minn": 2, "maxn": 5},
+    }
+
+
 def fasttext_labels(model: Any, prepared: list[str]) -> list[str]:
     return [row[0].removeprefix("__label__") for row in model.predict(prepared)[0]]
 
