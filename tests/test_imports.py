@@ -32,7 +32,7 @@ LAYERS = [
     ["loading"],
     ["bulk"],
     ["compat", "serve"],
-    ["cli", "__main__"],
+    ["cli", "__main__", "upgrade"],
 ]
 
 

@@ -1,5 +1,6 @@
 """Text classifiers and n-gram language models."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -78,3 +79,27 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+class _OldPickleNotice:
+    """The last import finder: it says what to do about a module that 0.1's pickles name."""
+
+    modules = (
+        "classify.train",
+        "classify.predict",
+        "text.features",
+        "lm.language_model",
+        "lm.splitter",
+    )
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> None:
+        if name.startswith("tallygram.") and name.removeprefix("tallygram.") in cls.modules:
+            raise ModuleNotFoundError(
+                f"No module named {name!r}. If you are opening a pickle or joblib file of "
+                "Tallygram 0.1, convert it first: python -m tallygram.upgrade OLD NEW",
+                name=name,
+            )
+
+
+sys.meta_path.append(_OldPickleNotice)

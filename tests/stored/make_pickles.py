@@ -12,6 +12,7 @@ from pathlib import Path
 
 import joblib
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import tallygram as tg
@@ -31,6 +32,8 @@ def more_rows(name):
 
 def answers(model, rows):
     """What a model of any kind says about some rows, as JSON."""
+    if isinstance(model, dict):
+        return answers(model["search"], rows)
     if hasattr(model, "predict_proba"):
         return model.predict_proba(rows).tolist()
     if hasattr(model, "transform"):
@@ -48,7 +51,15 @@ def estimators(scratch):
         stored[name]().save(scratch / name)
         return tg.load(scratch / name)
 
+    def nested():
+        steps = make_pipeline(tg.Features(word_ngrams=1), tg.MaxEnt())
+        search = GridSearchCV(steps, {"maxent": [tg.MaxEnt(), tg.NaiveBayes()]}, cv=2)
+        unfitted = {"unfitted": tg.NBSVM(alpha=0.5), "language": tg.LanguageModel(order=2)}
+        return {"search": search.fit(texts, labels), "best": search.best_estimator_} | unfitted
+
     return stored | {
+        "nested": nested,
+        "loaded-kenlm": lambda: tg.load(FOLDER.parents[1] / "compat/kenlm_files/probing.bin"),
         "features": lambda: tg.Features(char_ngrams=2).fit(texts),
         "pipeline": lambda: make_pipeline(tg.Features(), LogisticRegression()).fit(texts, labels),
         "loaded-auto": lambda: loaded("auto"),
