@@ -160,7 +160,7 @@ def test_nested_fields_are_found_and_read_by_arrow(tmp_path, monkeypatch):
     path = save_records(tmp_path, records)
     assert texts_and_labels(tg.read(path)) == LABELLED
     with opening.open_table(path, expected=["data.text"]) as table:
-        monkeypatch.delattr(json_records, "_objects")
+        monkeypatch.delattr(json_records, "parse_objects")
         assert next(table.batches(["data.text"])).columns["data.text"].to_pylist() == TEXTS
 
 

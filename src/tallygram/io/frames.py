@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from tallygram.io.batch import Batch, list_column, number_column, string_column
 from tallygram.io.conforming import column_named, is_list, is_string, text_column
-from tallygram.io.infer.columns import Column
+from tallygram.io.infer.columns import Column, copies_labels, is_free_text
 from tallygram.io.labels import label_key
-from tallygram.io.names import LABEL_NAMES, TEXT_NAMES, listed
+from tallygram.io.names import listed
 from tallygram.io.roles import Kind, Roles
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
@@ -19,7 +19,6 @@ from tallygram.runtime.notes import note
 
 _SEVERAL = (list, tuple, set, np.ndarray)
 _SAMPLE_ROWS = 1000
-_TELLING_ROWS = 20
 
 
 def to_batch(rows: Any) -> Batch:
@@ -174,7 +173,7 @@ def roles_of(
             name
             for index, name in enumerate(unnamed)
             if kind_of(batch.columns[name]) == "category"
-            and (len(unnamed) == 1 or _is_text(columns[index]))
+            and (len(unnamed) == 1 or is_free_text(columns[index]))
         ]
         features = [name for name in unnamed if name not in text] if features is None else features
     names = [text] if isinstance(text, str | int) else text
@@ -201,25 +200,12 @@ def _learnable(sample: Batch, names: Sequence[str], labels: list[str]) -> list[C
     for name in names:
         cells = sample.columns[name].to_pylist()
         column, keys = Column(name, cells), list(map(label_key, cells))
-        is_text = column.rank(TEXT_NAMES) < len(TEXT_NAMES)
-        # In a handful of rows, a column may pair off with the labels by chance.
-        are_enough = len(labels) >= max(_TELLING_ROWS, 2 * len(set(labels)))
-        is_copy = keys == labels or (
-            bool(labels)
-            and (column.rank(LABEL_NAMES) < 2 or (are_enough and not is_text))
-            and len(set(zip(keys, labels, strict=True))) == len(set(keys)) == len(set(labels))
-        )
-        (left_out if is_copy or (column.is_id and not is_text) else columns).append(column)
+        is_id = column.is_id and not column.is_named_as_text
+        (left_out if is_id or copies_labels(column, keys, labels) else columns).append(column)
     if left_out and columns:
         shown = listed([column.name for column in left_out])
         note(f"Left out {shown}, as an id or a copy of the label. Name it in features= to use it.")
     return columns or left_out
-
-
-def _is_text(column: Column) -> bool:
-    long = sum(map(len, column.values)) > 20 * len(column.values)
-    named = column.rank(TEXT_NAMES) < len(TEXT_NAMES)
-    return column.rank(TEXT_NAMES) == 0 or column.is_prose or (column.is_wordy and (long or named))
 
 
 def blocks(rows: Any, block_bytes: int, block_rows: int) -> Iterator[Any]:

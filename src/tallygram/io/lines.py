@@ -13,17 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
+from tallygram.io.infer.signatures import ends_lines_with_returns, looks_like_utf16, why_not_text
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 
 STDIN = "-"
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 256 << 20
-PARQUET_START = b"PAR1\x15"
-WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 COMPRESSIONS = (".gz", ".xz", ".bz2", ".zst")
-_MODEL_HEADER = b'\0\0\0\0{"'  # In a .tgm, the end of the header's length and its start.
-_MODEL_STARTS = (b"\xba\x16\x4f\x2f", b"mmap lm http")  # fastText's and KenLM's.
 
 
 class Fault(NamedTuple):
@@ -68,6 +65,10 @@ class Block(NamedTuple):
     def lines(self) -> Utf8:
         """A view of the lines, line ends included."""
         return Utf8.of(self.data, self.offsets)
+
+    def text_lines(self) -> list[str]:
+        """The lines as strings, line ends included."""
+        return [line + "\n" for line in self.data.decode().split("\n")[:-1]]
 
     def bare_lines(self) -> Utf8:
         """The lines without their line ends."""
@@ -189,12 +190,10 @@ def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
     except (LookupError, UnicodeError):
         raise InputError(f"{encoding!r} is not an encoding. Try utf-16 or cp1252.") from None
     first = next(chunks, b"")
-    if first.startswith((PARQUET_START, *WORKBOOK_STARTS)):
-        raise Unreadable("this is Parquet, a workbook or a zip archive, where text is expected.")
-    if first[4:10] == _MODEL_HEADER or first.startswith(_MODEL_STARTS):
-        raise Unreadable("this is a model, where data is expected.")
+    if reason := why_not_text(first):
+        raise Unreadable(reason)
     if first.startswith(codecs.BOM_UTF8) or codecs.lookup(encoding).name.startswith("utf-8"):
-        if first.count(0, 0, 4096) > max(1, min(len(first), 4096) // 4):
+        if looks_like_utf16(first):
             raise Unreadable("this is not UTF-8 text. If it is UTF-16, add --encoding utf-16.")
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from chunks
@@ -241,12 +240,7 @@ def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield chunk
     else:
         return
-    # A last one may be the first half of a pair.
-    if (
-        b"\r\n" not in chunk
-        and not chunk.endswith(b"\n")
-        and (chunk.count(b"\r", 0, -1) > 4 * chunk.count(b"\n"))
-    ):
+    if ends_lines_with_returns(chunk):
         for part in chain([chunk], chunks):
             yield part.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     else:

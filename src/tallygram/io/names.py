@@ -36,6 +36,11 @@ def is_known_name(name: str, expected: Sequence[str] = ()) -> bool:
     return folded in _KNOWN or any(folded == fold_name(other) for other in expected)
 
 
+def known_names(row: Sequence[str], expected: Sequence[str]) -> int:
+    """How many of the cells are familiar column names, or among the `expected` ones."""
+    return sum(is_known_name(cell, expected) for cell in row)
+
+
 def position_name(index: int) -> str:
     """What a column with no heading is called."""
     return f"column {index + 1}"

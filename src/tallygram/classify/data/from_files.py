@@ -128,7 +128,7 @@ class LabelledFiles:
                     np.ptp(block.batch.text(name).offsets) for name in roles.text
                 )
                 self._multilabel |= block.labels.are_several or (
-                    bool(self._tables.ticked) and block.labels.sizes is not None
+                    bool(self._tables.one_hot) and block.labels.sizes is not None
                 )
                 if len(block.unlabelled):
                     unlabelled += len(block.unlabelled)

@@ -1,1 +1,13 @@
-"""Every guess about a file, as functions of a sample of it."""
+"""Every guess about a file, as functions of a sample of it. The readers are told the answers.
+
+| Module | Decides |
+|---|---|
+| `signatures` | From the first bytes: Parquet, a workbook, text, or a format that is refused |
+| `format` | From the first lines: JSON, fastText, a table or plain lines |
+| `dialect` | A CSV's delimiter and quoting |
+| `header`, `footer` | Which rows are titles, headings, data or closing remarks |
+| `records` | Where a JSON file keeps its records, and which nested fields are columns |
+| `sheets` | Which sheet of a workbook holds the data |
+| `columns` | Which column is the text, and which the label |
+| `values` | How numbers, dates and lists are spelled |
+"""

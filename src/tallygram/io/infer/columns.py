@@ -19,6 +19,16 @@ from tallygram.runtime.errors import InputError
 
 Sample = Mapping[str, Sequence[Any]]
 
+# A column's rank is that of its name in `TEXT_NAMES` or `LABEL_NAMES`. Lower is likelier.
+_PLAIN_NAME = 0  # `text` or `label` itself, which needs no look at the cells.
+_TITLE_NAME = 2  # From here on a text's name is that of a title, and a label's is loose.
+_VAGUE_LABEL_NAME = 3  # Such as `type`: it may be the label, but does not win by its name.
+_SPARSE_SHARE = 0.1  # A column that is filled no more often than this holds remarks.
+_WORDY_WORDS = 1.8  # A cell's words on average. Categories have one word, or now and then two.
+_EXTRA_BYTES_A_WORD = 6  # In scripts without spaces: three characters of three bytes.
+_CELL_CHARACTERS, _KIND_SAMPLE_CELLS = 300, 100  # More would show nothing new.
+_CATEGORY_CHARACTERS = 20  # Cells that are longer on average are texts, even if they repeat.
+_TELLING_ROWS = 20  # In fewer, a column may pair off with the labels by chance.
 _ID_WORDS = ("id", "ids", "idx", "index", "uuid", "guid", "key", "nr", "no", "number")
 _PREDICTED = re.compile(
     r"\w*labels? \w*probabilit(y|ies)( \w*label(s|_\d+) \w*probabilit\w+)* \w*needs_review"
@@ -32,12 +42,14 @@ class Column:
         self.name, self.rows = name, len(cells)
         self.is_list = any(isinstance(cell, list) for cell in cells)
         items = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
-        self.values = [text for i in items if i is not None and (text := str(i)[:300].strip())]
+        self.values = [
+            text for i in items if i is not None and (text := str(i)[:_CELL_CHARACTERS].strip())
+        ]
         self.distinct = len(set(self.values))
 
     @cached_property
     def kind(self) -> str:
-        return "tokens" if self.is_list else kind_of_cells(self.values[:100])
+        return "tokens" if self.is_list else kind_of_cells(self.values[:_KIND_SAMPLE_CELLS])
 
     @property
     def is_varied(self) -> bool:
@@ -45,16 +57,18 @@ class Column:
 
     @property
     def is_sparse(self) -> bool:
-        return len(self.values) <= self.rows / 10
+        return len(self.values) <= self.rows * _SPARSE_SHARE
 
     @cached_property
     def is_wordy(self) -> bool:
-        """In scripts without spaces, a few characters make a word."""
         words = sum(
-            len(value.split()) + (len(value.encode()) - len(value)) // 6 for value in self.values
+            len(value.split()) + (len(value.encode()) - len(value)) // _EXTRA_BYTES_A_WORD
+            for value in self.values
         )
         structured = all(value[0] + value[-1] == "{}" for value in self.values)
-        return words >= 1.8 * len(self.values) and not structured and self.kind == "category"
+        return (
+            words >= _WORDY_WORDS * len(self.values) and not structured and self.kind == "category"
+        )
 
     @property
     def is_prose(self) -> bool:
@@ -71,6 +85,14 @@ class Column:
             return len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
         coded = all(re.search(r"\d", value) for value in self.values)
         return coded and self.kind == "category"
+
+    @property
+    def is_named_as_text(self) -> bool:
+        return self.rank(TEXT_NAMES) < len(TEXT_NAMES)
+
+    @property
+    def is_named_as_body(self) -> bool:
+        return self.rank(TEXT_NAMES) < _TITLE_NAME
 
     def rank(self, ranks: Sequence[str]) -> float:
         """Lower is likelier. `Ticket description` comes just after `description`."""
@@ -91,23 +113,23 @@ def _last_word(name: str) -> str:
 def guess_text(sample: Sample, taken: Sequence[str], source: str, likely: str | None = None) -> str:
     """`likely` is a column that wins among plausible ones."""
     columns = [Column(name, cells) for name, cells in sample.items() if name not in taken]
-    found = [column for column in columns if column.rank(TEXT_NAMES) == 0]
+    found = [column for column in columns if column.rank(TEXT_NAMES) == _PLAIN_NAME]
     if not found:
-        columns = [c for c in columns if c.rank(LABEL_NAMES) > 0 and not c.is_id]
+        columns = [c for c in columns if c.rank(LABEL_NAMES) > _PLAIN_NAME and not c.is_id]
         strings = [c for c in columns if c.kind == "category" and not c.is_sparse]
-        named = [c for c in strings if c.rank(TEXT_NAMES) < len(TEXT_NAMES)]
+        named = [c for c in strings if c.is_named_as_text]
         found = (
             [c for c in strings if c.is_prose]
             or named
-            or [c for c in strings if c.is_wordy and c.rank(LABEL_NAMES) > 3]
-            or [c for c in strings if c.is_varied and c.rank(LABEL_NAMES) > 3]
+            or [c for c in strings if c.is_wordy and c.rank(LABEL_NAMES) > _VAGUE_LABEL_NAME]
+            or [c for c in strings if c.is_varied and c.rank(LABEL_NAMES) > _VAGUE_LABEL_NAME]
             or strings
-            or [c for c in columns if c.rank(TEXT_NAMES) < len(TEXT_NAMES) or len(sample) == 1]
+            or [c for c in columns if c.is_named_as_text or len(sample) == 1]
         )
         # A title does not outrank a column of prose whose name is merely unfamiliar.
         found = (
             [c for c in found if c.name == likely]
-            or [c for c in found if c.rank(TEXT_NAMES) < 2]
+            or [c for c in found if c.is_named_as_body]
             or found
         )
     if len(found) > 1:
@@ -125,9 +147,7 @@ def guess_text(sample: Sample, taken: Sequence[str], source: str, likely: str | 
 
 def other_texts(sample: Sample, taken: Sequence[str]) -> list[str]:
     """Columns, such as a subject beside a body, that are named like texts and hold prose."""
-    named = [
-        n for n in sample if n not in taken and Column(n, ()).rank(TEXT_NAMES) < len(TEXT_NAMES)
-    ]
+    named = [n for n in sample if n not in taken and Column(n, ()).is_named_as_text]
     return [name for name in named if Column(name, sample[name]).is_prose]
 
 
@@ -136,14 +156,14 @@ def guess_label(
 ) -> str:
     """A model's `classes` give away the column that holds them."""
     columns = [Column(name, cells) for name, cells in sample.items() if name not in taken]
-    found = [column for column in columns if column.rank(LABEL_NAMES) == 0]
+    found = [column for column in columns if column.rank(LABEL_NAMES) == _PLAIN_NAME]
     if found and len(found[0].values) < found[0].rows / 2:  # Optional tags, beside a real label?
-        rivals = [c for c in columns if 0 < c.rank(LABEL_NAMES) < 3]
+        rivals = [c for c in columns if _PLAIN_NAME < c.rank(LABEL_NAMES) < _VAGUE_LABEL_NAME]
         found += [c for c in rivals if len(c.values) > len(found[0].values)]
     if classes and not (len(found) == 1 and _overlap(found[0], classes)):
         found = [c for c in columns if _overlap(c, classes) > 0.5 and not c.is_id] or found
     if not found:
-        named = [c for c in columns if c.rank(LABEL_NAMES) < 3]
+        named = [c for c in columns if c.rank(LABEL_NAMES) < _VAGUE_LABEL_NAME]
         if (
             classes
             and len(columns) > 1
@@ -176,6 +196,29 @@ def guess_label(
             "Name it with --label."
         )
     return found[0].name
+
+
+def is_free_text(column: Column) -> bool:
+    """Whether a data frame's column of strings is a text, and not a category."""
+    long = sum(map(len, column.values)) > _CATEGORY_CHARACTERS * len(column.values)
+    return (
+        column.rank(TEXT_NAMES) == _PLAIN_NAME
+        or column.is_prose
+        or (column.is_wordy and (long or column.is_named_as_text))
+    )
+
+
+def copies_labels(column: Column, keys: Sequence[str], labels: Sequence[str]) -> bool:
+    """Whether a column's cells pair off with the labels. Both come as `label_key`s."""
+    are_enough = len(labels) >= max(_TELLING_ROWS, 2 * len(set(labels)))
+    is_suspect = column.rank(LABEL_NAMES) < _TITLE_NAME or (
+        are_enough and not column.is_named_as_text
+    )
+    return keys == labels or (
+        bool(labels)
+        and is_suspect
+        and len(set(zip(keys, labels, strict=True))) == len(set(keys)) == len(set(labels))
+    )
 
 
 def _is_prediction(name: str, names: Sequence[str]) -> bool:

@@ -1,23 +1,33 @@
-"""Where a grid of cells has its title lines, its header and its rows."""
+"""Where a grid of cells has its title rows, its header and its data."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
 from statistics import median, median_high
 from typing import NamedTuple
 
-from tallygram.io.names import is_known_name, listed
+from tallygram.io.names import is_known_name, known_names, listed
 from tallygram.runtime.errors import InputError
 
 Row = Sequence[str]
 
-MOST_FOOTER_ROWS = 20
-MAYBE_FOOTER = "from here on it looks like a footer, but is read as rows. If it is one, delete it."
-
-_MOST_TITLE_ROWS = 30
+_MOST_TITLE_ROWS = 30  # More than any export's banner.
+_WIDTH_SAMPLE_ROWS = 100
 _QUESTION_MARKS = ("?", "？")
 _NUMBER_OR_DATE = re.compile(r"\W*\d[\d\WeTZ]*")
+_NUMERIC_SHARE = 0.9  # A column of numbers may have a few cells such as `n/a`.
+_LONE_SHARE = 0.05  # In a column of categories, next to no value occurs only once.
+_LEAST_CATEGORY_ROWS = 4  # Fewer cannot show that values repeat.
+_MOST_NAME_WORDS, _MOST_NAME_BYTES = 3, 30  # A longer heading would have to be a question.
+_MOST_QUESTION_CHARACTERS = 200
+_MOST_ANSWER_WORDS, _MOST_ANSWER_CHARACTERS = 2, 59  # Of a survey's fixed answers.
+# A question above texts may be their heading if at most one text in this many is a question too,
+# and is surely one of them if one in that many is.
+_QUESTIONS_ARE_RARE, _QUESTIONS_ARE_COMMON = 30, 10
+
+# Each cell of a row votes on whether the row is the header. A sum above `_HINT` says that it is,
+# and one below zero that it is not. A known name outvotes one cell that looks like a value.
+_PROSE, _VALUE, _HINT, _UNLIKE_VALUES, _KNOWN_NAME, _QUESTION = -4, -2, 1, 2, 3, 4
 
 
 class Layout(NamedTuple):
@@ -25,18 +35,19 @@ class Layout(NamedTuple):
     headings: list[str] | None
     doubt: str | None = None  # What to tell the user about a guess that no other column confirms.
 
+    @property
+    def first_data_row(self) -> int:
+        return self.titles + (self.headings is not None)
+
 
 def filled(row: Row) -> int:
+    """The number of cells that are not blank."""
     return sum(1 for cell in row if cell.strip())
 
 
-def reach(row: Row) -> int:
+def used_width(row: Row) -> int:
     """The length without trailing empty cells."""
     return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)
-
-
-def known_names(row: Row, expected: Sequence[str]) -> int:
-    return sum(is_known_name(cell, expected) for cell in row)
 
 
 def find_layout(
@@ -83,23 +94,29 @@ def find_layout(
     return Layout(start, None, doubt)
 
 
-def possible_footer(first_rows: Sequence[Row], last_rows: Sequence[Row]) -> int | None:
-    """Where the last rows, below a blank one, start to fill only their first cell."""
-    loose = list(takewhile(lambda row: reach(row) < 2, reversed(last_rows)))[::-1]
-    footer = list(dropwhile(lambda row: not filled(row), dropwhile(filled, loose)))
-    if not footer or median_high([*filter(None, map(filled, first_rows))] or [0]) < 2:
-        return None
-    return len(last_rows) - len(footer)
+def has_row_names(headings: Row, body: Sequence[Row]) -> bool:
+    """R writes no heading above its row numbers."""
+    return (
+        any(used_width(row) > len(headings) for row in body)
+        and all(len(row) == len(headings) + 1 and re.fullmatch(r"\d+", row[0]) for row in body)
+        and len({row[0] for row in body}) == len(body)
+    )
+
+
+def least_width(body: Sequence[Row], width: int) -> int:
+    """The cells that a row must have. It may leave off last columns that most rows leave empty."""
+    return min(width, max(2, median_high(map(used_width, body)))) if body else width
 
 
 def _below_details(
     rows: Sequence[Row], first: int, header: bool | None, expected: Sequence[str]
 ) -> int:
     """Where the table starts below rows such as `Exported on | 2024-03-01`, or else 0."""
-    start, usual_reach = 0, median_high(filter(None, map(reach, rows[first : first + 100])))
+    widths = map(used_width, rows[first : first + _WIDTH_SAMPLE_ROWS])
+    start, usual_width = 0, median_high(filter(None, widths))
     for index in range(first + 1, min(len(rows) - 1, _MOST_TITLE_ROWS)):
         above, row, below = rows[first:index], rows[index], rows[index + 1 :]
-        wider = max(map(reach, above)) < min(reach(row), usual_reach)
+        wider = max(map(used_width, above)) < min(used_width(row), usual_width)
         apart = not filled(above[-1])
         if filled(row) < 2 or not (wider or apart):
             continue
@@ -107,7 +124,7 @@ def _below_details(
         named = header is not False and bool(_is_header(row, below, expected))
         if (wider and apart) + foreign + named >= 2:  # One sign alone would cost real rows.
             start = index
-        if not foreign or (start and reach(rows[start]) >= usual_reach):
+        if not foreign or (start and used_width(rows[start]) >= usual_width):
             break
     return start
 
@@ -129,21 +146,29 @@ def _above_columns(row: Row, below: Sequence[Row]) -> list[tuple[str, list[str]]
 
 
 def _is_header(row: Row, below: Sequence[Row], expected: Sequence[str]) -> bool | None:
-    """None where the evidence is even."""
+    """The outcome of the cells' vote. None where the evidence is even."""
     if len(row) > 1 and [cell for cell in row if cell] == list(map(str, range(filled(row)))):
         return filled(row) > 1  # As pandas names the columns of an array.
     cells = _above_columns(row, [other for other in below if list(other) != list(row)])
     alone, has_value = len(cells) == 1, any(_is_value(cell, column) for cell, column in cells)
-    votes = [_vote(cell, column, expected, alone, has_value) for cell, column in cells]
-    if sum(votes) == 1:
+    votes = sum(_vote(cell, column, expected, alone, has_value) for cell, column in cells)
+    if votes == _HINT:
         return True if len(row) > 1 and all(len(cell.split()) < 2 for cell in row) else None
-    if sum(votes) == 0:
+    if votes == 0:
         return None if len(row) > 1 else False
-    return sum(votes) > 0
+    return votes > 0
 
 
 def _are_numbers(column: list[str]) -> bool:
-    return sum(bool(_NUMBER_OR_DATE.fullmatch(value)) for value in column) > 0.9 * len(column)
+    numbers = sum(bool(_NUMBER_OR_DATE.fullmatch(value)) for value in column)
+    return numbers > _NUMERIC_SHARE * len(column)
+
+
+def _are_answers(column: list[str]) -> bool:
+    return len(column) > 2 and all(
+        len(value.split()) <= _MOST_ANSWER_WORDS and len(value) <= _MOST_ANSWER_CHARACTERS
+        for value in column
+    )
 
 
 def _is_value(cell: str, column: list[str]) -> bool:
@@ -158,30 +183,31 @@ def _vote(
     """Above zero if the cell looks like the column's name, below if like one of its values."""
     counts = Counter(value.casefold() for value in column)
     if cell.casefold() in counts:
-        return -2
+        return _VALUE
     if is_known_name(cell, expected):
-        return 3
+        return _KNOWN_NAME
     numeric = _are_numbers(column)
     if _NUMBER_OR_DATE.fullmatch(cell):
-        return -2 if numeric or not column else 0
+        return _VALUE if numeric or not column else 0
     if numeric:
-        return 2
-    if len(cell) > 200:
-        return -4
-    words, asks = len(cell.split()), cell.endswith(_QUESTION_MARKS)
+        return _UNLIKE_VALUES
+    if len(cell) > _MOST_QUESTION_CHARACTERS:
+        return _PROSE
+    wordy, asks = len(cell.split()) > _MOST_NAME_WORDS, cell.endswith(_QUESTION_MARKS)
     lone = sum(count == 1 for count in counts.values())
-    repeats = len(column) >= 4 and lone <= 0.05 * len(column)
-    if len(column) > 2 and words > 3 and all(len(v.split()) < 3 and len(v) < 60 for v in column):
+    repeats = len(column) >= _LEAST_CATEGORY_ROWS and lone <= _LONE_SHARE * len(column)
+    if wordy and _are_answers(column):
         # A survey's question above its answers, or only the longest of some short texts.
         if alone or beside_value:
-            return 1 + repeats if asks else -2
-        return 4 if asks or 2 * lone <= len(column) else 1
+            return (_UNLIKE_VALUES if repeats else _HINT) if asks else _VALUE
+        return _QUESTION if asks or 2 * lone <= len(column) else _HINT
     if repeats:
-        return 2
-    if words > 3 or len(cell.encode()) > 30:
+        return _UNLIKE_VALUES
+    if wordy or len(cell.encode()) > _MOST_NAME_BYTES:
         questions = sum(value.endswith(_QUESTION_MARKS) for value in column)
-        if asks and alone and 30 * (questions + 1) <= len(column):
-            return 1
-        return -1 if asks and questions < len(column) / 10 else -2
+        if asks and alone and _QUESTIONS_ARE_RARE * (questions + 1) <= len(column):
+            return _HINT
+        return -_HINT if asks and _QUESTIONS_ARE_COMMON * questions < len(column) else _VALUE
     is_sentence = cell[-1] in ".!。！" or (asks and not alone)
-    return int(bool(column) and median(map(len, column)) > 2 * len(cell) and not is_sentence)
+    is_short = bool(column) and median(map(len, column)) > 2 * len(cell)
+    return _HINT if is_short and not is_sentence else 0

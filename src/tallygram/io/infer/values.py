@@ -22,6 +22,9 @@ TWO_WAYS = {
     "date": "can be read two ways. Add --dates day-first or --dates month-first.",
 }
 
+_READABLE_SHARE = 0.75  # Of a column's cells, to make it numbers or dates despite the rest.
+_MOST_CHARACTERS = 60  # No number or date is longer, and the patterns are slow on long cells.
+_CENTURY_PIVOT = 69  # Two-digit years from here on are of the 1900s, as in POSIX.
 _MISSING = re.compile(r"|-+|[–—?]|n/?a|n\.a\.|nan|nat|null|none|\\n|-?inf(inity)?|#[a-z/0]+[!?]?")
 _NUMBER = re.compile(
     r"(?P<sign>[-+]?) ?[$€£¥₹]? ?(?P<late>-?)(?P<digits>[\d.,' ]*?\d[.,]?)(?P<power>[eE][-+]?\d+)?"
@@ -71,7 +74,7 @@ def number_readings(cell: str) -> Readings:
     cell = _tidy(cell)
     if cell.startswith("(") and cell.endswith(")"):
         cell = "-" + cell[1:-1]
-    if len(cell) > 60 or not (match := _NUMBER.fullmatch(cell)):
+    if len(cell) > _MOST_CHARACTERS or not (match := _NUMBER.fullmatch(cell)):
         return Readings()
     values: list[float | None] = []
     for mark, pattern in _BY_MARK.items():
@@ -96,7 +99,7 @@ def date_readings(cell: str) -> Readings:
         return Readings(value, value)
     if len(c) not in (2, 4):
         return Readings()
-    year = int(c) if len(c) == 4 else int(c) + (2000 if int(c) < 69 else 1900)
+    year = int(c) if len(c) == 4 else int(c) + (2000 if int(c) < _CENTURY_PIVOT else 1900)
     day_first, month_first = (_seconds(year, int(m), int(d), time) for m, d in ((b, a), (a, b)))
     return Readings(day_first, None if mark == "." and day_first is not None else month_first)
 
@@ -117,7 +120,7 @@ def _seconds(year: int, month: int, day: int, time: str | None) -> float | None:
 
 
 def _worded_date(cell: str) -> float | None:
-    if len(cell) > 60 or not _MONTH.search(cell) or len(re.findall(r"\d+", cell)) < 2:
+    if len(cell) > _MOST_CHARACTERS or not _MONTH.search(cell) or len(re.findall(r"\d+", cell)) < 2:
         return None
     from dateutil import parser
 
@@ -180,7 +183,7 @@ def kind_of_cells(cells: Iterable[str]) -> Kind:
     units = {(m["unit"] or "").strip() for c in present if (m := _NUMBER.fullmatch(_tidy(c)))}
     for kind in SPELLINGS:
         readable = sum(_READERS[kind](cell) != Readings() for cell in present)
-        if readable >= 0.75 * len(present) and (kind == "date" or len(units - {""}) < 2):
+        if readable >= _READABLE_SHARE * len(present) and (kind == "date" or len(units - {""}) < 2):
             return "number" if kind == "number" else "date"
     return "category"
 

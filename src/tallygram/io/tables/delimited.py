@@ -4,7 +4,6 @@ Arrow parses a block once its quotes are shown to follow RFC 4180, since it woul
 stray one. Any other block goes through the csv module, a record at a time.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, dropwhile, pairwise
@@ -15,22 +14,19 @@ import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, string_column
-from tallygram.io.infer.header import (
+from tallygram.io.infer.footer import (
     MAYBE_FOOTER,
+    MOST_FOOTER_BYTES,
     MOST_FOOTER_ROWS,
-    filled,
-    find_layout,
+    certain_footer,
     possible_footer,
-    reach,
 )
+from tallygram.io.infer.header import Layout, filled, has_row_names, least_width, used_width
 from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
 from tallygram.io.names import listed, unique_names
-from tallygram.io.tables.dialect import Dialect, Record, are_rows, split_records
-from tallygram.io.tables.table import SAMPLE_ROWS, FileOptions, Parsed, Table
+from tallygram.io.tables.quoting import Dialect, Record, are_rows, split_records
+from tallygram.io.tables.table import FileOptions, Parsed, Table
 from tallygram.io.utf8 import Utf8
-
-_SAMPLE_BYTES = 1 << 17
-_MOST_FOOTER_BYTES = 4096
 
 
 class _Chunk(NamedTuple):
@@ -46,14 +42,19 @@ class _Chunk(NamedTuple):
         return _Chunk(self.block.slice(0, starts[-1]), starts, records, self.first_row)
 
 
-def text_lines(block: Block) -> list[str]:
-    return [line + "\n" for line in block.data.decode().split("\n")[:-1]]
+class FirstRecords(NamedTuple):
+    """The start of a file, split in its dialect."""
 
+    block: Block
+    records: list[Record]
+    rows: list[list[str]]  # Each record's cells or, where its quotes make no sense, its line.
 
-def first_lines(block: Block) -> Block:
-    """As much as it takes to judge a file."""
-    count = max(40, int(np.searchsorted(block.offsets, _SAMPLE_BYTES)))
-    return block.slice(0, min(count, SAMPLE_ROWS))
+    @classmethod
+    def of(cls, block: Block, count: int, dialect: Dialect, final: bool) -> "FirstRecords":
+        """From the first `count` lines. `final` says that they are the whole file."""
+        lines = block.slice(0, count).text_lines()
+        records = list(split_records(lines, dialect, final))
+        return cls(block, records, [record.cells or [lines[record.start]] for record in records])
 
 
 class DelimitedTable(Table):
@@ -63,26 +64,18 @@ class DelimitedTable(Table):
         self,
         path: PathLike,
         options: FileOptions,
-        head: Block,
+        first: FirstRecords,
         rest: Iterator[Block],
         dialect: Dialect,
-        expected: Sequence[str],
-        final: bool,
+        layout: Layout,
     ) -> None:
-        """`final` says that `head` is the whole file."""
         super().__init__(path, options, iter(()))
-        lines = text_lines(first_lines(head))
-        records = list(split_records(lines, dialect, final and len(lines) == head.line_count))
-        rows = [record.cells or [lines[record.start]] for record in records]
-        titles, headings, doubt = find_layout(rows, options.header, expected, self.name)
-        if any(map(filled, rows[:titles])):
-            line = head.first_line + records[titles].start
-            self.note_once("title", line, "the table starts here. The lines above are left out.")
-        if doubt:
-            self.note_once("header", head.first_line + records[titles].start, doubt)
-        above = titles + (headings is not None)
+        head, records, rows = first
+        titles, headings, above = layout.titles, layout.headings, layout.first_data_row
+        if records:
+            self._note_layout(layout, rows, head.first_line + records[titles].start)
         body = [row for row in rows[above:] if filled(row)]
-        if headings is not None and _has_row_names(headings, body):
+        if headings is not None and has_row_names(headings, body):
             headings = ["", *headings]
         self.has_header = headings is not None
         self._headings = headings or [""] * dialect.width
@@ -91,7 +84,7 @@ class DelimitedTable(Table):
         self.spelling = (dialect.delimiter, dialect.quote == "'", self.names)
         # Rows may end in a separator that the header lacks.
         self._physical_width = max(len(self.names), dialect.width)
-        self._least_width = _least_width(body, len(self.names))
+        self._least_width = least_width(body, len(self.names))
         self._first_rows = body[:100]
         skipped = records[above - 1].stop if above else 0
         if headings is not None:
@@ -135,34 +128,31 @@ class DelimitedTable(Table):
         rows: list[list[str]] = []
         block, starts = chunk.block, chunk.starts[-MOST_FOOTER_ROWS - 1 :]
         for stop, start in pairwise(starts[::-1]):
-            if self.live or len(block.data) - block.offsets[start] > _MOST_FOOTER_BYTES:
+            if self.live or len(block.data) - block.offsets[start] > MOST_FOOTER_BYTES:
                 break
-            lines = text_lines(block.slice(start, stop))
+            lines = block.slice(start, stop).text_lines()
             cells = next(split_records(lines, self.dialect, final=True)).cells
-            if cells is None or reach(cells) >= self._least_width:
+            if cells is None or used_width(cells) >= self._least_width:
                 break
             rows.insert(0, cells)
         return list(dropwhile(filled, rows))
 
     def _without_footer(self, chunk: _Chunk) -> _Chunk:
-        """A footer has a line of one cell, which could not be read as a row."""
         rows = self._loose_end(chunk)
         lines = chunk.block.first_line + chunk.starts[-len(rows) - 1 :]
-        lone = next((at for at, row in enumerate(rows) if len(row) == filled(row) == 1), None)
-        if lone is None:
+        if (footer := certain_footer(rows)) is None:
             if (at := possible_footer(self._first_rows, rows)) is not None:
                 self.note_once("footer", lines[at], MAYBE_FOOTER)
             return chunk
-        top = max(at for at in range(lone) if not filled(rows[at])) + 1
-        shown = listed([" ".join(row).strip() for row in rows[top:] if filled(row)], 3)
-        self.note_once("footer", lines[top], f"the footer that starts here is left out: {shown}.")
-        end = max((at + 1 for at in range(top) if filled(rows[at])), default=0)
-        return chunk.without_last(len(rows) - end)
+        shown = listed([" ".join(row).strip() for row in rows[footer.start :] if filled(row)], 3)
+        message = f"the footer that starts here is left out: {shown}."
+        self.note_once("footer", lines[footer.start], message)
+        return chunk.without_last(len(rows) - footer.data_end)
 
     def _records(self, block: Block, row: int, final: bool) -> _Chunk:
         starts, records = None if final else _strict_starts(block, self.dialect), None
         if starts is None:
-            records = list(split_records(text_lines(block), self.dialect, final))
+            records = list(split_records(block.text_lines(), self.dialect, final))
             starts = np.array([0, *(record.stop for record in records)])
         whole = starts[-1] == block.line_count
         return _Chunk(block if whole else block.slice(0, starts[-1]), starts, records, row)
@@ -177,7 +167,7 @@ class DelimitedTable(Table):
         }
         arrays = self._by_arrow(chunk, columns) if records is None else None
         if arrays is None:
-            records = records or list(split_records(text_lines(block), self.dialect, final=True))
+            records = records or list(split_records(block.text_lines(), self.dialect, final=True))
             grid = [self._cells(record, block.first_line, faults) for record in records]
             indices = [self.names.index(name) for name in columns]
             arrays = [string_column([cells[index] for cells in grid]) for index in indices]
@@ -223,15 +213,15 @@ class DelimitedTable(Table):
     def _cells(self, record: Record, first_line: int, faults: dict[int, str]) -> list[str]:
         """A record as exactly one cell a column."""
         cells, line, width = record.cells, first_line + record.start, len(self.names)
-        if record.rescued and cells:
+        if record.repaired and cells:
             self.note_once("quotes", line, "quotes that do not pair up are read as text.")
         if cells is None:
             reason = "a quote is not closed, or one inside a quoted cell is not doubled."
         elif len(cells) == width:
             return cells
-        elif reach(cells) > width:
+        elif used_width(cells) > width:
             reason = (
-                f"it has {reach(cells)} cells, but the table has {width} columns. "
+                f"it has {used_width(cells)} cells, but the table has {width} columns. "
                 f"Put quotes around a text that holds {self.dialect.delimiter!r}."
             )
         elif len(cells) < self._least_width and filled(cells):
@@ -270,6 +260,7 @@ def _strict_starts(block: Block, dialect: Dialect) -> np.ndarray | None:
 
 
 def _swallows_rows(block: Block, starts: np.ndarray, dialect: Dialect) -> bool:
+    """Whether some record of several lines is really rows between two stray quotes."""
     spanning = np.flatnonzero(np.diff(starts) > 1)
     if len(spanning) > 50:  # Few have a first line with every cell, and NumPy finds them faster.
         marks = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord(dialect.delimiter))
@@ -282,18 +273,3 @@ def _swallows_rows(block: Block, starts: np.ndarray, dialect: Dialect) -> bool:
         if are_rows((block.data[start:stop].decode() for start, stop in bounds), dialect):
             return True
     return False
-
-
-def _has_row_names(headings: list[str], body: list[list[str]]) -> bool:
-    """R writes no heading above its row numbers."""
-    return (
-        any(reach(row) > len(headings) for row in body)
-        and all(len(row) == len(headings) + 1 and re.fullmatch(r"\d+", row[0]) for row in body)
-        and len({row[0] for row in body}) == len(body)
-    )
-
-
-def _least_width(body: list[list[str]], width: int) -> int:
-    """A row may leave off the last columns only if most rows have nothing in them."""
-    reaches = sorted(map(reach, body))
-    return min(width, max(2, reaches[len(reaches) // 2])) if reaches else width

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tallygram.io.atomic import PathLike
+from tallygram.io.infer.format import is_folder_of_tables, is_folder_per_class
 from tallygram.io.lines import (
     STDIN,
 )
@@ -58,18 +59,11 @@ def data_files(folder: PathLike) -> list[Path]:
             f"Folders such as {parted[0].parent.name!r} are read as a column only around Parquet "
             "files. Any other file must hold all its columns itself."
         )
-    if not tables or 2 * len(tables) < len(files):
+    if not is_folder_of_tables(files):
         return files
     if others := [file.name for file in files if format_suffix(file) not in TABLES]:
         note(f"Left out of {os.fspath(folder)}, since they are not tables: {listed(others, 5)}.")
     return tables
-
-
-def _is_class_folder(path: PathLike) -> bool:
-    """Whether this holds a folder of documents for each class."""
-    files = files_under(path)
-    inside = [f for f in files if f.parent != Path(path) and format_suffix(f) not in TABLES]
-    return bool(inside) and (2 * len(inside) >= len(files) or len({f.parent for f in inside}) > 1)
 
 
 def table_paths(paths: PathLike | Iterable[PathLike], documents: bool = True) -> list[PathLike]:
@@ -81,7 +75,9 @@ def table_paths(paths: PathLike | Iterable[PathLike], documents: bool = True) ->
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if os.fspath(path) == STDIN:
             found.append(STDIN)
-        elif stat.S_ISDIR(os.stat(path).st_mode) and not (documents and _is_class_folder(path)):
+        elif stat.S_ISDIR(os.stat(path).st_mode) and not (
+            documents and is_folder_per_class(Path(path), files_under(path))
+        ):
             found += data_files(path)
         else:
             found.append(path)

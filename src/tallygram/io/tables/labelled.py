@@ -21,11 +21,11 @@ from tallygram.io.lines import Fault
 from tallygram.io.names import find_name, is_position_name, listed, match_name
 from tallygram.io.roles import Roles
 from tallygram.io.tables.folders import table_paths
+from tallygram.io.tables.one_hot import holds_yes_or_no, one_hot_labels
 from tallygram.io.tables.opening import open_table
 from tallygram.io.tables.plain import FolderTable
 from tallygram.io.tables.select import Binding, Columns, assign, bind, with_suffix
 from tallygram.io.tables.table import FileOptions, Table
-from tallygram.io.tables.ticks import holds_ticks, ticked_labels
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 from tallygram.runtime.parallel import ordered_map
@@ -65,7 +65,7 @@ class _Reader:
 
     binding: Binding
     label: str
-    ticked: Sequence[str]  # A column for each label, in place of `label`.
+    one_hot: Sequence[str]  # A column for each label, in place of `label`.
     separator: str | None
     group: str | None
     time: Binding | None
@@ -74,7 +74,7 @@ class _Reader:
     @property
     def columns(self) -> list[str]:
         time = self.time.columns.values() if self.time else ()
-        names = [*self.binding.columns.values(), self.label, *self.ticked, self.group]
+        names = [*self.binding.columns.values(), self.label, *self.one_hot, self.group]
         names += [*time, *self.unnamed]
         return [name for name in dict.fromkeys(names) if name is not None]
 
@@ -82,8 +82,8 @@ class _Reader:
         table = self.binding.table
         batch = table.parse(chunk, self.columns).batch
         coded, cells = (
-            ticked_labels(table, batch, self.ticked)
-            if self.ticked
+            one_hot_labels(table, batch, self.one_hot)
+            if self.one_hot
             else self._label_cells(batch.columns[self.label])
         )
         if self.unnamed:
@@ -208,7 +208,7 @@ class LabelledTables:
         self._columns, self._separator, self._options = columns, separator, options
         self._given, self._classes, self._threads = roles, classes, threads
         self._first_names: list[str] = []
-        self.ticked: list[str] = []
+        self.one_hot: list[str] = []
 
     def blocks(self) -> Iterator[LabelledBlock]:
         expected = self._columns.names + (self._given.names if self._given else [])
@@ -223,19 +223,19 @@ class LabelledTables:
 
     def _reader(self, table: Table) -> _Reader:
         _check_labelled(table)
-        columns, label, ticked = self._columns, None, self._ticked(table)
+        columns, label, one_hot = self._columns, None, self._one_hot(table)
         if self._given is not None:
             text = [with_suffix(table, given)[0] for given in columns.texts]
-            if given := ticked or columns.labels:
+            if given := one_hot or columns.labels:
                 label = find_name(table.names, given[0], table.name)
-            binding = bind(table, self._given, text, [label or "", *ticked])
+            binding = bind(table, self._given, text, [label or "", *one_hot])
             if not self._first_names:
                 self.roles = self._given
         elif not self._first_names:
             roles, label = assign(table, columns)
             binding = bind(table, roles, list(roles.text))
             self.roles, self.label = binding.roles, label
-            _announce(table, self.roles, ticked or [label])
+            _announce(table, self.roles, one_hot or [label])
             if not columns.texts:
                 _suggest_texts(table, self.roles, label)
         else:
@@ -245,27 +245,27 @@ class LabelledTables:
         taken = list(binding.columns.values())
         label = label or guess_label(table.sample, taken, table.name, self._classes)
         if not self._first_names:
-            self._first_names, self.label, self.ticked = table.names, label, ticked
+            self._first_names, self.label, self.one_hot = table.names, label, one_hot
             self._first_has_own_names = _has_own_names(table)
             if self._given is not None and not columns.labels and len(table.names) > 2:
-                inform(f"Reading the labels of {table.name} from {listed(ticked or [label])}.")
+                inform(f"Reading the labels of {table.name} from {listed(one_hot or [label])}.")
         group, time = (
             None if given is None else find_name(table.names, given, table.name)
             for given in (columns.group, columns.time)
         )
         last = max((i for i, name in enumerate(table.headings) if name.strip()), default=0)
         spare = table.names[last + 1 :] if table.format == "delimited" else []
-        unnamed = [name for name in spare if name not in (*taken, label, *ticked, group, time)]
+        unnamed = [name for name in spare if name not in (*taken, label, *one_hot, group, time)]
         timing = None if time is None else _time_binding(table, time)
-        return _Reader(binding, label, ticked, self._separator, group, timing, unnamed)
+        return _Reader(binding, label, one_hot, self._separator, group, timing, unnamed)
 
-    def _ticked(self, table: Table) -> list[str]:
+    def _one_hot(self, table: Table) -> list[str]:
         """A column for each label: as asked, or where every class of the model has one."""
         if given := self._columns.labels:
             names = [find_name(table.names, name, table.name) for name in given]
         else:
             names = [match_name(table.names, str(name)) or "" for name in self._classes]
-            if not all(name and holds_ticks(table, name) for name in names):
+            if not all(name and holds_yes_or_no(table, name) for name in names):
                 return []
         return list(dict.fromkeys(names)) if len(set(names)) > 1 else []
 

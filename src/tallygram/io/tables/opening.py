@@ -1,9 +1,7 @@
-"""Opening a table in any format."""
+"""Opening a table: take a sample, ask `infer` what it is, and start the reader for that."""
 
 import io
-import json
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -13,33 +11,37 @@ from pathlib import Path
 from select import select
 from typing import BinaryIO
 
+import numpy as np
+
 from tallygram.io.atomic import PathLike
-from tallygram.io.labels import LABEL_PREFIX
+from tallygram.io.infer.format import guess_format
+from tallygram.io.infer.header import find_layout
+from tallygram.io.infer.signatures import PARQUET_START, WORKBOOK_STARTS
 from tallygram.io.lines import (
     COMPRESSIONS,
-    PARQUET_START,
     STDIN,
-    WORKBOOK_STARTS,
     Block,
     decompressed,
     is_rereadable,
     is_stream,
     read_blocks,
+    source_name,
 )
-from tallygram.io.names import is_known_name, listed, match_name
-from tallygram.io.suffixes import DELIMITED, JSON, WORKBOOKS, format_suffix
-from tallygram.io.tables.delimited import DelimitedTable, first_lines, text_lines
-from tallygram.io.tables.dialect import DELIMITERS, ONE_COLUMN, Dialect, Guess, guess_dialect
+from tallygram.io.names import listed
+from tallygram.io.suffixes import WORKBOOKS, format_suffix
+from tallygram.io.tables.delimited import DelimitedTable, FirstRecords
 from tallygram.io.tables.folders import files_under
 from tallygram.io.tables.json_records import JsonTable
 from tallygram.io.tables.parquet import ParquetTable
 from tallygram.io.tables.plain import FastTextTable, FolderTable, LinesTable
-from tallygram.io.tables.table import FileOptions, Table
-from tallygram.io.tables.workbook import WorkbookTable
+from tallygram.io.tables.table import SAMPLE_ROWS, FileOptions, Table
+from tallygram.io.tables.workbook import WorkbookTable, read_sheet
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
 _FULL_PIPE_BYTES = 1 << 15
+# A sample has this many bytes, or more if its lines are so long that it would have too few.
+_SAMPLE_BYTES, _LEAST_SAMPLE_LINES, _MOST_SAMPLE_BLOCKS = 1 << 17, 40, 8
 
 
 @contextmanager
@@ -113,7 +115,11 @@ def _open_binary(
         parquet, workbook = suffix == ".parquet", suffix not in (".parquet", ".xls")
     if parquet:
         return ParquetTable(path, options, file)
-    return WorkbookTable(path, options, file, expected) if workbook else None
+    if not workbook:
+        return None
+    sheet = read_sheet(file, source_name(path), options.sheet, expected)
+    layout = find_layout(sheet.first_rows, options.header, expected, source_name(path))
+    return WorkbookTable(path, options, sheet, layout)
 
 
 def _open_text(
@@ -132,46 +138,48 @@ def _open_text(
         return table
     if options.delimiter == "none":
         return LinesTable(path, options, chain(taken, blocks))
-    rest: Iterator[Block] = chain(taken[1:], blocks)
-    head = taken[0]
-    if head.line_count < 40 and not (
-        live or final
-    ):  # Long lines: one block is too little to judge.
-        head, rest = _longer_head(head, rest)
-    suffix = format_suffix(path)
+    head, rest = taken[0], chain(taken[1:], blocks)
+    if not (live or final):
+        head = _long_enough(head, rest)
+    count = max(_LEAST_SAMPLE_LINES, int(np.searchsorted(head.offsets, _SAMPLE_BYTES)))
+    count = min(count, SAMPLE_ROWS)
     # On a pipe only the first line counts, or the reading would depend on timing.
-    lines = text_lines(head.slice(0, 1) if live else first_lines(head))
-    if options.delimiter is None:
-        if suffix in JSON or (suffix not in DELIMITED and _is_json(lines)):
-            lone = not live and suffix not in (".jsonl", ".ndjson")
-            return JsonTable(path, options, head, rest, expected, lone)
-        if _is_fasttext(lines):
-            return FastTextTable(path, options, chain([head], rest))
+    lines, suffix = head.slice(0, 1 if live else count).text_lines(), format_suffix(path)
+    final = final and count >= head.line_count
     delimiter = _given_delimiter(options.delimiter)
-    if declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?\n', lines[0], re.IGNORECASE):
-        delimiter, head, lines = delimiter or declared[1], head.slice(1, head.line_count), lines[1:]
-    whole = final and len(lines) == head.line_count
-    guess = guess_dialect(lines, delimiter or DELIMITERS, expected, whole)
-    if delimiter or _is_table(guess, lines, suffix, expected, scoring):
-        dialect = guess.dialect
-    elif suffix in DELIMITED or options.header:
-        dialect = Dialect(ONE_COLUMN, width=1)
-    else:
+    found = guess_format(
+        lines,
+        suffix,
+        expected,
+        delimiter=delimiter,
+        header=options.header,
+        scoring=scoring,
+        final=final,
+    )
+    if found.kind == "json":
+        lone = not live and suffix not in (".jsonl", ".ndjson")
+        return JsonTable(path, options, head, rest, expected, lone)
+    if found.kind == "fasttext":
+        return FastTextTable(path, options, chain([head], rest))
+    if found.kind == "lines":
         if scoring and live and "\t" in lines[0].strip():
             note("Reading each line as one text. If this is a table, add --delimiter tab.")
         return LinesTable(path, options, chain([head], rest))
     if live and options.header is None:
-        options = replace(options, header=guess.named)
-    return DelimitedTable(path, options, head, rest, dialect, expected, final)
+        options = replace(options, header=found.named)
+    first = FirstRecords.of(head.slice(found.skipped, head.line_count), count, found.dialect, final)
+    layout = find_layout(first.rows, options.header, expected, source_name(path))
+    return DelimitedTable(path, options, first, rest, found.dialect, layout)
 
 
-def _longer_head(head: Block, rest: Iterator[Block]) -> tuple[Block, Iterator[Block]]:
+def _long_enough(head: Block, rest: Iterator[Block]) -> Block:
+    """With further blocks, where lines are so long that one is too little to judge by."""
     blocks = [head]
-    while sum(block.line_count for block in blocks) < 40 and len(blocks) < 8:
-        if (block := next(rest, None)) is None:
+    while sum(block.line_count for block in blocks) < _LEAST_SAMPLE_LINES:
+        if len(blocks) == _MOST_SAMPLE_BLOCKS or (block := next(rest, None)) is None:
             break
         blocks.append(block)
-    return Block.join(blocks), rest
+    return Block.join(blocks)
 
 
 def _given_delimiter(given: str | None) -> str | None:
@@ -179,50 +187,3 @@ def _given_delimiter(given: str | None) -> str | None:
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise InputError(f"--delimiter takes one character, tab, none or file; got {given!r}.")
     return delimiter
-
-
-def _is_json(lines: Sequence[str]) -> bool:
-    start = "".join(lines[:3]).lstrip()
-    if re.match(r'\[\s*\{\s*"|\{\s*\n\s*"|(\[\s*\{?|\{)\s*\Z', start):
-        return True
-    with suppress(ValueError, RecursionError):
-        return start.startswith("{") and bool(json.loads(start.partition("\n")[0]))
-    return False
-
-
-def _is_fasttext(lines: Sequence[str]) -> bool:
-    """Not a table whose label cells keep the prefix."""
-    lines = [line for line in lines if line.strip()]
-    labelled = [line for line in lines if LABEL_PREFIX in line]
-    if not labelled or re.search(rf"\S{LABEL_PREFIX}|{LABEL_PREFIX}[^\s,;|]*[,;|]\S", labelled[0]):
-        return False
-    header = lines[0] is not labelled[0] and any(map(is_known_name, lines[0].split("\t")))
-    return not header and (lines[0] is labelled[0] or 2 * len(labelled) >= len(lines))
-
-
-def _is_table(
-    guess: Guess, lines: Sequence[str], suffix: str, expected: Sequence[str], scoring: bool
-) -> bool:
-    """Whether the delimiter separates cells, and is not the punctuation of plain texts."""
-    dialect = guess.dialect
-    if dialect.width < 2:
-        return False
-    rows = [line.strip("\r\n").split(dialect.delimiter) for line in lines if line.strip()]
-    top = [cell.strip(' "') for cell in rows[0]]
-    if scoring and suffix not in DELIMITED:
-        if not dialect.spaced and any(match_name(top, name) for name in expected):
-            return True
-        if dialect.spaced:
-            return len(rows) > 1 and guess.fit >= 0.95 and all(map(is_known_name, top))
-        if len(rows) < 2:
-            return guess.named and all(len(cell.split()) < 3 for cell in top)
-        if guess.fit < 0.95 or guess.named:
-            return guess.fit >= 0.95
-        words = [max(len(cell.split()) for cell in cells) for cells in zip(*rows, strict=False)]
-        return dialect.delimiter == "\t" and len(rows) > 2 and min(words) == 1 < max(words)
-    if guess.named:
-        return True
-    has_names = any(sum(is_known_name(c.strip('"'), expected) for c in r) > 1 for r in rows[:30])
-    if len(top) == 1 and is_known_name(top[0], expected):
-        return has_names
-    return has_names or (guess.fit >= 0.6 and not (scoring and dialect.spaced))

@@ -12,7 +12,7 @@ from tallygram.io.conforming import BadCell, conform, strings
 from tallygram.io.infer.columns import Column, guess_label, guess_text
 from tallygram.io.infer.values import TWO_WAYS, Quantity, kind_of_cells, spelling_of
 from tallygram.io.lines import Fault, is_rereadable
-from tallygram.io.names import TEXT_NAMES, find_name, is_position_name, listed, match_name
+from tallygram.io.names import find_name, is_position_name, listed, match_name
 from tallygram.io.roles import Kind, Roles
 from tallygram.io.tables.delimited import DelimitedTable
 from tallygram.io.tables.opening import open_table
@@ -30,7 +30,7 @@ class Columns:
     """As the user typed them. Whatever is missing is worked out or done without."""
 
     text: Name | Sequence[Name] | Mapping[str, float] | None = None
-    label: Name | Sequence[Name] | None = None  # Several are each ticked where they apply.
+    label: Name | Sequence[Name] | None = None  # Several are one-hot columns.
     features: Name | Sequence[Name] | None = None
     cross: Sequence[str | tuple[str, str]] | None = None
     group: Name | None = None
@@ -190,7 +190,7 @@ def _only_text(table: Table, name: str, found: str | None, taken: Sequence[str])
     guess = guess_text(table.sample, taken, table.name, found)
     # A subject does not stand in for the body that the model was trained on.
     vague = name == "text" or is_position_name(name) or is_position_name(guess)
-    if not vague and Column(guess, ()).rank(TEXT_NAMES) >= 2:
+    if not vague and not Column(guess, ()).is_named_as_body:
         return None
     if guess != found and not table.options.quiet:
         inform(f"Reading the text of {table.name} from {guess!r}.")

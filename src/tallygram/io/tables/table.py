@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
+from tallygram.io.infer.header import Layout, Row, filled
 from tallygram.io.infer.values import SPELLINGS
 from tallygram.io.lines import Fault, source_name
 from tallygram.io.utf8 import Utf8
@@ -133,6 +134,15 @@ class Table(ABC):
     def types(self) -> list[pa.DataType] | None:
         """The type of each of the `originals`, unless all are strings. Call it before `chunks`."""
         return None
+
+    def _note_layout(self, layout: Layout, first_rows: Sequence[Row], line: int) -> None:
+        """Say what was left out above `line`, where the table starts, and what is in doubt."""
+        if any(map(filled, first_rows[: layout.titles])):
+            self.note_once(
+                "title", line, f"the table starts here. The {self.unit}s above are left out."
+            )
+        if layout.doubt:
+            self.note_once("header", line, layout.doubt)
 
     def note_once(self, kind: str, line: int, message: str) -> None:
         if kind not in self._noted and not self.options.quiet:

@@ -7,23 +7,17 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial, reduce
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, string_column
-from tallygram.io.infer.header import (
-    MAYBE_FOOTER,
-    MOST_FOOTER_ROWS,
-    filled,
-    find_layout,
-    known_names,
-    possible_footer,
-)
-from tallygram.io.lines import source_name
-from tallygram.io.names import find_name, listed, unique_names
+from tallygram.io.infer.footer import MAYBE_FOOTER, MOST_FOOTER_ROWS, possible_footer
+from tallygram.io.infer.header import Layout
+from tallygram.io.infer.sheets import SHEET_SAMPLE_ROWS, SheetSample, guess_sheet
+from tallygram.io.names import find_name, unique_names
 from tallygram.io.tables.table import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -32,29 +26,29 @@ MAX_SHEET_CELLS = 100_000_000
 _SHEET_CHUNK_ROWS = 4096
 
 
+class Sheet(NamedTuple):
+    name: str
+    grid: list[list[Any]]  # The smallest rectangle around the filled cells.
+    top: int  # The rows above it.
+    first_rows: list[list[str]]
+
+
 class WorkbookTable(Table):
     format = "workbook"
     unit = "row"
 
-    def __init__(
-        self, path: PathLike, options: FileOptions, file: BinaryIO, expected: Sequence[str]
-    ) -> None:
-        self.sheet, self._grid, top = _read_sheet(file, source_name(path), options.sheet, expected)
+    def __init__(self, path: PathLike, options: FileOptions, sheet: Sheet, layout: Layout) -> None:
         super().__init__(path, options, iter(()))
-        rows = [[cell_text(cell) for cell in row] for row in self._grid[:SAMPLE_ROWS]]
-        titles, headings, doubt = find_layout(rows, options.header, expected, self.name)
-        if any(map(filled, rows[:titles])):
-            where = top + titles + 1
-            self.note_once("title", where, "the table starts here. The rows above are left out.")
-        if doubt:
-            self.note_once("header", top + titles + 1, doubt)
-        last = [[cell_text(cell) for cell in row] for row in self._grid[-MOST_FOOTER_ROWS:]]
+        self.sheet, self._grid, top, rows = sheet
+        titles, headings = layout.titles, layout.headings
+        self._note_layout(layout, rows, top + titles + 1)
+        last = _spelled(self._grid[-MOST_FOOTER_ROWS:])
         if (at := possible_footer(rows[titles + 1 :], last)) is not None:
             self.note_once("footer", top + len(self._grid) - len(last) + at + 1, MAYBE_FOOTER)
         self.has_header = headings is not None
         self._headings = headings or [""] * len(rows[0] if rows else [""])
         self.names, self._top = unique_names(self._headings), top
-        self._start = titles + self.has_header
+        self._start = layout.first_data_row
         starts = range(self._start, len(self._grid), _SHEET_CHUNK_ROWS)
         self._chunks = iter(slice(start, start + _SHEET_CHUNK_ROWS) for start in starts)
 
@@ -82,17 +76,17 @@ class WorkbookTable(Table):
         return kinds
 
 
-def _read_sheet(
+def read_sheet(
     file: BinaryIO, name: str, wanted: str | int | None, expected: Sequence[str]
-) -> tuple[str, list[list[Any]], int]:
+) -> Sheet:
+    """The `wanted` sheet, or else the one that holds the data."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     _check_extent(file, name)
     try:
         book = CalamineWorkbook.from_filelike(file)
-        merges = not file.seek(0) and b"opendocument" not in file.read(
-            100
-        )  # It lacks them for ODS.
+        file.seek(0)
+        merges = b"opendocument" not in file.read(100)  # Calamine lacks them for ODS.
         open_sheet = partial(book.get_sheet_by_name, load_merged_cells=merges)
         if wanted is None:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -105,7 +99,7 @@ def _read_sheet(
             if first >= top and rows and 0 <= column - left < len(rows[0]):
                 for row in rows:  # A cell that is merged down is shown beside each of its rows.
                     row[column - left] = rows[0][column - left]
-        return sheet.name, grid, top
+        return Sheet(sheet.name, grid, top, _spelled(grid[:SAMPLE_ROWS]))
     except CalamineError as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). If it is a zip archive, unpack it."
@@ -129,23 +123,18 @@ def _check_extent(file: BinaryIO, name: str) -> None:
 
 
 def _data_sheet(sheets: list[Any], name: str, expected: Sequence[str]) -> Any:
-    """The only sheet with rows or, beside notes and summaries, the only one with a known header."""
-    sheets = [sheet for sheet in sheets if sheet.height > 1] or sheets[:1]
-    if len(sheets) == 1:
-        return sheets[0]
-    wide = [sheet for sheet in sheets if sheet.width > 1]
-    found = [
-        sheet
-        for sheet in sheets
-        if any(
-            known_names(list(map(cell_text, row)), expected) for row in sheet.to_python(nrows=10)
-        )
-    ] or wide
-    if len(found) != 1 or any(sheet.height > found[0].height for sheet in wide):
-        names = listed([sheet.name for sheet in sheets])
-        raise InputError(f"{name} has data on the sheets {names}. Choose one with --sheet.")
-    note(f"Reading the sheet {found[0].name!r} of {name}. --sheet chooses another.")
-    return found[0]
+    samples = [
+        SheetSample(s.name, s.height, s.width, _spelled(s.to_python(nrows=SHEET_SAMPLE_ROWS)))
+        for s in sheets
+    ]
+    chosen = guess_sheet(samples, expected, name)
+    if sum(sheet.height > 1 for sheet in sheets) > 1:
+        note(f"Reading the sheet {chosen!r} of {name}. --sheet chooses another.")
+    return next(sheet for sheet in sheets if sheet.name == chosen)
+
+
+def _spelled(rows: list[list[Any]]) -> list[list[str]]:
+    return [[cell_text(cell) for cell in row] for row in rows]
 
 
 def _typed(cell: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Labels that have a column each, ticked in the rows where they apply."""
+"""Labels that have a column each, with a yes or a no in each row."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ _MEANINGS = (
 )
 
 
-def holds_ticks(table: Table, name: str) -> bool:
+def holds_yes_or_no(table: Table, name: str) -> bool:
     meanings = _meanings(name)
     return all(label_key(cell or "") in meanings for cell in table.sample[name])
 
@@ -27,7 +27,7 @@ def _meanings(name: str) -> dict[str, int]:
     return {label_key(name): _HEADING} | _MEANINGS
 
 
-def ticked_labels(
+def one_hot_labels(
     table: Table, batch: Batch, names: Sequence[str]
 ) -> tuple[np.ndarray, list[list[str] | None]]:
     """Each row's place among the distinct lists of labels. A row that is all blank has None.
@@ -38,8 +38,8 @@ def ticked_labels(
     patterns, coded = np.unique(marks.view(f"V{len(names)}").ravel(), return_inverse=True)
     cells: list[list[str] | None] = []
     for pattern in patterns.view(np.uint8).reshape(-1, len(names)):
-        ticked = [0] if (pattern == _HEADING).all() else np.flatnonzero(pattern >= _YES).tolist()
-        cells.append([names[column] for column in ticked] if pattern.any() else None)
+        chosen = [0] if (pattern == _HEADING).all() else np.flatnonzero(pattern >= _YES).tolist()
+        cells.append([names[column] for column in chosen] if pattern.any() else None)
     return coded, cells
 
 
