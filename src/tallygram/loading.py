@@ -89,7 +89,7 @@ def _open(path: PathLike, threads: int | None) -> "Predictor | NgramModel":
 
 
 def _restore(stored: Stored, threads: int | None) -> "Predictor | NgramModel":
-    if stored.kind == "ngram":
+    if stored.kind in ("ngram", "kenlm"):
         return import_module("tallygram.lm.model").restore(stored, threads)
     from tallygram.classify.predictor import Predictor
 

@@ -7,13 +7,14 @@ from typing import Annotated, Any
 import typer
 
 from tallygram.cli import lm_use
-from tallygram.cli.flags import Json, Seed, Threads, with_options
+from tallygram.cli.flags import Json, Seed, Threads, with_flags, with_options
 from tallygram.cli.info import print_summary
 from tallygram.cli.lm_use import ModelPath, load_model, with_finite_numbers
 from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_text_flags
 from tallygram.io.atomic import check_model_output
 from tallygram.lm.estimate.smoothers import SMOOTHERS
+from tallygram.lm.formats import FileFormat
 from tallygram.lm.options import SMOOTHER_NAMES, CountingOptions, LanguageModelOptions
 from tallygram.runtime.errors import InputError
 
@@ -28,9 +29,30 @@ Corpus = Annotated[
     ),
 ]
 Output = Annotated[
-    str, typer.Option("--output", "-o", metavar="MODEL", help="A .tgm, .arpa or .arpa.gz to write.")
+    str,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="MODEL",
+        help="A .tgm, an .arpa or .arpa.gz, or a KenLM binary: .binary, .bin or .klm.",
+    ),
 ]
 Dev = Annotated[str | None, typer.Option(metavar="FILE", help="Held-out text to tune on.")]
+with_format_flags = with_flags(
+    {
+        "quantise": Annotated[
+            int | None,
+            typer.Option(metavar="BITS", help="Shrink a .tgm or KenLM trie. 8 is usual."),
+        ],
+        "layout": Annotated[
+            str | None,
+            typer.Option(
+                metavar="NAME", help="Of a KenLM binary: trie or probing. [default: trie]"
+            ),
+        ],
+    },
+    into="saving",
+)
 
 
 def _corpus(paths: Any, reading: dict[str, Any]) -> Any:
@@ -39,13 +61,14 @@ def _corpus(paths: Any, reading: dict[str, Any]) -> Any:
     return None if paths is None else tg.Corpus(paths, **reading)
 
 
-def _save(model: Any, output: str, as_json: bool, **more: Any) -> None:
-    model.save(output)
+def _save(model: Any, output: str, form: FileFormat, as_json: bool, **more: Any) -> None:
+    model.save_as(output, form)
     (print_json if as_json else print_summary)({"ngrams": model.counts, **more})
 
 
 @app.command()
 @with_options({"lm": LanguageModelOptions})
+@with_format_flags
 @with_text_flags
 def train(
     corpus: Corpus,
@@ -56,13 +79,14 @@ def train(
     as_json: Json = False,
     *,
     reading: dict[str, Any],
+    saving: dict[str, Any],
     options: dict[str, Any],
 ) -> None:
     """Estimate a model from a sentence on each line."""
     import tallygram as tg
 
     start, model = time.perf_counter(), tg.LanguageModel(**options, threads=threads, seed=seed)
-    summary = model.fit_to_file(_corpus(corpus, reading), output, _corpus(dev, reading))
+    summary = model.fit_to_file(_corpus(corpus, reading), output, _corpus(dev, reading), **saving)
     summary["seconds"] = round(time.perf_counter() - start, 2)
     if not (as_json or SMOOTHERS[model.smoothing].constant):  # No flag could set them.
         summary.pop("discounts", None)
@@ -118,22 +142,29 @@ def compare(
 
 
 @app.command()
+@with_format_flags
 def prune(
     model: ModelPath,
     output: Output,
     size: Annotated[
-        str | None, typer.Option(metavar="20MB", help="The most bytes, as a .tgm file.")
+        str | None, typer.Option(metavar="20MB", help="The most bytes in the output.")
     ] = None,
     ngrams: Annotated[int | None, typer.Option(metavar="N", help="The most n-grams.")] = None,
     threads: Threads = None,
     as_json: Json = False,
+    *,
+    saving: dict[str, Any],
 ) -> None:
     """Drop the n-grams that matter least. To prune by count, use `lm train --prune`."""
+    from tallygram.lm.prune import prune
+
     check_model_output(output, [model])
-    _save(load_model(model, threads).pruned(size=size, ngrams=ngrams), output, as_json)
+    form = FileFormat.of(output, **saving)
+    _save(prune(load_model(model, threads), size, ngrams, form), output, form, as_json)
 
 
 @app.command()
+@with_format_flags
 @with_text_flags
 def mix(
     models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Two or more models.")],
@@ -146,11 +177,13 @@ def mix(
     as_json: Json = False,
     *,
     reading: dict[str, Any],
+    saving: dict[str, Any],
 ) -> None:
     """Merge models of any orders and vocabularies into one."""
     import tallygram as tg
 
     check_model_output(output, [*models, *filter(None, [dev])])
+    form = FileFormat.of(output, **saving)
     try:
         shares = None if weights is None else [float(part) for part in weights.split(",")]
     except ValueError:
@@ -159,13 +192,20 @@ def mix(
         ) from None
     text = _corpus(dev, reading)
     mixed = tg.mix([load_model(model, threads) for model in models], shares, text, threads)
-    _save(mixed, output, as_json, weights=mixed.weights_)
+    _save(mixed, output, form, as_json, weights=mixed.weights_)
 
 
 @app.command()
+@with_format_flags
 def convert(
-    model: ModelPath, output: Output, threads: Threads = None, as_json: Json = False
+    model: ModelPath,
+    output: Output,
+    threads: Threads = None,
+    as_json: Json = False,
+    *,
+    saving: dict[str, Any],
 ) -> None:
     """Write a model in the format that the output's name asks for."""
     check_model_output(output, [model])
-    _save(load_model(model, threads), output, as_json)
+    form = FileFormat.of(output, **saving)
+    _save(load_model(model, threads), output, form, as_json)

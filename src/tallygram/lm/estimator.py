@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tallygram.io.atomic import PathLike, check_model_output
-from tallygram.io.container import write_model
 from tallygram.io.corpus import Corpus, text_blocks
 from tallygram.lm.estimate.corpus_ids import read_tokens
 from tallygram.lm.estimate.pipeline import Estimate, count, estimate
@@ -21,9 +20,10 @@ from tallygram.lm.estimate.smoothers import (
     smoothers_taking,
 )
 from tallygram.lm.estimate.workspace import Workspace, workspace
+from tallygram.lm.formats import FileFormat
 from tallygram.lm.model import NgramModel
 from tallygram.lm.options import LanguageModelOptions
-from tallygram.lm.storing import is_arpa_name, to_stored
+from tallygram.lm.storing import save_model
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary
@@ -63,18 +63,25 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         )
         return self
 
-    def fit_to_file(self, corpus: Any, path: PathLike, dev: Any = None) -> dict[str, Any]:
+    def fit_to_file(
+        self,
+        corpus: Any,
+        path: PathLike,
+        dev: Any = None,
+        *,
+        quantise: int | None = None,
+        layout: str | None = None,
+    ) -> dict[str, Any]:
         """`fit` and `save` at once, without ever holding the model. Returns the summary."""
         files = [Corpus(c) if isinstance(c, os.PathLike) else c for c in (corpus, dev)]
         inputs = [p for c in files if isinstance(c, Corpus) for p in c.paths]
         if isinstance(self.word_list, str | os.PathLike):
             inputs.append(self.word_list)
         check_model_output(path, [*inputs, *filter(None, [self.sentencepiece])])
+        form = FileFormat.of(path, quantise, layout)
+        form.check_order(self.order)
         with self._estimating(corpus, dev, path) as (space, vocabulary, found):
-            if is_arpa_name(path):
-                self._write_arpa(path, vocabulary, found, space.threads)
-            else:
-                self._write_tgm(path, vocabulary, found)
+            save_model(path, form, Splitter.of(self), vocabulary, found, space.threads)
         return self.summary_
 
     @contextmanager
@@ -136,18 +143,6 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         if tuning and constants:
             raise InputError(f"Give either {own} or dev text to tune on, not both.")
         return constants or None
-
-    def _write_tgm(self, path: PathLike, vocabulary: Vocabulary, found: Estimate) -> None:
-        layout = found.unigrams, found.routes, found.entries_in, found.starts, found.cells
-        write_model(path, to_stored(Splitter.of(self), vocabulary, *layout))
-
-    def _write_arpa(
-        self, path: PathLike, vocabulary: Vocabulary, found: Estimate, threads: int
-    ) -> None:
-        from tallygram.lm.arpa.write import write_arpa
-
-        splitter = Splitter.of(self)
-        write_arpa(path, splitter, vocabulary, found.counts, found.listings, threads)
 
 
 def _numbers(value: Any) -> list[float]:

@@ -9,13 +9,20 @@ from typing import Any
 import numpy as np
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.container import Stored, write_model
+from tallygram.io.container import Stored
 from tallygram.io.corpus import text_blocks
 from tallygram.io.pickling import Picklable
 from tallygram.io.utf8 import Utf8
+from tallygram.lm.formats import FileFormat
 from tallygram.lm.generate import next_log_probs, sample_sentence
 from tallygram.lm.scores import Perplexity, TextScores, TokenScore, note_many_unknown
-from tallygram.lm.storing import is_arpa_name, stored_vocabulary, to_stored
+from tallygram.lm.storing import (
+    KENLM_KIND,
+    save_model,
+    stored_binary,
+    stored_hash_tables,
+    stored_vocabulary,
+)
 from tallygram.lm.tables.base import Entries, Matches, Tables, back_off, last_word_log_probs
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tokenise import Splitter
@@ -358,46 +365,63 @@ class NgramModel(Picklable):
         return build_tables(sections, sum(self.counts), self.threads)
 
     def stored(self) -> Stored:
-        t = self.hash_tables()
-        layout = t.unigrams, t.routes, t.entries_in, t.starts, t.cells
-        return to_stored(self.splitter, self.lexicon, *layout)
+        return stored_hash_tables(self.splitter, self.lexicon, self.hash_tables())
 
     def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
         """A KenLM binary is pickled as the file that it is: its hashes cannot be stored."""
         file = getattr(self.tables, "file", None)
         proto = getattr(self.splitter.prepare, "proto", b"")
-        stored = self.stored() if file is None else Stored("kenlm", {}, {"file": file})
+        stored = self.stored() if file is None else stored_binary(self.splitter, file)
         return stored, {"sentencepiece": np.frombuffer(proto, np.uint8)} if proto else {}
 
     def _from_stored(self, stored: Stored, unsaved: dict[str, np.ndarray]) -> None:
-        from tallygram.io.binary import Cursor
-        from tallygram.lm.kenlm.binary import read_binary
         from tallygram.lm.pieces import PieceSplitter
 
-        if stored.kind == "kenlm":
-            model = read_binary(Cursor(stored.arrays["file"]), "The pickled model", self.threads)
-        else:
-            model = restore(stored, self.threads)
+        model = restore(stored, self.threads)
         self.splitter, self.lexicon, self.tables = model.splitter, model.lexicon, model.tables
         if "sentencepiece" in unsaved:
             pieces = PieceSplitter(unsaved["sentencepiece"].tobytes())
             self.splitter = replace(self.splitter, prepare=pieces)
 
-    def save(self, path: PathLike) -> None:
-        """Write ARPA if the name ends in `.arpa`, perhaps with `.gz` or the like; else `.tgm`."""
-        if is_arpa_name(path):
-            from tallygram.lm.arpa.write import write_arpa
+    def save(
+        self, path: PathLike, *, quantise: int | None = None, layout: str | None = None
+    ) -> None:
+        """Write the model in the format that the name asks for.
 
-            listings = self.hash_tables().listings
-            write_arpa(path, self.splitter, self.lexicon, self.counts, listings, self.threads)
-        else:
-            write_model(path, self.stored())
+        Parameters
+        ----------
+        path : path
+            An ending of `.arpa`, perhaps with `.gz` or the like, gives an ARPA file. One of
+            `.binary`, `.bin` or `.klm` gives a KenLM binary, and `.tgm` Tallygram's own format.
+        quantise : int, optional
+            The bits in each weight, usually 8. This makes a `.tgm` or a KenLM trie several times
+            smaller, and its scores slightly inexact.
+        layout : {"trie", "probing"}, optional
+            The tables of a KenLM binary: by default a trie. Probing tables are faster and larger.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> lm.save("sentences.binary", quantise=8)
+        >>> round(tg.load("sentences.binary").score("we took the train"), 1)
+        -7.3
+        """
+        self.save_as(path, FileFormat.of(path, quantise, layout))
+
+    def save_as(self, path: PathLike, form: FileFormat) -> None:
+        """`save` in this format, whatever the name."""
+        from tallygram.lm.kenlm.write import is_in_format
+
+        tables = (
+            self.tables if is_in_format(self.tables, self.lexicon, form) else self.hash_tables()
+        )
+        save_model(path, form, self.splitter, self.lexicon, tables, self.threads)
 
     def pruned(self, *, size: str | int | None = None, ngrams: int | None = None) -> "NgramModel":
         """A model of at most `size` bytes as `.tgm`, or `ngrams` n-grams, by relative entropy."""
         from tallygram.lm.prune import prune
 
-        return prune(self, size, ngrams)
+        return prune(self, size, ngrams, FileFormat())
 
 
 def _check(value: Any, name: str, kind: type, least: int) -> None:
@@ -407,6 +431,12 @@ def _check(value: Any, name: str, kind: type, least: int) -> None:
 
 
 def restore(stored: Stored, threads: int | None) -> NgramModel:
-    vocabulary = stored_vocabulary(stored)
-    tables = HashTables.restore(stored, len(vocabulary))
-    return NgramModel(Splitter.from_json(stored.settings), vocabulary, tables, threads)
+    if stored.kind == KENLM_KIND:
+        from tallygram.lm.kenlm.binary import open_file
+
+        binary = open_file(stored.array("file", np.uint8, None), threads)
+        vocabulary, tables = binary.lexicon, binary.tables
+    else:
+        vocabulary = stored_vocabulary(stored)
+        tables = HashTables.restore(stored, len(vocabulary))
+    return NgramModel(Splitter.from_json(stored.settings, stored.arrays), vocabulary, tables, threads)

@@ -2,30 +2,33 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
 
 import numpy as np
 
 from tallygram.io.container import stored_size
+from tallygram.lm.formats import FileFormat
 from tallygram.lm.model import NgramModel
-from tallygram.lm.tables.build import shards_for
-from tallygram.lm.tables.hashed_layout import region_sizes
+from tallygram.lm.storing import file_size
 from tallygram.lm.tables.linked import Linked, link, normalised, unclaimed
 from tallygram.lm.vocabulary import BOS, EOS
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.options import parse_size
 
-_HEADER_BYTES = 1024
 _STEP = 1 << 16
 
 
-def prune(model: NgramModel, size: str | int | None, ngrams: int | None) -> NgramModel:
+def prune(
+    model: NgramModel, size: str | int | None, ngrams: int | None, form: FileFormat
+) -> NgramModel:
     """Every unigram stays, and so do the prefix and suffix of every n-gram that does."""
-    fits = _limit(model, size, ngrams)
+    fits = _limit(model, size, ngrams, form)
     tables = model.hash_tables()
-    if stored_size(model.stored()) <= parse_size(size) if size is not None else fits(model.counts):
+    as_it_is = stored_size(model.stored()) <= parse_size(size or 0) and not form.has_kenlm_tables
+    if as_it_is or fits(model.counts):
         note("The model is within that size already, so nothing is pruned.")
         return NgramModel(model.splitter, model.lexicon, tables, model.threads)
     levels = link(tables, model.threads)
@@ -49,21 +52,14 @@ def prune(model: NgramModel, size: str | int | None, ngrams: int | None) -> Ngra
 
 
 def _limit(
-    model: NgramModel, size: str | int | None, ngrams: int | None
+    model: NgramModel, size: str | int | None, ngrams: int | None, form: FileFormat
 ) -> Callable[[list[int]], bool]:
     """Whether so many n-grams of each order are few enough."""
     if (size is None) == (ngrams is None):
         raise InputError("Give one target: a size in bytes, or a number of n-grams.")
     if ngrams is not None and not isinstance(ngrams, Integral):
         raise InputError(f"ngrams must be a whole number; got {ngrams!r}")
-    fixed = _HEADER_BYTES + len(model.lexicon.spelling) + 8 * model.counts[0]
-
-    def most_bytes(counts: list[int]) -> int:
-        """Regions take the most room when they are equally full."""
-        shards, each = shards_for(sum(counts)), np.array([counts[1:]], np.int64)
-        regions = region_sizes(each * 0) + shards * (region_sizes(-(-each // shards)) + 4)
-        return fixed + 4 * int(regions.sum()) + (shards + 1) * (16 * len(counts) + 4)
-
+    most_bytes = partial(file_size, form, model.splitter, model.lexicon)
     measure, limit = (sum, ngrams or 0) if size is None else (most_bytes, parse_size(size))
     if (least := measure([model.counts[0], *[0] * (len(model.counts) - 1)])) > limit:
         raise InputError(

@@ -4,7 +4,7 @@ An entry is a 64-bit key (0 if the slot is empty), a log10 probability and, belo
 a back-off. The probability's sign bit is cleared if some longer n-gram ends with this one.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +38,26 @@ class Probing(NamedTuple):
     levels: np.ndarray  # int64, from the bigrams up: first byte, slots, and bytes in a slot.
 
 
+def slots_for_entries(count: int, multiplier: float) -> int:
+    return max(count + 1, int(np.float32(multiplier) * np.float32(count)))
+
+
+def longer_keys(suffix_keys: np.ndarray, oldest: np.ndarray) -> np.ndarray:
+    """The key of each n-gram, from its suffix's and its oldest word. A word's key is its id."""
+    return suffix_keys * _KEY_FACTOR ^ (oldest + U64(1)) * _WORD_FACTOR
+
+
+def ngram_keys(rows: np.ndarray) -> np.ndarray:
+    """The key of each row of ids."""
+    return reduce(longer_keys, rows.T[-2::-1], rows[:, -1].astype(U64))
+
+
 def read_probing(
     cursor: Cursor, counts: list[int], multiplier: float, has_rest: bool
 ) -> tuple[np.ndarray, Probing]:
     """The hash of each word but `<unk>`, and the tables with their words in KenLM's order."""
     require(1 <= multiplier < 1e6, "its tables have no room")
-    slots = [max(count + 1, int(np.float32(multiplier) * np.float32(count))) for count in counts]
+    slots = [slots_for_entries(count, multiplier) for count in counts]
     version, size = cursor.fields("2I")
     table = cursor.array(_WORD_SLOT, slots[0])
     used = table[table["hash"] != 0]
@@ -153,6 +167,7 @@ class ProbingTables:
         self, stored: Probing, kenlm_ids: np.ndarray, counts: list[int], threads: int | None
     ) -> None:
         self.arrays = stored._replace(words=stored.words[kenlm_ids])
+        self.file, self.kenlm_ids = stored.data, kenlm_ids
         self.order, self.counts = len(counts), [len(kenlm_ids), *counts[1:]]
         check_unigrams((self.arrays.words[:, :2] | np.array([SIGN, 0], np.uint32)).view(np.float32))
         slots = stored.levels[:, 1].tolist()

@@ -31,6 +31,9 @@ from tallygram.runtime.jit.direct import on_stack
 from tallygram.runtime.jit.intrinsics import choose
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 
+EXACT_BITS = 31, 32  # Of a log probability, whose sign is left out, and of a back-off.
+QUANTISER_VERSION, POINTER_VERSION = 2, 0
+
 _GUIDE_BITS = 5  # The guide gives the high bits of every 32nd pointer, which narrows their search.
 _LISTED = 1 << 16
 _SEARCH_ROOM = 8 * BLOCK
@@ -60,17 +63,29 @@ class Trie(NamedTuple):
     id_count: int  # KenLM's ids are below this.
 
 
+def packed_size(records: int, width: int) -> int:
+    """The bytes of an order's records, with one more for a last pointer, and eight to spare."""
+    return ((records + 1) * width + 7) // 8 + 8
+
+
+def low_pointer_bits(records: int, longer: int, most_removed: int) -> int:
+    """The bits that stay in each pointer. The file does not state it, so this is KenLM's rule."""
+    needed = longer.bit_length()
+    choices = range(min(needed, most_removed) + 1)
+    return needed - min(choices, key=lambda n: 64 * (longer >> (needed - n)) - (records + 1) * n)
+
+
 def read_trie(
     cursor: Cursor, counts: list[int], quantised: bool, compressed: bool
 ) -> tuple[np.ndarray, Trie]:
     """The hash of each word but `<unk>`, and the trie with its words in KenLM's order."""
     require(cursor.fields("Q") == (counts[0] - 1,), "its words are malformed")
     hashes = cursor.array(np.uint64, counts[0])[:-1]
-    probability_bits, backoff_bits, centres, stride = 31, 32, cursor.array(np.float32, 0), 0
+    (probability_bits, backoff_bits), centres, stride = EXACT_BITS, cursor.array(np.float32, 0), 0
     if quantised:
         version, probability_bits, backoff_bits = cursor.fields("3B5x")
         fits = 0 < probability_bits <= 25 and 0 < backoff_bits <= 25
-        require(version == 2 and fits, "its quantisation is malformed")
+        require(version == QUANTISER_VERSION and fits, "its quantisation is malformed")
         stride = (1 << probability_bits) + (1 << backoff_bits)
         centres = cursor.array(np.float32, (len(counts) - 2) * stride + (1 << probability_bits))
     weights, starts = cursor.array(np.int64, counts[0] + 2, 2)[:-1].T
@@ -95,7 +110,7 @@ def read_trie(
         )
         positions = level * stride if quantised else -1, steps, guide
         levels.append(TrieLevel(8 * cursor.at, records, sum(widths), *widths, *positions))
-        cursor.array(np.uint8, ((records + 1) * sum(widths) + 7) // 8 + 8)
+        cursor.array(np.uint8, packed_size(records, sum(widths)))
     table = np.array(levels, np.int64)
     return hashes, Trie(
         cursor.data, words, table, centres.copy(), np.concatenate(pointers), counts[0]
@@ -103,20 +118,19 @@ def read_trie(
 
 
 def _read_high_bits(cursor: Cursor, records: int, longer: int) -> tuple[int, list[np.ndarray]]:
-    """The bits left in each pointer, which the file does not state; and the steps and the guide."""
-    start, needed = cursor.at, longer.bit_length()
+    """The bits left in each pointer; and the steps and the guide."""
+    start = cursor.at
     version, most = cursor.fields("2B")
-    choices = range(min(needed, most) + 1)
-    removed = min(choices, key=lambda bits: 64 * (longer >> (needed - bits)) - (records + 1) * bits)
+    low = low_pointer_bits(records, longer, most)
     cursor.array(np.uint8, -start % 8 + 6)
-    steps = cursor.array(np.int64, (longer >> (needed - removed)) + 1)
+    steps = cursor.array(np.int64, (longer >> low) + 1)
     cursor.array(np.uint8, 7 - -start % 8)
     steps = np.append(steps, records + 1)
     rising = steps[0] == 0 and steps[-2] <= records and (steps[:-1] <= steps[1:]).all()
-    require(version == 0 and rising, "its pointers are malformed")
+    require(version == POINTER_VERSION and rising, "its pointers are malformed")
     require(records < 8 * len(cursor.data), "it is cut short")
     marks = np.minimum(np.arange((records >> _GUIDE_BITS) + 2) << _GUIDE_BITS, records)
-    return needed - removed, [steps, np.searchsorted(steps, marks, "right") - 1]
+    return low, [steps, np.searchsorted(steps, marks, "right") - 1]
 
 
 @inline
@@ -283,6 +297,7 @@ class TrieTables:
         self, stored: Trie, kenlm_ids: np.ndarray, counts: list[int], threads: int | None
     ) -> None:
         self.arrays = stored._replace(words=stored.words[kenlm_ids])
+        self.file, self.kenlm_ids = stored.data, kenlm_ids
         self.order, self.counts = len(counts), [len(kenlm_ids), *counts[1:]]
         self._starts = np.append(stored.words[:, 2], counts[1])
         self._our_ids = np.zeros(counts[0], np.uint32)
@@ -292,6 +307,14 @@ class TrieTables:
         sizes = counts[1:]
         require(sizes == sorted(sizes, key=lambda size: not size), "it skips an order")
         check_entries(partial(_are_sound, self.arrays, counts[0]), sizes, threads)
+
+    @property
+    def quantisation(self) -> tuple[int, int]:
+        """The bits in a probability and in a back-off, or zeros if they are exact."""
+        first = TrieLevel(*self.arrays.levels[0].tolist())
+        if first.centres < 0:
+            return 0, 0
+        return first.probability_bits, first.backoff_bits or first.probability_bits
 
     def _unigrams(self) -> np.ndarray:
         return self.arrays.words[:, :1].copy().view(np.float32)

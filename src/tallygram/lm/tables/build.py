@@ -10,7 +10,7 @@ from tallygram.lm.estimate.ngram_hash import pair_keys
 from tallygram.lm.tables.base import Entries, find_rows, last_word_log_probs
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tables.hashed_layout import fill_region, rank_of, region_sizes, sort_keys
-from tallygram.lm.tables.shards import even_routes, follow
+from tallygram.lm.tables.shards import even_routes, follow, shards_for
 from tallygram.runtime.jit.kernel import kernel
 from tallygram.runtime.parallel import ordered_map
 
@@ -22,11 +22,6 @@ class Prepared(NamedTuple):
     records: np.ndarray  # Sorted by shard.
     starts: np.ndarray
     orphans: Entries  # Their prefix or suffix is not in the tables.
-
-
-def shards_for(ngrams: int) -> int:
-    """A power of two, for about half a million n-grams in each."""
-    return 1 << min(ngrams >> 19, 255).bit_length()
 
 
 @kernel

@@ -61,7 +61,7 @@ def rank_of(reference: int, word: int) -> np.uint64:
 
 
 @inline
-def _reference_of(rank: int, word: int) -> np.int64:
+def reference_of(rank: int, word: int) -> np.int64:
     """The inverse of `rank_of`."""
     mixed = (U64(rank) * _UNMIX_2) & _LOW
     mixed = ((mixed ^ (mixed >> U64(16))) * _UNMIX_1) & _LOW
@@ -141,25 +141,42 @@ def _step_down(
         if slot >= len(shared) + len(own):
             return False
         entry = shared[U64(slot)] if slot < len(shared) else own[U64(slot - len(shared))]
-        rows[i, U64(column)], references[i] = entry[1], _reference_of(entry[0], entry[1])
+        rows[i, U64(column)], references[i] = entry[1], reference_of(entry[0], entry[1])
         ahead = references[U64(min(i + 16, len(references) - 1))]
         prefetch(own, max(ahead - len(shared), 0) * own.shape[1])
         prefetch(shared, min(ahead, len(shared)) * shared.shape[1])
     return True
 
 
-def _list_slots(lower: list[tuple[np.ndarray, np.ndarray]], words: int, first: int) -> Entries:
-    """Some of the n-grams in `lower[0]`. Each pair is an order's shared region and a shard's."""
-    shared, slots = lower[0]
-    used = first + np.flatnonzero(slots[first : first + _LISTED, 1] != EMPTY)
-    references, rows = used + len(shared), np.empty((len(used), len(lower) + 1), np.uint32)
+def _spell_out(
+    lower: list[tuple[np.ndarray, np.ndarray]], words: int, slots: np.ndarray
+) -> np.ndarray:
+    """The n-grams in these slots of `lower[0]`.
+
+    `lower` has the shared region and one shard's, for each order from theirs down to 2.
+    """
+    references, rows = slots + len(lower[0][0]), np.empty((len(slots), len(lower) + 1), np.uint32)
     sound = all(_step_down(*pair, references, rows, k) for k, pair in enumerate(lower))
     rows[:, -1] = references
     if not sound or rows.max(initial=0) >= words:
         raise InputError(DAMAGED)
+    return rows
+
+
+def words_in_slots(
+    region: Callable[[int, int], np.ndarray], words: int, order: int, shard: int, slots: np.ndarray
+) -> np.ndarray:
+    """A row of ids for the n-gram in each of these slots of a region."""
+    lower = [(region(SHARED, k), region(shard, k)) for k in range(order, 1, -1)]
+    return _spell_out(lower, words, slots)
+
+
+def _list_slots(lower: list[tuple[np.ndarray, np.ndarray]], words: int, first: int) -> Entries:
+    slots = lower[0][1]
+    used = first + np.flatnonzero(slots[first : first + _LISTED, 1] != EMPTY)
     weights = slots.take(used, axis=0).view(np.float32)
     backoff = weights[:, 3].copy() if slots.shape[1] == 4 else np.zeros(len(used), np.float32)
-    return Entries(rows, weights[:, 2].copy(), backoff)
+    return Entries(_spell_out(lower, words, used), weights[:, 2].copy(), backoff)
 
 
 def listings(

@@ -34,6 +34,11 @@ def follow_all(routes: np.ndarray, places: np.ndarray, words: np.ndarray) -> np.
     return places
 
 
+def shards_for(ngrams: int) -> int:
+    """A power of two, for about half a million n-grams in each."""
+    return 1 << min(ngrams >> 19, 255).bit_length()
+
+
 def even_routes(shards: int) -> np.ndarray:
     """Routes for n-grams whose frequencies are unknown. `shards` is a power of two."""
     return np.arange(1, shards + 1, dtype=np.int32)[None]

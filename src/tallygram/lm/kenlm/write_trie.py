@@ -1,0 +1,270 @@
+"""Writing KenLM's trie, an order at a time. `trie` describes the layout.
+
+An n-gram's *position* is its place among the records of its order. Records are sorted by the
+position of their suffix and then by their oldest word, so each order is a counting sort by the
+positions of the one below. The running counts are that lower order's pointers.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.lm.formats import FileFormat
+from tallygram.lm.kenlm.layout import SIGN, U64
+from tallygram.lm.kenlm.quantise import Codebook, nearest, train_codebook
+from tallygram.lm.kenlm.source import NgramSource
+from tallygram.lm.kenlm.trie import (
+    EXACT_BITS,
+    POINTER_VERSION,
+    QUANTISER_VERSION,
+    low_pointer_bits,
+    packed_size,
+)
+from tallygram.lm.tables.suffix_links import SuffixLinks
+from tallygram.runtime.jit.intrinsics import load_eight, store_eight
+from tallygram.runtime.jit.kernel import kernel, prefetch
+from tallygram.runtime.parallel import ordered_map
+
+_CHUNK = 1 << 17  # The records packed in one task. A multiple of 8, so that each starts on a byte.
+_SHORT_SPAN = 48  # Beyond this, NumPy sorts a suffix's records faster than insertion does.
+_AHEAD = 24  # How many steps before its use a cell is prefetched.
+_ROOM = 8  # Bytes after packed records, since they are read and written eight at a time.
+
+
+class RecordShape(NamedTuple):
+    """The widths in bits of one order's fields."""
+
+    records: int
+    word: int
+    weights: int
+    pointer: int
+    high_values: int  # The entries in its table of the pointers' high bits, or 0 for no table.
+
+    @property
+    def width(self) -> int:
+        return self.word + self.weights + self.pointer
+
+    @property
+    def table_bytes(self) -> int:
+        """With eight bytes of settings, and seven to let it start on a multiple of eight."""
+        return 8 * self.high_values + 15 if self.high_values else 0
+
+
+def _shapes(counts: list[int], form: FileFormat) -> list[RecordShape]:
+    quantised = form.probability_bits, form.backoff_bits
+    probability, backoff = quantised if form.probability_bits else EXACT_BITS
+    shapes, word = [], counts[0].bit_length()
+    for records, longer in pairwise(counts[1:]):
+        low = low_pointer_bits(records, longer, form.pointer_bits or 0)
+        high_values = 0 if form.pointer_bits is None else (longer >> low) + 1
+        shapes.append(RecordShape(records, word, probability + backoff, low, high_values))
+    return [*shapes, RecordShape(counts[-1], word, probability, 0, 0)]
+
+
+def _bytes_before_bigrams(counts: list[int], form: FileFormat) -> int:
+    """The words' hashes, any codebooks, and the unigrams."""
+    centres = ((len(counts) - 1) << form.probability_bits) + (
+        (len(counts) - 2) << form.backoff_bits
+    )
+    codebooks = 8 + 4 * centres if form.probability_bits else 0
+    return 8 * (counts[0] + 1) + codebooks + 16 * (counts[0] + 2)
+
+
+def trie_size(counts: list[int], form: FileFormat) -> int:
+    levels = (s.table_bytes + packed_size(s.records, s.width) for s in _shapes(counts, form))
+    return _bytes_before_bigrams(counts, form) + sum(levels)
+
+
+@kernel
+def _count(suffixes: np.ndarray, counts: np.ndarray) -> None:
+    """Add one to the count of each of these positions."""
+    for i in range(len(suffixes)):
+        prefetch(counts, suffixes[U64(min(i + _AHEAD, len(suffixes) - 1))])
+        counts[suffixes[i]] += 1
+
+
+@kernel
+def _scatter(suffixes: np.ndarray, keys: np.ndarray, cursors: np.ndarray, out: np.ndarray) -> None:
+    """Put each key where its suffix's cursor points, and move that on. Uses up `suffixes`."""
+    for i in range(len(keys)):
+        prefetch(cursors, suffixes[U64(min(i + _AHEAD, len(keys) - 1))])
+        suffix = suffixes[i]
+        suffixes[i] = cursors[suffix]
+        cursors[suffix] += 1
+    for i in range(len(keys)):
+        prefetch(out, suffixes[U64(min(i + _AHEAD, len(keys) - 1))])
+        out[suffixes[i]] = keys[i]
+
+
+@kernel
+def _sort_short_spans(pointers: np.ndarray, keys: np.ndarray) -> None:
+    """Sort by insertion the keys between each pointer and the next, unless they are many."""
+    for suffix in range(len(pointers) - 1):
+        start, stop = np.int64(pointers[suffix]), np.int64(pointers[suffix + 1])
+        for i in range(start + 1, stop if stop - start <= _SHORT_SPAN else 0):
+            key, to = keys[U64(i)], i
+            while to > start and keys[U64(to - 1)] > key:
+                keys[U64(to)] = keys[U64(to - 1)]
+                to -= 1
+            keys[U64(to)] = key
+
+
+def _sort_spans(pointers: np.ndarray, keys: np.ndarray, first: int) -> None:
+    pointers = pointers[first : first + _CHUNK + 1]
+    _sort_short_spans(pointers, keys)
+    long = np.flatnonzero(np.diff(pointers) > _SHORT_SPAN)
+    for start, stop in zip(pointers[long].tolist(), pointers[long + 1].tolist(), strict=True):
+        keys[start:stop].sort()
+
+
+@kernel
+def _put_field(packed: np.ndarray, first_bit: int, width: int, values: np.ndarray) -> None:
+    """Set the bits of one field in each record, `width` bits apart. Values have 32 bits at most."""
+    for i in range(len(values)):
+        bit = first_bit + i * width
+        store_eight(packed, bit >> 3, load_eight(packed, bit >> 3) | U64(values[i]) << U64(bit & 7))
+
+
+def _weight_fields(links: SuffixLinks, codebook: Codebook | None, is_highest: bool) -> np.ndarray:
+    """The bits of each n-gram's weights, as they lie in its record."""
+    if codebook is None:
+        fields = links.log_prob.view(np.uint32) & ~SIGN
+        backoff = links.backoff.view(np.uint32)
+        return fields if is_highest else fields | backoff.astype(U64) << U64(EXACT_BITS[0])
+    fields = nearest(codebook.log_probs, links.log_prob)
+    if is_highest:
+        return fields
+    return fields * U64(len(codebook.backoffs)) | codebook.backoff_codes(links.backoff)
+
+
+class _Level:
+    """One order on its way to being packed. The methods are called in the order they stand."""
+
+    def __init__(self, source: NgramSource, order: int, shape: RecordShape) -> None:
+        self.source, self.order, self.shape = source, order, shape
+        self.is_highest = order == source.order
+        self.chunks: list[np.ndarray] = []
+
+    def sort(
+        self, suffix_positions: np.ndarray, kenlm_ids: np.ndarray, codebook: Codebook | None
+    ) -> np.ndarray:
+        """Put the n-grams in their order. Returns the pointers to them from the order below.
+
+        A key is an n-gram's oldest word, above its number or, at the highest order, its weight.
+        """
+        source, order = self.source, self.order
+        # Counts go two places on and cursors one, so that the finished cursors are the pointers.
+        pointers = np.zeros(source.counts[order - 2] + 2, np.uint32)
+        for suffixes in source.map_links(order, lambda n: suffix_positions.take(n.suffixes)):
+            _count(suffixes, pointers[2:])
+        pointers.cumsum(out=pointers)
+
+        self._keys = np.empty(self.shape.records, U64)
+        narrowest = np.min_scalar_type((1 << self.shape.weights) - 1)
+        self._weights = np.empty(0 if self.is_highest else source.numbers(order), narrowest)
+
+        def describe(links: SuffixLinks) -> tuple[np.ndarray, np.ndarray]:
+            halves = np.empty((len(links.numbers), 2), np.uint32)
+            weights = _weight_fields(links, codebook, self.is_highest)
+            if not self.is_highest:
+                self._weights[links.numbers] = weights
+            halves[:, 0] = weights if self.is_highest else links.numbers
+            halves[:, 1] = kenlm_ids.take(links.oldest)
+            return suffix_positions.take(links.suffixes), halves.view(U64).ravel()
+
+        for suffixes, keys in source.map_weighted(order, describe):
+            _scatter(suffixes, keys, pointers[1:], self._keys)
+        pointers = pointers[:-1]
+        firsts = range(0, len(pointers), _CHUNK)
+        list(ordered_map(partial(_sort_spans, pointers, self._keys), firsts, source.threads))
+        return pointers
+
+    def pack(self) -> np.ndarray:
+        """Pack all but the pointers. Returns the position of each n-gram, by its number."""
+        shape, positions = self.shape, np.zeros(len(self._weights), np.uint32)
+
+        def chunk(first: int) -> np.ndarray:
+            lower, words = (
+                self._keys[first : first + _CHUNK].view(np.uint32).reshape(-1, 2).T.copy()
+            )
+            records = min(_CHUNK, shape.records + 1 - first)  # The extra one is for a last pointer.
+            packed, weights = np.zeros(-(-records * shape.width // 8) + _ROOM, np.uint8), lower
+            if not self.is_highest:
+                numbers = lower.astype(np.intp)
+                weights = self._weights.take(numbers)
+                positions[numbers] = np.arange(first, first + len(numbers), dtype=np.uint32)
+            _put_field(packed, 0, shape.width, words)
+            for shift in range(0, shape.weights, 32):
+                half = (weights >> shift).astype(np.uint32, copy=False)
+                _put_field(packed, shape.word + shift, shape.width, half)
+            return packed
+
+        firsts = range(0, shape.records + 1, _CHUNK)
+        self.chunks = list(ordered_map(chunk, firsts, self.source.threads))
+        del self._keys, self._weights
+        return positions
+
+    def add_pointers(self, pointers: np.ndarray) -> None:
+        shape = self.shape
+
+        def put(number: int) -> None:
+            low = pointers[number * _CHUNK :][:_CHUNK] & np.uint32((1 << shape.pointer) - 1)
+            _put_field(self.chunks[number], shape.width - shape.pointer, shape.width, low)
+
+        list(ordered_map(put, range(len(self.chunks)), self.source.threads))
+
+    def parts(self) -> Iterator[np.ndarray]:
+        while self.chunks:
+            chunk = self.chunks.pop(0)
+            yield chunk[:-_ROOM] if self.chunks else chunk
+
+
+def _high_bits_table(pointers: np.ndarray, shape: RecordShape, most: int, at: int) -> np.ndarray:
+    """The first record whose pointer has each value of the high bits. `at` is the table's place."""
+    table, start = np.zeros(shape.table_bytes, np.uint8), -at % 8 + 8
+    table[:2] = POINTER_VERSION, most
+    least = (np.arange(shape.high_values) << shape.pointer).astype(np.uint32)
+    firsts = np.searchsorted(pointers, least).astype(np.int64)
+    table[start : start + firsts.nbytes] = firsts.view(np.uint8)
+    return table
+
+
+def _unigram_records(weights: np.ndarray, pointers: np.ndarray) -> np.ndarray:
+    records = np.zeros((len(weights) + 2, 2), np.int64)
+    records[: len(weights), :1], records[: len(pointers), 1] = weights.view(np.int64), pointers
+    return records
+
+
+def trie_parts(
+    source: NgramSource, hashes: np.ndarray, by_id: np.ndarray, form: FileFormat
+) -> Iterator[np.ndarray]:
+    """The file between its header and its spelling. `by_id` has our id for each of KenLM's."""
+    yield np.concatenate([[len(hashes) - 1], hashes[by_id[1:]], [0]], dtype=U64, casting="unsafe")
+    codebooks: dict[int, Codebook] = {}
+    if form.probability_bits:
+        bits = form.probability_bits, form.backoff_bits
+        yield np.array([QUANTISER_VERSION, *bits, 0, 0, 0, 0, 0], np.uint8)
+        for order in range(2, source.order + 1):
+            codebooks[order] = train_codebook(source, order, *bits)
+            yield from codebooks[order]
+
+    positions = kenlm_ids = np.argsort(by_id).astype(np.uint32)
+    below: _Level | None = None
+    at = _bytes_before_bigrams(source.counts, form)  # The header is a multiple of eight long.
+    for order, shape in enumerate(_shapes(source.counts, form), 2):
+        level = _Level(source, order, shape)
+        pointers = level.sort(positions, kenlm_ids, codebooks.get(order))
+        if below is None:
+            yield _unigram_records(source.unigrams()[by_id], pointers)
+        else:
+            if form.pointer_bits is not None:
+                yield _high_bits_table(pointers, below.shape, form.pointer_bits, at)
+            below.add_pointers(pointers)
+            yield from below.parts()
+            at += below.shape.table_bytes + packed_size(below.shape.records, below.shape.width)
+        pointers = positions = np.empty(0)  # Frees their memory for the next step.
+        positions, below = level.pack(), level
+    yield from level.parts()
