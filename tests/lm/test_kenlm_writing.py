@@ -156,7 +156,9 @@ def test_a_quantised_tgm_holds_the_trie_and_converts_without_more_rounding(model
         tg.load(second)
 
 
-@pytest.mark.parametrize("options", [{"unit": "characters"}, {"unit": "characters", "gap": "|"}, {"tokenise": True}])
+@pytest.mark.parametrize(
+    "options", [{"unit": "characters"}, {"unit": "characters", "gap": "|"}, {"tokenise": True}]
+)
 @pytest.mark.parametrize("name", ["m.tgm", "m.bin"])
 def test_the_file_remembers_how_text_is_split(options, name, kenlm, tmp_path):
     lines = ["The cat, it sat.", "A CAT sat on it"]

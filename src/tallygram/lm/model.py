@@ -439,4 +439,6 @@ def restore(stored: Stored, threads: int | None) -> NgramModel:
     else:
         vocabulary = stored_vocabulary(stored)
         tables = HashTables.restore(stored, len(vocabulary))
-    return NgramModel(Splitter.from_json(stored.settings, stored.arrays), vocabulary, tables, threads)
+    return NgramModel(
+        Splitter.from_json(stored.settings, stored.arrays), vocabulary, tables, threads
+    )

@@ -31,7 +31,9 @@ def save_model(
     form.check_order(tables.order)
     form.note_limits(tables.order)
     if form.kind != "tgm" and splitter.arrays:
-        note(f"{path} cannot hold the SentencePiece model. Name that with --sentencepiece to score.")
+        note(
+            f"{path} cannot hold the SentencePiece model. Name that with --sentencepiece to score."
+        )
     if form.kind == "arpa":
         from tallygram.lm.arpa.write import write_arpa
 

@@ -31,9 +31,7 @@ _BLOCK_BYTES = 1 << 22
 _PREAMBLE_BYTES = 1 << 20
 _DATA = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*\\data\\[ \t\r]*\n", re.MULTILINE)
 _COUNT = re.compile(rb"\s*ngram\s+(\d{1,3})\s*=\s*(\d{1,18})\s*")
-_SPLITTER = re.compile(
-    rb"^# tallygram: unit=(words|characters) tokenise=(True|False)", re.MULTILINE
-)
+_SPLITTER = re.compile(rb"^# tallygram: unit=(\S+) tokenise=(True|False)", re.MULTILINE)
 _MISSING_UNK = -100.0  # As in KenLM.
 
 
@@ -120,6 +118,17 @@ def _shown(text: bytes) -> str:
     return "'" + text[:60].decode(errors="replace").strip() + "'"
 
 
+def _splitter(preamble: bytes) -> Splitter:
+    """As our own comment before `\\data\\` describes it."""
+    if not (comment := _SPLITTER.search(preamble)):
+        return Splitter()
+    try:
+        return Splitter.from_json({"unit": comment[1].decode(), "tokenise": comment[2] == b"True"})
+    except ValueError:
+        line = preamble.count(b"\n", 0, comment.start()) + 1
+        raise LineError(line, f"the unit {_shown(comment[1])} is unknown") from None
+
+
 def load_arpa(path: PathLike, threads: int | None = None) -> NgramModel | None:
     """None if the file does not start like an ARPA file."""
     chunks = decompressed(path, _BLOCK_BYTES)
@@ -131,8 +140,7 @@ def load_arpa(path: PathLike, threads: int | None = None) -> NgramModel | None:
             preamble = start[: opening.start()]
             if preamble.split()[:1] in ([b"iARPA"], [b"qARPA"]):
                 raise LineError(1, "this is IRSTLM's own format. Convert it with compile-lm --text")
-            chosen = _SPLITTER.search(preamble)
-            splitter = Splitter(chosen[1].decode(), chosen[2] == b"True") if chosen else Splitter()
+            splitter = _splitter(preamble)
             rest = chain([start[opening.end() :]], chunks)
             return _read(path, _Sections(rest, preamble.count(b"\n") + 2), splitter, threads)
     except LineError as error:
