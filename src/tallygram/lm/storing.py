@@ -48,7 +48,7 @@ def save_model(
             write_model(path, stored_binary(splitter, binary))
         else:
             with atomic_output(path) as file:
-                file.writelines(map(memoryview, binary.parts))
+                file.writelines(part.data for part in binary.parts)
 
 
 def file_size(
@@ -69,13 +69,15 @@ def file_size(
         size = binary_size(form, vocabulary, counts)
         wrapped = stored_binary(splitter, _sized(np.uint8, size))
         return size if form.kind == "kenlm" else stored_size(wrapped)
+    empty = int(routes is None)  # Even routes leave the shared shard so.
     routes = even_routes(shards_for(sum(counts))) if routes is None else routes
-    shards, each = int(routes.max()), np.array([counts[1:]], np.int64)
+    shards, each = int(routes.max()) + 1, np.array([counts[1:]], np.int64)
+    filled = shards - empty
     # Regions take the most room when they are equally full. Rounding may cost each a slot.
-    cells = (shards + 1) * int((region_sizes(-(-each // (shards + 1))) + 4).sum())
-    per_region = _sized(np.int64, shards + 1, len(counts) - 1)
+    cells = (empty * region_sizes(0 * each) + filled * (region_sizes(-(-each // filled)) + 4)).sum()
+    per_region = _sized(np.int64, shards, len(counts) - 1)
     arrays = _sized(np.float32, counts[0], 2), routes, per_region, per_region
-    stored = _stored(splitter, vocabulary, *arrays, _sized(np.uint32, cells))
+    stored = _stored(splitter, vocabulary, *arrays, _sized(np.uint32, int(cells)))
     return stored_size(stored) + _HEADER_STEP
 
 

@@ -85,7 +85,7 @@ class Codebook(NamedTuple):
 
 
 @kernel
-def _extremes(weights: np.ndarray, column: int) -> tuple[float, float]:
+def _extremes(weights: np.ndarray, column: int) -> tuple[np.float32, np.float32]:
     """The least and greatest in a column of a region. An empty slot holds NaN, and is passed by."""
     least, greatest = np.float32(np.inf), np.float32(-np.inf)
     for slot in range(len(weights)):
@@ -109,7 +109,7 @@ def train_codebook(
         if not source.tables.entries_in[shard, order - 2]:
             return taken
         extremes = [_extremes(weights, column) for column in range(2, region.shape[1])]
-        return np.concatenate([taken, np.float32(extremes).T])
+        return np.concatenate([taken, np.array(extremes, np.float32).T])
 
     weights = finite(np.concatenate(list(source.map_shards(sample))))
     log_probs = k_means(weights[:, 0], 1 << probability_bits)

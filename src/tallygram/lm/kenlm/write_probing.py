@@ -1,6 +1,7 @@
 """Writing KenLM's probing tables, an order at a time. `probing` describes the layout."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def _insert(table: np.ndarray, homes: np.ndarray, entries: np.ndarray) -> None:
         ahead = np.int64(homes[U64(min(i + _AHEAD, len(homes) - 1))]) * table.shape[1]
         prefetch(table, ahead)
         prefetch(table, ahead + 16)
-        slot = np.int64(homes[i])
+        slot: Any = np.int64(homes[i])
         while table[U64(slot), 0] | table[U64(slot), 1]:
             slot = slot + 1 if slot + 1 < len(table) else 0
         for cell in range(table.shape[1]):

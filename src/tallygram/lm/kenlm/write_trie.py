@@ -265,6 +265,6 @@ def trie_parts(
             below.add_pointers(pointers)
             yield from below.parts()
             at += below.shape.table_bytes + packed_size(below.shape.records, below.shape.width)
-        pointers = positions = np.empty(0)  # Frees their memory for the next step.
+        pointers = positions = np.empty(0, np.uint32)  # Frees their memory for the next step.
         positions, below = level.pack(), level
     yield from level.parts()
