@@ -1,4 +1,4 @@
-"""Keeping the records that several models accept, in one pass."""
+"""Keeping the records that several models accept, and sorting them into folders, in one pass."""
 
 import math
 import os
@@ -11,82 +11,144 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.bulk.conditions import Condition, parse_conditions
+from tallygram.bulk.conditions import Buckets, Condition, Rule
 from tallygram.bulk.job import ChunkResult, Job, LazyModel, RunReport, Style
 from tallygram.bulk.loop import Plan
+from tallygram.bulk.measures import LikeliestLabel
 from tallygram.bulk.running import Paths, run_job
+from tallygram.bulk.spelling import RuleParser
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
 from tallygram.io.lines import is_rereadable
 from tallygram.io.tables.table import Cells
 from tallygram.runtime.cluster import Mapper
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import inform
+from tallygram.runtime.notes import inform, note
 
+UNSCORED = "_unscored"  # The folder of the records in which a model knows nothing.
 # A percentile is exact for data up to this size on disk, and otherwise from a sample as large.
 SAMPLE_BYTES = 32 << 20
 _SAMPLE_FILES = 32
-_DRIFT = 0.02  # The share of records that a resumed run's percentile may misplace.
+_DRIFT = 0.02  # The share of records that a percentile may misplace, unremarked.
 
 
 def filter_files(
     data: Paths | None,
-    keep: str | Iterable[str],
+    keep: str | Iterable[str] = (),
     output: PathLike | None = None,
     *,
+    sort_by: str | Iterable[str] = (),
     scores: bool = False,
     sentencepiece: PathLike | None = None,
     **options: Any,
 ) -> RunReport:
-    """Copy the records that meet every condition, such as `"lid.176.ftz:en>0.8"`.
+    """Copy the records that meet every condition, and sort them into folders if asked.
 
-    The report's `counts` has the records that each condition dropped, of those that the ones
-    before it kept. `scores` adds each condition's score. The rest is as for `predict_files`.
+    Parameters
+    ----------
+    data : path, list of paths or None
+        Files or folders. None reads standard input.
+    keep : str or list of str
+        Conditions, applied in order, such as ``"lid.176.ftz:en|de>0.8"`` or
+        ``"quality.tgm:good in highest 10%"``.
+    output : path, optional
+        A file, or a folder for an output per input. By default the records are printed.
+    sort_by : str or list of str
+        A classifier's path, for a folder per predicted label, or buckets such as
+        ``"wiki.tgm:perplexity in head,middle,tail"``. Each adds a level of folders.
+    scores : bool
+        Add a column with each condition's and each bucket's score.
+    sentencepiece : path, optional
+        The SentencePiece model that splits the text for the language models.
+    **options
+        Those of `predict_files`, but for `keep_columns`.
+
+    Returns
+    -------
+    RunReport
+        Its `counts` has the records that each condition dropped, of those that the ones before
+        it kept, and its `folders` has the records in each folder.
+
+    Examples
+    --------
+    >>> tg.NaiveBayes().fit(tg.read("examples/tickets.csv")).save("queues.tgm")
+    >>> keep = "queues.tgm:billing in highest 10%"
+    >>> tg.filter_files("examples/tickets-test.csv", keep, "billing.csv").rows_written
+    6
+    >>> report = tg.filter_files("examples/tickets-test.csv", output="out/", sort_by="queues.tgm")
+    >>> "billing" in report.folders
+    True
     """
-    spellings = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-    if not spellings:
-        raise InputError("Give at least one condition with --keep.")
-    job = _Filter(parse_conditions(spellings, sentencepiece), scores)
+    parser, spellings, levels = RuleParser(sentencepiece), _distinct(keep), _distinct(sort_by)
+    if not (spellings or levels):
+        raise InputError("Give at least one condition with --keep, or --sort-by.")
+    job = _Filter([*map(parser.condition, spellings)], [*map(parser.buckets, levels)], scores)
     report = run_job(job, data, output, job.find_percentiles, **options)
     report.counts = Counter({spelling: report.counts[spelling] for spelling in spellings})
     return report
 
 
+def _distinct(spellings: str | Iterable[str]) -> list[str]:
+    several = [spellings] if isinstance(spellings, str | os.PathLike) else spellings
+    return list(dict.fromkeys(map(os.fspath, several)))
+
+
 @dataclass
 class _Filter(Job):
     conditions: list[Condition]
+    levels: list[Buckets]  # Of folders, the outermost first.
     scores: bool
     copies_rows = True
 
     def __post_init__(self) -> None:
+        self.rules: list[Rule] = [*self.conditions, *self.levels]
         self.models: list[LazyModel] = list(
-            dict.fromkeys(model for c in self.conditions for model in c.measure.models)
+            dict.fromkeys(model for rule in self.rules for model in rule.measure.models)
         )
+        self.sorts_rows = bool(self.levels)
 
     def settings(self) -> dict[str, Any]:
-        conditions = [condition.spelling for condition in self.conditions]
-        return {"command": "filter", "conditions": conditions, "scores": self.scores}
+        keep, sort_by = ([r.spelling for r in rules] for rules in (self.conditions, self.levels))
+        return {"command": "filter", "conditions": keep, "sort_by": sort_by, "scores": self.scores}
 
     def names(self, style: Style) -> list[str]:
-        return [condition.measure.name for condition in self.conditions] * self.scores
+        return [rule.measure.name for rule in self.rules if self._is_shown(rule)]
+
+    def _is_shown(self, rule: Rule) -> bool:
+        return self.scores and not isinstance(rule.measure, LikeliestLabel)
 
     def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> ChunkResult:
+        kept, counts, columns = self._keep(self.conditions, batches, readable)
+        folders = {"": np.arange(len(kept))}
+        for level in self.levels:
+            columns.append(self._measure(level, batches, kept))
+            buckets, names = level.outcomes(columns[-1], level.limits), [*level.folders, UNSCORED]
+            folders = {
+                f"{outer}/{names[bucket]}".lstrip("/"): rows[buckets[rows] == bucket]
+                for outer, rows in folders.items()
+                for bucket in np.unique(buckets[rows])
+            }
+        shown = zip(columns, map(self._is_shown, self.rules), strict=True)
+        added: list[Cells] = [number_column(column) for column, wanted in shown if wanted]
+        return ChunkResult(added, kept, counts, folders if self.levels else None)
+
+    def _keep(
+        self, conditions: list[Condition], batches: Sequence[Batch], readable: np.ndarray
+    ) -> tuple[np.ndarray, Counter[str], list[np.ndarray]]:
+        """The rows that pass, how many each condition dropped, and the passing rows' scores."""
         kept, counts, columns = np.flatnonzero(readable), Counter[str](), list[np.ndarray]()
-        for condition in self.conditions:
+        for condition in conditions:
             scores = self._measure(condition, batches, kept)
-            passed = condition.holds(scores)
+            passed = condition.outcomes(scores, condition.limits)
             counts[condition.spelling] = int((~passed).sum())
             kept, columns = kept[passed], [column[passed] for column in [*columns, scores]]
-        added: list[Cells] = [number_column(column) for column in columns] if self.scores else []
-        return ChunkResult(added, kept, counts)
+        return kept, counts, columns
 
-    def _measure(
-        self, condition: Condition, batches: Sequence[Batch], rows: np.ndarray
-    ) -> np.ndarray:
-        batch = batches[self.models.index(condition.measure.model)]
+    def _measure(self, rule: Rule, batches: Sequence[Batch], rows: np.ndarray) -> np.ndarray:
+        batch = batches[self.models.index(rule.measure.model)]
         if not len(rows):
             return np.empty(0)
-        return condition.measure(batch if len(rows) == len(batch) else batch.take(rows))
+        return rule.measure(batch if len(rows) == len(batch) else batch.take(rows))
 
     def find_percentiles(
         self,
@@ -97,8 +159,8 @@ class _Filter(Job):
     ) -> dict[str, Any]:
         """Each is among the records that the conditions before it keep."""
         limits = dict(earlier or {})
-        for index, condition in enumerate(self.conditions):
-            if condition.percentile is None:
+        for index, rule in enumerate(self.rules):
+            if not rule.percentiles:
                 continue
             if not all(map(is_rereadable, inputs)):
                 raise InputError("A percentile takes a first look at the data, so it needs files.")
@@ -107,32 +169,38 @@ class _Filter(Job):
             quiet = replace(plan, options=replace(plan.options, quiet=True))
             sample = partial(self._sample, quiet, index, stride)
             scores = np.concatenate(list(map_tasks(sample, files)))
-            fitting = _percentile(scores, condition.percentile)
-            condition.limit = limits.setdefault(condition.spelling, fitting)
-            if ((scores <= condition.limit) != (scores <= fitting)).sum() > _DRIFT * len(scores):
-                raise InputError(
-                    f"The inputs have changed, so {condition.spelling} now means scores up to "
-                    f"{fitting:.6g}, but the finished outputs kept those up to "
-                    f"{condition.limit:.6g}. Remove the output folder, or name another."
-                )
-            inform(f"{condition.spelling} keeps scores up to {condition.limit:.6g}.")
+            fitting = rule.limits_in(scores)
+            rule.limits = limits.setdefault(rule.spelling, fitting)
+            _check_limits(rule, fitting, scores)
         return limits
 
     def _sample(self, plan: Plan, index: int, stride: int, path: PathLike) -> np.ndarray:
-        earlier, parts = replace(self, conditions=self.conditions[:index]), [np.empty(0)]
+        """The scores that rule number `index` gives, in every `stride`-th chunk of a file."""
+        parts = [np.empty(0)]
         with plan.open(path) as table:
             if table.is_empty:
                 return parts[0]
             reader = plan.reader(table)
             for chunk in islice(table.chunks(reader.columns), 0, None, stride):
                 _, batches, readable = reader.read(chunk)
-                rows = earlier.apply(batches, readable, "flat").kept
-                parts.append(self._measure(self.conditions[index], batches, rows))  # type: ignore[arg-type]
+                rows, _, _ = self._keep(self.conditions[:index], batches, readable)
+                parts.append(self._measure(self.rules[index], batches, rows))
         return np.concatenate(parts)
 
 
-def _percentile(scores: np.ndarray, percent: float) -> float:
-    """Records with no score rank last."""
-    ranked = np.sort(scores[~np.isnan(scores)])
-    count = min(len(ranked), max(1, round(len(scores) * percent / 100)))
-    return float(ranked[count - 1]) if count and percent < 100 else math.inf
+def _check_limits(rule: Rule, fitting: list[float], scores: np.ndarray) -> None:
+    """A resumed run keeps the limits that it started with, as long as they still fit the data."""
+    moved = rule.outcomes(scores, rule.limits) != rule.outcomes(scores, fitting)
+    if moved.sum() > _DRIFT * len(scores):
+        raise InputError(
+            f"The inputs have changed, so {rule.spelling} now means {rule.describe(fitting)}, but "
+            f"for the finished outputs it meant {rule.describe(rule.limits)}. Name another output "
+            "folder, or add --overwrite to do them all again."
+        )
+    inform(f"{rule.spelling} means {rule.describe(rule.limits)}.")
+    tied = max(np.count_nonzero(scores == limit) for limit in rule.limits)
+    if tied > 1 + _DRIFT * len(scores):
+        note(
+            f"{tied / len(scores):.0%} of the records have exactly the score at which "
+            f"{rule.spelling} cuts. They stay together, so the shares are not as asked."
+        )

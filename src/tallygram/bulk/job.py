@@ -10,11 +10,13 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import xxhash
 
 from tallygram.classify.predictor import Predictor
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.io.roles import PLAIN_TEXT, Roles
+from tallygram.io.snapshot import FileStamp, file_stamp
 from tallygram.io.tables.table import Cells
 from tallygram.loading import load
 from tallygram.runtime.errors import InputError
@@ -35,6 +37,7 @@ class LazyModel:
         self.path = os.path.abspath(model) if isinstance(model, str | os.PathLike) else None
         self.name = os.fspath(model) if self.path else "The model"
         self.pieces = os.path.abspath(sentencepiece) if sentencepiece else None
+        self._stamp = file_stamp(model) if self.path else None
         self.use(_with_pieces(load(model) if self.path else model, self.pieces))
 
     def use(self, model: Any, threads: int = 1) -> None:
@@ -58,7 +61,7 @@ class LazyModel:
             raise InputError(
                 "To write a folder or use a cluster, save the model and give its path."
             )
-        return _digest(self.path, self.pieces)
+        return _digest_of_version(self.path, self.pieces, self._stamp)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"digest": self.digest, "path": self.path, "name": self.name, "pieces": self.pieces}
@@ -79,9 +82,7 @@ def _with_pieces(model: Any, pieces: PathLike | None) -> Any:
     return reading_pieces(model, pieces)
 
 
-def _digest(*paths: PathLike | None) -> str:
-    import xxhash
-
+def file_digest(*paths: PathLike | None) -> str:
     digest = xxhash.xxh3_128()
     for path in filter(None, paths):
         with open(path, "rb") as file:
@@ -90,17 +91,27 @@ def _digest(*paths: PathLike | None) -> str:
     return digest.hexdigest()
 
 
+def _digest_of_version(path: str, pieces: str | None, stamp: FileStamp | None) -> str:
+    """The digest of the model that was loaded when its file had this stamp."""
+    digest = file_digest(path, pieces)
+    if file_stamp(path) != stamp:
+        raise InputError(f"{path} changed as the run was starting. Run it again.")
+    return digest
+
+
 @lru_cache(maxsize=16)
 def _load_once(path: str, pieces: str | None, digest: str) -> Any:
-    if _digest(path, pieces) != digest:
+    stamp, model = file_stamp(path), _with_pieces(load(path, 1), pieces)
+    if _digest_of_version(path, pieces, stamp) != digest:
         raise InputError(f"{path} on a worker is not the file that the run started with.")
-    return _with_pieces(load(path, 1), pieces)
+    return model
 
 
 class ChunkResult(NamedTuple):
     added: list[Cells]  # For the kept rows.
     kept: np.ndarray | None = None  # Their positions, where not all are kept.
     counts: Counter[str] = Counter()  # noqa: RUF012
+    folders: dict[str, np.ndarray] | None = None  # Of a job that sorts: positions in `kept`.
 
 
 class Job(ABC):
@@ -109,6 +120,11 @@ class Job(ABC):
     models: Sequence[LazyModel]
     reads_documents = False  # Whether each file of a folder per class is one row to it.
     copies_rows = False  # Whether its output is the input's rows, rather than results.
+    sorts_rows = False  # Whether it says which folder each row goes to.
+
+    @property
+    def model_paths(self) -> list[str]:
+        return [model.path for model in self.models if model.path]
 
     @abstractmethod
     def names(self, style: Style) -> list[str]:
@@ -125,21 +141,62 @@ class Job(ABC):
 
 @dataclass
 class RunReport:
-    """What a run did. A resumed run includes the files that were finished before it."""
+    """What a run did. A resumed run includes the files that were finished before it.
+
+    Attributes
+    ----------
+    files, files_resumed : int
+        The inputs, and those of them that an earlier run had finished.
+    rows, rows_written : int
+        The rows read, and those that reached an output.
+    counts : Counter
+        From `filter_files`, the rows that each condition dropped. From `predict_files`,
+        ``"needs_review"`` has the rows that got no label that may be acted on.
+    folders : Counter
+        With `sort_by`, the rows in each folder.
+    formulas_guarded : int
+        The cells that got an apostrophe, so that a spreadsheet would not run them.
+    bad_records : int
+        The records that ``on_error="skip"`` passed over.
+    faults : list of str
+        The place and cause of the first 1,000 of those.
+
+    Examples
+    --------
+    >>> model = tg.NaiveBayes().fit(tg.read("examples/tickets.csv"))
+    >>> report = tg.predict_files(model, "examples/tickets-test.csv", "labels.csv")
+    >>> report.files, report.rows, report.bad_records
+    (1, 59, 0)
+    """
 
     files: int = 0
     files_resumed: int = 0
     rows: int = 0
     rows_written: int = 0
-    counts: Counter[str] = field(default_factory=Counter)  # Rows dropped, by condition, and such.
+    counts: Counter[str] = field(default_factory=Counter)
+    folders: Counter[str] = field(default_factory=Counter)
     formulas_guarded: int = 0
     bad_records: int = 0
-    faults: list[str] = field(default_factory=list)  # The first of the bad records.
+    faults: list[str] = field(default_factory=list)
 
     def add(self, other: "RunReport") -> None:
+        """Count another run's work as part of this one.
+
+        Parameters
+        ----------
+        other : RunReport
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(tg.read("examples/tickets.csv"))
+        >>> total = tg.predict_files(model, "examples/tickets-test.csv", "first.csv")
+        >>> total.add(tg.predict_files(model, "examples/tickets.csv", "second.csv"))
+        >>> total.files
+        2
+        """
         for name, value in vars(other).items():
-            if name == "counts":
-                self.counts.update(value)
+            if isinstance(value, Counter):
+                getattr(self, name).update(value)
             elif name == "faults":
                 self.faults += value[: MOST_LISTED_FAULTS - len(self.faults)]
             else:

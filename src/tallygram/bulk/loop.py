@@ -1,21 +1,27 @@
 """The read-score-write loop: tables in, one output out, in order and in constant memory."""
 
+import io
+import pickle
+import tempfile
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, compress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from tallygram.bulk.job import Job, RunReport, Style
-from tallygram.io.atomic import PathLike
+from tallygram.io.atomic import Approve, PathLike
 from tallygram.io.batch import Batch, number_column, string_column
 from tallygram.io.lines import Fault, byte_order_mark
 from tallygram.io.names import listed
+from tallygram.io.snapshot import check_unprotected_files
 from tallygram.io.suffixes import format_suffix
 from tallygram.io.tables import write as writing
 from tallygram.io.tables.folders import partition_of
@@ -25,6 +31,7 @@ from tallygram.io.tables.plain import FolderTable
 from tallygram.io.tables.select import Binding, bind
 from tallygram.io.tables.table import Cells, FileOptions, Parsed, Table
 from tallygram.io.tables.write import OUTPUT_FORMATS, EncodedRows, Header, OutputRows, new_writer
+from tallygram.runtime.cluster import Mapper
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
@@ -75,6 +82,12 @@ class ChunkReader:
         return parsed._replace(faults=sorted(by_line.values())), batches, readable
 
 
+# Looks at the inputs before the run, or takes up what an earlier run found, and returns that.
+Prepare = Callable[[Plan, Sequence[PathLike], Mapper, dict[str, Any] | None], dict[str, Any]]
+# A chunk's output, by folder. A job that does not sort has the one folder "".
+ByFolder = dict[str, EncodedRows]
+
+
 class RunStopped(Exception):
     """Another file's failure, or Ctrl-C, ended the run."""
 
@@ -86,7 +99,9 @@ def run(
     threads: int,
     advance: Callable[[float], None] = lambda rows: None,
     stop: threading.Event | None = None,
+    approve: Approve | None = None,
 ) -> RunReport:
+    """Write the results of all the inputs to one file, or to standard output."""
     report = RunReport()
     with ExitStack() as stack:
         out: _Output | None = None
@@ -97,25 +112,72 @@ def run(
                     continue
                 reader = None if table.is_empty else plan.reader(table)
                 if out is None:
-                    file = stack.enter_context(writing.open_output(output))
+                    file = stack.enter_context(writing.open_output(output, approve))
                     implied = _implied_columns(table, output) if len(inputs) == 1 else []
                     out = _Output(plan, table, output, file, implied)
                     stack.enter_context(closing(out.writer))
                 elif reader:
                     out.check_fit(table)
-                for piece, part in _results(out, reader, threads) if reader else ():
-                    if stop is not None and stop.is_set():
-                        raise RunStopped
-                    out.writer.write(piece)
+                for pieces, part in _results(out, reader, threads) if reader else ():
+                    _check_going_on(stop)
+                    out.writer.write(pieces[""])
                     if table.live:
                         out.writer.file.flush()
-                    for fault in part.faults:
-                        note(f"Skipped {fault}")
-                    report.add(part)
+                    report.add(with_faults_listed(part))
                     advance(part.rows)
         if out is not None:
             out.writer.finish()
             report.formulas_guarded += out.writer.guarded_headings
+    return report
+
+
+def run_sorted(
+    plan: Plan,
+    source: Path,
+    root: Path,
+    name: Path,
+    threads: int,
+    stop: threading.Event | None,
+    approve: Approve,
+) -> RunReport:
+    """Write the rows of one input to `root / folder / name`, for each folder that gets any.
+
+    They wait in one temporary file, since thousands of labels cannot each have a compressor open.
+    """
+    report, offsets = RunReport(files=1), defaultdict(list)
+    with plan.open(source) as table, tempfile.TemporaryFile(dir=root) as waiting:
+        if table.is_empty:
+            return report
+        reader = plan.reader(table)
+        out = _Output(plan, table, root / name, io.BytesIO(), _implied_columns(table, root / name))
+        with closing(out.writer):
+            for pieces, part in _results(out, reader, threads):
+                _check_going_on(stop)
+                for folder, (content, _) in pieces.items():
+                    offsets[folder].append(waiting.tell())
+                    pickle.dump(bytes(content) if type(content) is memoryview else content, waiting)
+                report.add(with_faults_listed(part))
+        for folder, places in offsets.items():
+            (path := root / folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with writing.open_output(path, approve) as file, closing(out.writer_to(file)) as writer:
+                for place in places:
+                    _check_going_on(stop)
+                    waiting.seek(place)
+                    writer.write(EncodedRows(pickle.load(waiting)))
+                writer.finish()
+                report.formulas_guarded += writer.guarded_headings
+    return report
+
+
+def _check_going_on(stop: threading.Event | None) -> None:
+    if stop is not None and stop.is_set():
+        raise RunStopped
+    check_unprotected_files()
+
+
+def with_faults_listed(report: RunReport) -> RunReport:
+    for fault in report.faults:
+        note(f"Skipped {fault}")
     return report
 
 
@@ -128,7 +190,7 @@ def _implied_columns(table: Table, output: PathLike | None) -> list[str]:
 
 def _results(
     out: "_Output", reader: ChunkReader, threads: int
-) -> Iterator[tuple[EncodedRows, RunReport]]:
+) -> Iterator[tuple[ByFolder, RunReport]]:
     table, work = reader.table, partial(out.process, reader)
     chunks = table.chunks(table.names if out.own_columns else reader.columns)
     if not table.live:
@@ -170,7 +232,9 @@ class _Output:
         marked = keep and table.format == "delimited" and (self.verbatim or path is not None)
         mark = byte_order_mark(table.path, table.options.encoding) if marked else b""
         header = Header(self.own, headings, types, added, table.preamble, mark)
-        self.writer = new_writer(self.format, file, header, table, not plan.exact_cells)
+        guard = not plan.exact_cells
+        self.writer_to = lambda file: new_writer(self.format, file, header, table, guard)
+        self.writer: writing.Writer = self.writer_to(file)
 
     def check_fit(self, table: Table) -> None:
         """Rows of another file may follow only under the same columns."""
@@ -191,10 +255,10 @@ class _Output:
                 "or format, so they cannot share an output. Give -o a folder, for an output each."
             )
 
-    def process(self, reader: ChunkReader, chunk: Any) -> tuple[EncodedRows, RunReport]:
+    def process(self, reader: ChunkReader, chunk: Any) -> tuple[ByFolder, RunReport]:
         table = reader.table
         parsed, batches, readable = reader.read(chunk)
-        added, kept, counts = self.plan.job.apply(batches, readable, self.style)
+        added, kept, counts, folders = self.plan.job.apply(batches, readable, self.style)
         own: list[Cells] = []
         records = None
         if self.verbatim and parsed.records is not None:
@@ -208,15 +272,24 @@ class _Output:
             own = [_take(columns[name], kept) for name in self.own]
         elif isinstance(table, FolderTable):
             own = [table.file_names(chunk)]
-        piece = self.writer.render(OutputRows(own, added, records))
-        return piece, RunReport(
+        rows = OutputRows(own, added, records)
+        parts = {"": rows} if folders is None else {f: _part(rows, at) for f, at in folders.items()}
+        pieces = {folder: self.writer.render(part) for folder, part in parts.items()}
+        return pieces, RunReport(
             rows=len(readable),
             rows_written=len(readable if kept is None else kept),
             counts=counts,
-            formulas_guarded=piece.guarded,
+            folders=Counter({folder: len(at) for folder, at in (folders or {}).items()}),
+            formulas_guarded=sum(piece.guarded for piece in pieces.values()),
             bad_records=len(parsed.faults),
             faults=[str(fault.error(table.path, table.unit)) for fault in parsed.faults],
         )
+
+
+def _part(rows: OutputRows, positions: np.ndarray) -> OutputRows:
+    own, added = ([_take(cells, positions) for cells in part] for part in (rows.own, rows.added))
+    records = None if rows.records is None else _take(rows.records, positions)
+    return rows._replace(own=own, added=added, records=records)
 
 
 def _take(cells: Cells, kept: np.ndarray | None) -> Any:

@@ -35,10 +35,35 @@ def predict_files(
 ) -> RunReport:
     """Write exactly one result for each row of `data`, in order.
 
-    `model` is a classifier or its path. With no `data` this reads standard input, and with no
-    `output` it prints. An `output` folder gets a file for each input, and a run into it resumes.
-    Other options: `text`, `keep_columns`, `json`, `exact_cells`, `on_error`, `threads`, `cluster`,
-    and those of `FileOptions`.
+    Parameters
+    ----------
+    model : Predictor or path
+        A classifier. An output folder or a cluster needs its path.
+    data : path or list of paths, optional
+        Files or folders. By default, standard input.
+    output : path, optional
+        A file, in the format that its name promises. Or a folder, which gets a file for each
+        input, and into which a run resumes. By default the results are printed.
+    top_k : int, optional
+        Give this many of the likeliest labels.
+    threshold : float, optional
+        Give no label below this probability.
+    precision : float, optional
+        Give only labels that reached this precision on held-out rows in training.
+    **options
+        The command's other flags: `text`, `keep_columns`, `json`, `exact_cells`, `overwrite`,
+        `on_error`, `threads`, `cluster`, `encoding`, `sheet`, `delimiter`, `header`, `decimal`
+        and `dates`.
+
+    Returns
+    -------
+    RunReport
+
+    Examples
+    --------
+    >>> model = tg.NaiveBayes().fit(tg.read("examples/tickets.csv"))
+    >>> tg.predict_files(model, "examples/tickets-test.csv", "labelled.csv", keep_columns=True).rows
+    59
     """
     handle = LazyModel(model)
     if not handle.is_classifier:

@@ -1,32 +1,29 @@
 """Running a job over files: into one output, or into a folder with an output for each."""
 
 import os
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tallygram.bulk import loop, resuming
+from tallygram.bulk import loop
+from tallygram.bulk.folders import run_each, shards_of
 from tallygram.bulk.job import Job, RunReport
-from tallygram.bulk.loop import Plan
-from tallygram.bulk.resuming import ResumableOutput
+from tallygram.bulk.loop import Plan, Prepare
+from tallygram.bulk.replacing import check_replaceable
 from tallygram.io.atomic import PathLike, check_output
-from tallygram.io.lines import COMPRESSIONS, STDIN, is_rereadable
+from tallygram.io.lines import STDIN, is_rereadable
+from tallygram.io.output_names import check_name
 from tallygram.io.suffixes import TABLES, WORKBOOKS, format_suffix
-from tallygram.io.tables.folders import data_files, table_paths
+from tallygram.io.tables.folders import table_paths
 from tallygram.io.tables.table import FileOptions
 from tallygram.io.tables.write import OUTPUT_FORMATS
-from tallygram.runtime.cluster import Mapper, task_map
+from tallygram.runtime.cluster import task_map
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import inform, note, progress
+from tallygram.runtime.notes import note, progress
 from tallygram.runtime.parallel import thread_count
 
 Paths = PathLike | Iterable[PathLike]
-
-# Looks at the inputs before the run, or takes up what an earlier run found, and returns that.
-Prepare = Callable[[Plan, Sequence[PathLike], Mapper, dict[str, Any] | None], dict[str, Any]]
 
 
 def run_job(
@@ -39,6 +36,7 @@ def run_job(
     keep_columns: bool = False,
     json: bool = False,
     exact_cells: bool = False,
+    overwrite: bool = False,
     on_error: str = "stop",
     threads: int | None = None,
     cluster: str | None = None,
@@ -60,12 +58,14 @@ def run_job(
         raise InputError("Name at least one file to read.")
     threads = _share_threads(job, threads)
     output = None if output == STDIN else output
-    if output is not None and _is_folder(output, given):
-        shards = _shards(plan, given, Path(output))
+    if job.sorts_rows and (output is None or _is_file_name(output)):
+        raise InputError("--sort-by makes folders, so give -o a folder, such as sorted/.")
+    if output is not None and (job.sorts_rows or _is_folder(output, given)):
+        shards = shards_of(plan, given, Path(output), overwrite)
         _note_lines(plan, given, [shard.source for shard in shards])
-        report = _run_each(plan, shards, prepare, threads, cluster)
+        report = run_each(plan, shards, prepare, threads, cluster)
     else:
-        report = _run_together(plan, given, output, prepare, threads, cluster)
+        report = _run_together(plan, given, output, overwrite, prepare, threads, cluster)
     if report.formulas_guarded:
         note(
             f"Put an apostrophe before {report.formulas_guarded:,} of the cells, which a "
@@ -91,8 +91,8 @@ def _is_folder(output: PathLike, given: Sequence[PathLike]) -> bool:
     return many and not Path(output).suffix and not os.path.exists(output)
 
 
-def _model_paths(job: Job) -> list[str]:
-    return [model.path for model in job.models if model.path]
+def _is_file_name(output: PathLike) -> bool:
+    return os.path.isfile(output) or (format_suffix(output) in TABLES and not os.path.isdir(output))
 
 
 def _note_lines(plan: Plan, given: Sequence[PathLike], inputs: Sequence[PathLike]) -> None:
@@ -110,6 +110,7 @@ def _run_together(
     plan: Plan,
     given: Sequence[PathLike],
     output: PathLike | None,
+    overwrite: bool,
     prepare: Prepare,
     threads: int,
     cluster: str | None,
@@ -117,9 +118,15 @@ def _run_together(
     inputs = given if plan.options.whole_files else table_paths(given, plan.job.reads_documents)
     _note_lines(plan, given, inputs)
     if output is not None:
-        check_output(output, [*given, *inputs, *_model_paths(plan.job)])
+        check_output(output, [*given, *inputs, *plan.job.model_paths], overwrite)
         if format_suffix(output) in set(WORKBOOKS) - {".xlsx"}:
             raise InputError(f"Cannot write {output}: the only kind of workbook written is .xlsx.")
+        own = [format_suffix(path) for path in inputs if plan.job.copies_rows]
+        check_name(output, *dict.fromkeys([*OUTPUT_FORMATS, ".txt", *own]), compressible=True)
+        if not overwrite:
+            check_replaceable(
+                output, plan.job, plan.keep_columns or format_suffix(output) == ".xlsx"
+            )
     if cluster is not None:
         if output is None or not all(map(is_rereadable, inputs)):
             raise InputError("With --cluster, name files for the workers to read, and give -o.")
@@ -128,113 +135,9 @@ def _run_together(
         prepare(plan, inputs, map_tasks, None)
         if cluster is not None:
             (report,) = map_tasks(partial(loop.run, plan, inputs, threads=1), [output])
-            return _with_faults_listed(report)
+            return loop.with_faults_listed(report)
         shown = output is not None and all(map(is_rereadable, inputs))
         if not shown:  # A bar would get between the results, or in the way of typing.
             return loop.run(plan, inputs, output, threads)
         with progress("Scoring") as advance:
             return loop.run(plan, inputs, output, threads, advance)
-
-
-def _with_faults_listed(report: RunReport) -> RunReport:
-    for fault in report.faults:
-        note(f"Skipped {fault}")
-    return report
-
-
-def _shards(plan: Plan, given: Sequence[PathLike], folder: Path) -> list[ResumableOutput]:
-    """Outputs keep the inputs' names, and their folders below the one that all share."""
-    if not all(map(is_rereadable, given)):
-        raise InputError("An output folder needs named input files, not a pipe.")
-    if plan.options.whole_files:
-        raise InputError("With --delimiter file each file is a row, so give -o a file's name.")
-    folder, paths = folder.resolve(), [Path(os.path.abspath(path)) for path in given]
-    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
-    sources = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]
-    if folder not in (path.resolve() for path in paths):  # Earlier outputs are not inputs.
-        named = set(paths)
-        sources = [s for s in sources if s in named or folder not in s.resolve().parents]
-    taken = {path.resolve(strict=True) for path in [*sources, *map(Path, _model_paths(plan.job))]}
-    shards: dict[Path, ResumableOutput] = {}
-    for source in dict.fromkeys(sources):
-        shard = ResumableOutput(source, folder, _output_name(plan, source.relative_to(root)))
-        if shard.output.resolve() in taken:
-            raise InputError(f"{shard.output} is an input too. Choose another output folder.")
-        if (other := shards.setdefault(shard.output, shard)) is not shard:
-            raise InputError(f"{other.source} and {source} would both write {shard.output}.")
-    if not shards:
-        raise InputError(f"All the input files are inside the output folder, {folder}.")
-    return list(shards.values())
-
-
-def _output_name(plan: Plan, name: Path) -> Path:
-    """The input's own name, unless the output's format has to differ."""
-    suffix = format_suffix(name)
-    packing = name.suffix if name.suffix.lower() in COMPRESSIONS else ""
-    if plan.json:
-        wanted = ".jsonl"
-    elif suffix in OUTPUT_FORMATS:
-        wanted = ".jsonl" if suffix == ".json" and not plan.job.copies_rows else suffix
-    else:
-        wanted = ".xlsx" if suffix in WORKBOOKS else suffix if plan.job.copies_rows else ".tsv"
-    if wanted == suffix:
-        return name
-    stem = name.name.removesuffix(packing)
-    if suffix in (*OUTPUT_FORMATS, *WORKBOOKS, ".txt"):
-        stem = stem[: -len(suffix)]
-    return name.with_name(stem + wanted + packing)
-
-
-def _run_each(
-    plan: Plan, shards: list[ResumableOutput], prepare: Prepare, threads: int, cluster: str | None
-) -> RunReport:
-    folder, report = shards[0].folder, RunReport()
-    settings = {
-        f.name: getattr(plan, f.name) for f in fields(plan) if f.name not in ("job", "options")
-    }
-    settings |= asdict(plan.options) | plan.job.settings()
-    settings["models"] = [model.digest for model in plan.job.models]
-    del settings["tolerant"]  # A run that stopped at a bad record can go on past it.
-    earlier = resuming.earlier_run(folder, settings)
-    with task_map(cluster, threads) as map_tasks:
-        carried = prepare(plan, [shard.source for shard in shards], map_tasks, earlier)
-        if earlier is None:
-            resuming.start_run(folder, settings, carried)
-        resuming.remove_partial_files(folder)
-        left = []
-        for shard in shards:
-            if (done := shard.finished()) and (plan.options.tolerant or not done.bad_records):
-                report.add(done)
-            else:
-                left.append(shard)
-        if report.files:
-            inform(f"Resuming: {report.files:,} of {len(shards):,} files are finished already.")
-        # The largest go first, so that no worker is left with one at the end.
-        left.sort(key=lambda shard: -shard.stamp()[0])
-        stop = threading.Event()
-        reports: Iterable[RunReport]
-        if cluster is not None:
-            reports = map(_with_faults_listed, map_tasks(partial(_run_shard, plan, 1, None), left))
-        elif len(left) >= 4 * threads:
-            reports = map_tasks(partial(_run_shard, plan, 1, stop), left)
-        else:
-            reports = map(partial(_run_shard, plan, threads, None), left)
-        try:
-            with progress("Files", len(left)) as advance:
-                for part in reports:
-                    report.add(part)
-                    advance(1)
-        finally:
-            stop.set()
-    resuming.remove_partial_files(folder)
-    return report
-
-
-def _run_shard(
-    plan: Plan, threads: int, stop: threading.Event | None, shard: ResumableOutput
-) -> RunReport:
-    stamp = shard.stamp()
-    shard.output.parent.mkdir(parents=True, exist_ok=True)
-    report = loop.run(plan, [shard.source], shard.output, threads, stop=stop)
-    shard.finish(stamp, report)
-    return report

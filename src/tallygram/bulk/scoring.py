@@ -27,7 +27,30 @@ def score_files(
 ) -> RunReport:
     """Write each row's log10 probability, perplexity, tokens and unknown tokens, in order.
 
-    `per_token` adds each token's score. The other arguments are those of `predict_files`.
+    Parameters
+    ----------
+    model : NgramModel or path
+        A language model. An output folder or a cluster needs its path.
+    data : path or list of paths, optional
+        Files or folders. By default, standard input.
+    output : path, optional
+        A file, or a folder for an output per input. By default the results are printed.
+    per_token : bool
+        Add each token's score, matched order and back-offs.
+    sentencepiece : path, optional
+        The SentencePiece model that split the model's training text.
+    **options
+        Those of `predict_files`.
+
+    Returns
+    -------
+    RunReport
+
+    Examples
+    --------
+    >>> model = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+    >>> tg.score_files(model, "examples/sentences.txt", "scores.csv").rows
+    200
     """
     handle = LazyModel(model, sentencepiece)
     if handle.is_classifier:

@@ -34,6 +34,9 @@ with_bulk_flags = with_flags(
         "exact_cells": flag(
             bool | None, "--exact-cells", None, "In CSV, put no apostrophe before a formula."
         ),
+        "overwrite": flag(
+            bool | None, "--overwrite", None, "Replace files that this command did not write."
+        ),
         "cluster": flag(str | None, "--cluster", "ADDRESS", "Run on this Dask scheduler."),
         "threads": Threads,
     },

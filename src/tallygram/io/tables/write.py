@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallygram.io.atomic import PathLike, atomic_output
+from tallygram.io.atomic import Approve, PathLike, atomic_output
 from tallygram.io.batch import string_column
 from tallygram.io.lines import COMPRESSIONS
 from tallygram.io.names import fold_name
@@ -274,7 +274,7 @@ class _Terminal:
 
 
 @contextmanager
-def open_output(path: PathLike | None) -> Iterator[BinaryIO]:
+def open_output(path: PathLike | None, approve: Approve | None = None) -> Iterator[BinaryIO]:
     """Standard output, or a file that appears only when whole and is compressed as named."""
     if path is None:
         sys.stdout.flush()
@@ -282,7 +282,7 @@ def open_output(path: PathLike | None) -> Iterator[BinaryIO]:
         yield cast(BinaryIO, _Terminal()) if is_text else sys.stdout.buffer
         return
     with ExitStack() as stack:
-        file = stack.enter_context(atomic_output(path))
+        file = stack.enter_context(atomic_output(path, approve))
         if (suffix := Path(path).suffix.lower()) in COMPRESSIONS:
             from xopen import xopen
 

@@ -4,7 +4,7 @@ import datetime
 import io
 import math
 import re
-import tempfile
+from contextlib import ExitStack
 from decimal import Decimal
 from typing import Any, BinaryIO
 
@@ -15,6 +15,7 @@ from tallygram.io.tables.cells import text_of, values
 from tallygram.io.tables.table import Table
 from tallygram.io.tables.workbook import WorkbookTable
 from tallygram.io.tables.write import EncodedRows, Header, OutputRows, Writer
+from tallygram.io.temporary import scratch_folder
 from tallygram.runtime.errors import InputError
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -46,9 +47,10 @@ class WorkbookWriter(Writer):
         super().__init__(file, header)
         self._numbers = [_holds_numbers(source, name) for name in header.own]
         sheet = source.sheet if isinstance(source, WorkbookTable) else None
-        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._cleanup = ExitStack()
+        folder = self._cleanup.enter_context(scratch_folder())
         self._zipped = io.BytesIO()
-        options = {"constant_memory": True, "remove_timezone": True, "tmpdir": self._folder.name}
+        options = {"constant_memory": True, "remove_timezone": True, "tmpdir": str(folder)}
         self._book = xlsxwriter.Workbook(self._zipped, options)
         self._sheet = self._book.add_worksheet(sheet and re.sub(r"[\[\]:*?/\\']", " ", sheet)[:31])
         self._formats = {
@@ -111,4 +113,4 @@ class WorkbookWriter(Writer):
 
     def close(self) -> None:
         self._sheet.row_data_fh.close()
-        self._folder.cleanup()
+        self._cleanup.close()
