@@ -48,7 +48,7 @@ def save_model(
             write_model(path, stored_binary(splitter, binary))
         else:
             with atomic_output(path) as file:
-                file.writelines(part.data for part in binary.parts)
+                file.writelines(binary.parts)  # type: ignore[arg-type]
 
 
 def file_size(

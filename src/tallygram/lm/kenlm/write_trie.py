@@ -5,7 +5,7 @@ position of their suffix and then by their oldest word, so each order is a count
 positions of the one below. The running counts are that lower order's pointers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,14 +24,12 @@ from tallygram.lm.kenlm.trie import (
     packed_size,
 )
 from tallygram.lm.tables.suffix_links import SuffixLinks
-from tallygram.runtime.jit.intrinsics import load_eight, store_eight
 from tallygram.runtime.jit.kernel import kernel, prefetch
 from tallygram.runtime.parallel import ordered_map
 
-_CHUNK = 1 << 17  # The records packed in one task. A multiple of 8, so that each starts on a byte.
+_CHUNK = 1 << 17  # The records packed in one task. A multiple of 64, so that they share no cell.
 _SHORT_SPAN = 48  # Beyond this, NumPy sorts a suffix's records faster than insertion does.
 _AHEAD = 24  # How many steps before its use a cell is prefetched.
-_ROOM = 8  # Bytes after packed records, since they are read and written eight at a time.
 
 
 class RecordShape(NamedTuple):
@@ -79,6 +77,14 @@ def trie_size(counts: list[int], form: FileFormat) -> int:
 
 
 @kernel
+def _look_up(table: np.ndarray, indexes: np.ndarray) -> None:
+    """Replace each index by its entry in the table."""
+    for i in range(len(indexes)):
+        prefetch(table, indexes[U64(min(i + _AHEAD, len(indexes) - 1))])
+        indexes[i] = table[indexes[i]]
+
+
+@kernel
 def _count(suffixes: np.ndarray, counts: np.ndarray) -> None:
     """Add one to the count of each of these positions."""
     for i in range(len(suffixes)):
@@ -121,11 +127,26 @@ def _sort_spans(pointers: np.ndarray, keys: np.ndarray, first: int) -> None:
 
 
 @kernel
+def _claim(
+    numbers: np.ndarray, first: int, by_number: np.ndarray, out: np.ndarray, positions: np.ndarray
+) -> None:
+    """Give these n-grams the positions from `first`, and fetch their weights into `out`."""
+    for i in range(len(numbers)):
+        ahead = numbers[U64(min(i + _AHEAD, len(numbers) - 1))]
+        prefetch(by_number, ahead)
+        prefetch(positions, ahead)
+        out[i], positions[numbers[i]] = by_number[numbers[i]], first + i
+
+
+@kernel
 def _put_field(packed: np.ndarray, first_bit: int, width: int, values: np.ndarray) -> None:
-    """Set the bits of one field in each record, `width` bits apart. Values have 32 bits at most."""
+    """Set the bits of one field in each record, `width` bits apart, in 64-bit cells."""
     for i in range(len(values)):
         bit = first_bit + i * width
-        store_eight(packed, bit >> 3, load_eight(packed, bit >> 3) | U64(values[i]) << U64(bit & 7))
+        cell, shift = U64(bit >> 6), U64(bit & 63)
+        packed[cell] |= U64(values[i]) << shift
+        rest = U64(values[i]) >> U64(1) >> (U64(63) - shift)
+        packed[cell + U64(rest != 0)] |= rest  # The next cell may be another thread's.
 
 
 def _weight_fields(links: SuffixLinks, codebook: Codebook | None, is_highest: bool) -> np.ndarray:
@@ -146,22 +167,33 @@ class _Level:
     def __init__(self, source: NgramSource, order: int, shape: RecordShape) -> None:
         self.source, self.order, self.shape = source, order, shape
         self.is_highest = order == source.order
-        self.chunks: list[np.ndarray] = []
+
+    def _in_chunks(self, function: Callable[[int], None], length: int) -> None:
+        list(ordered_map(function, range(0, length, _CHUNK), self.source.threads))
+
+    def count(self, suffix_positions: np.ndarray) -> np.ndarray:
+        """The pointers to these n-grams from the order below. They last until `sort`."""
+
+        def positions(links: SuffixLinks) -> np.ndarray:
+            _look_up(suffix_positions, links.suffixes)
+            return links.suffixes
+
+        # `sort` moves each pointer on to the next, and the zero before them then starts the row.
+        self._pointers = np.zeros(self.source.counts[self.order - 2] + 2, np.uint32)
+        for suffixes in self.source.map_links(self.order, positions):
+            _count(suffixes, self._pointers[2:])
+        self._pointers.cumsum(dtype=np.uint32, out=self._pointers)
+        return self._pointers[1:]
 
     def sort(
         self, suffix_positions: np.ndarray, kenlm_ids: np.ndarray, codebook: Codebook | None
-    ) -> np.ndarray:
-        """Put the n-grams in their order. Returns the pointers to them from the order below.
+    ) -> None:
+        """Put in order a key for each n-gram.
 
-        A key is an n-gram's oldest word, above its number or, at the highest order, its weight.
+        That is its oldest word, above its number or, at the highest order, its weight.
         """
-        source, order = self.source, self.order
-        # Counts go two places on and cursors one, so that the finished cursors are the pointers.
-        pointers = np.zeros(source.counts[order - 2] + 2, np.uint32)
-        for suffixes in source.map_links(order, lambda n: suffix_positions.take(n.suffixes)):
-            _count(suffixes, pointers[2:])
-        pointers.cumsum(out=pointers)
-
+        source, order, pointers = self.source, self.order, self._pointers
+        del self._pointers
         self._keys = np.empty(self.shape.records, U64)
         narrowest = np.min_scalar_type((1 << self.shape.weights) - 1)
         self._weights = np.empty(0 if self.is_highest else source.numbers(order), narrowest)
@@ -172,54 +204,47 @@ class _Level:
             if not self.is_highest:
                 self._weights[links.numbers] = weights
             halves[:, 0] = weights if self.is_highest else links.numbers
-            halves[:, 1] = kenlm_ids.take(links.oldest)
-            return suffix_positions.take(links.suffixes), halves.view(U64).ravel()
+            _look_up(kenlm_ids, links.oldest)
+            _look_up(suffix_positions, links.suffixes)
+            halves[:, 1] = links.oldest
+            return links.suffixes, halves.view(U64).ravel()
 
         for suffixes, keys in source.map_weighted(order, describe):
             _scatter(suffixes, keys, pointers[1:], self._keys)
-        pointers = pointers[:-1]
-        firsts = range(0, len(pointers), _CHUNK)
-        list(ordered_map(partial(_sort_spans, pointers, self._keys), firsts, source.threads))
-        return pointers
+        self._in_chunks(partial(_sort_spans, pointers[:-1], self._keys), len(pointers))
 
     def pack(self) -> np.ndarray:
         """Pack all but the pointers. Returns the position of each n-gram, by its number."""
         shape, positions = self.shape, np.zeros(len(self._weights), np.uint32)
 
-        def chunk(first: int) -> np.ndarray:
-            lower, words = (
-                self._keys[first : first + _CHUNK].view(np.uint32).reshape(-1, 2).T.copy()
-            )
-            records = min(_CHUNK, shape.records + 1 - first)  # The extra one is for a last pointer.
-            packed, weights = np.zeros(-(-records * shape.width // 8) + _ROOM, np.uint8), lower
-            if not self.is_highest:
-                numbers = lower.astype(np.intp)
-                weights = self._weights.take(numbers)
-                positions[numbers] = np.arange(first, first + len(numbers), dtype=np.uint32)
-            _put_field(packed, 0, shape.width, words)
-            for shift in range(0, shape.weights, 32):
-                half = (weights >> shift).astype(np.uint32, copy=False)
-                _put_field(packed, shape.word + shift, shape.width, half)
-            return packed
+        self._packed = np.zeros(packed_size(shape.records, shape.width) // 8 + 1, U64)
 
-        firsts = range(0, shape.records + 1, _CHUNK)
-        self.chunks = list(ordered_map(chunk, firsts, self.source.threads))
+        def pack_chunk(first: int) -> None:
+            halves = self._keys[first : first + _CHUNK].view(np.uint32).reshape(-1, 2)
+            weights, words = halves.T.copy()
+            if not self.is_highest:
+                numbers, weights = weights, np.empty(len(words), self._weights.dtype)
+                _claim(numbers, first, self._weights, weights, positions)
+            _put_field(self._packed, first * shape.width, shape.width, words)
+            _put_field(self._packed, first * shape.width + shape.word, shape.width, weights)
+
+        self._in_chunks(pack_chunk, shape.records)
         del self._keys, self._weights
         return positions
 
     def add_pointers(self, pointers: np.ndarray) -> None:
         shape = self.shape
 
-        def put(number: int) -> None:
-            low = pointers[number * _CHUNK :][:_CHUNK] & np.uint32((1 << shape.pointer) - 1)
-            _put_field(self.chunks[number], shape.width - shape.pointer, shape.width, low)
+        def put(first: int) -> None:
+            low = pointers[first : first + _CHUNK] & np.uint32((1 << shape.pointer) - 1)
+            _put_field(self._packed, (first + 1) * shape.width - shape.pointer, shape.width, low)
 
-        list(ordered_map(put, range(len(self.chunks)), self.source.threads))
+        self._in_chunks(put, len(pointers) if shape.pointer else 0)
 
-    def parts(self) -> Iterator[np.ndarray]:
-        while self.chunks:
-            chunk = self.chunks.pop(0)
-            yield chunk[:-_ROOM] if self.chunks else chunk
+    def take_bytes(self) -> np.ndarray:
+        packed = self._packed.view(np.uint8)[: packed_size(self.shape.records, self.shape.width)]
+        del self._packed
+        return packed
 
 
 def _high_bits_table(pointers: np.ndarray, shape: RecordShape, most: int, at: int) -> np.ndarray:
@@ -256,15 +281,16 @@ def trie_parts(
     at = _bytes_before_bigrams(source.counts, form)  # The header is a multiple of eight long.
     for order, shape in enumerate(_shapes(source.counts, form), 2):
         level = _Level(source, order, shape)
-        pointers = level.sort(positions, kenlm_ids, codebooks.get(order))
+        pointers = level.count(positions)
         if below is None:
             yield _unigram_records(source.unigrams()[by_id], pointers)
         else:
             if form.pointer_bits is not None:
                 yield _high_bits_table(pointers, below.shape, form.pointer_bits, at)
             below.add_pointers(pointers)
-            yield from below.parts()
+            yield below.take_bytes()
             at += below.shape.table_bytes + packed_size(below.shape.records, below.shape.width)
+        level.sort(positions, kenlm_ids, codebooks.get(order))
         pointers = positions = np.empty(0, np.uint32)  # Frees their memory for the next step.
         positions, below = level.pack(), level
-    yield from level.parts()
+    yield level.take_bytes()
