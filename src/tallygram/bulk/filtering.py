@@ -21,6 +21,7 @@ from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
 from tallygram.io.lines import is_rereadable
 from tallygram.io.tables.table import Cells
+from tallygram.lm.unknown_words import unknown_note
 from tallygram.runtime.cluster import Mapper
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note
@@ -84,6 +85,7 @@ def filter_files(
         raise InputError("Give at least one condition with --keep, or --sort-by.")
     job = _Filter([*map(parser.condition, spellings)], [*map(parser.buckets, levels)], scores)
     report = run_job(job, data, output, job.find_percentiles, **options)
+    job.note_unknown_words(report.counts)
     report.counts = Counter({spelling: report.counts[spelling] for spelling in spellings})
     return report
 
@@ -121,7 +123,7 @@ class _Filter(Job):
         kept, counts, columns = self._keep(self.conditions, batches, readable)
         folders = {"": np.arange(len(kept))}
         for level in self.levels:
-            columns.append(self._measure(level, batches, kept))
+            columns.append(self._measure(level, batches, kept, counts))
             buckets, names = level.outcomes(columns[-1], level.limits), [*level.folders, UNSCORED]
             folders = {
                 f"{outer}/{names[bucket]}".lstrip("/"): rows[buckets[rows] == bucket]
@@ -138,17 +140,31 @@ class _Filter(Job):
         """The rows that pass, how many each condition dropped, and the passing rows' scores."""
         kept, counts, columns = np.flatnonzero(readable), Counter[str](), list[np.ndarray]()
         for condition in conditions:
-            scores = self._measure(condition, batches, kept)
+            scores = self._measure(condition, batches, kept, counts)
             passed = condition.outcomes(scores, condition.limits)
             counts[condition.spelling] = int((~passed).sum())
             kept, columns = kept[passed], [column[passed] for column in [*columns, scores]]
         return kept, counts, columns
 
-    def _measure(self, rule: Rule, batches: Sequence[Batch], rows: np.ndarray) -> np.ndarray:
-        batch = batches[self.models.index(rule.measure.model)]
+    def _measure(
+        self, rule: Rule, batches: Sequence[Batch], rows: np.ndarray, counts: Counter[str]
+    ) -> np.ndarray:
+        """Unknown words are added to `counts`, under keys that start with the rule's spelling."""
+        batch, unknown = batches[self.models.index(rule.measure.model)], Counter[str]()
         if not len(rows):
             return np.empty(0)
-        return rule.measure(batch if len(rows) == len(batch) else batch.take(rows))
+        scores = rule.measure(batch if len(rows) == len(batch) else batch.take(rows), unknown)
+        counts.update({f"{rule.spelling}\n{key}": count for key, count in unknown.items()})
+        return scores
+
+    def note_unknown_words(self, counts: Counter[str]) -> None:
+        """For each language model, among the records that reached the first rule to use it."""
+        for handle, rule in {rule.measure.model: rule for rule in reversed(self.rules)}.items():
+            start = f"{rule.spelling}\n"
+            own = {key.removeprefix(start): n for key, n in counts.items() if key.startswith(start)}
+            model = handle.loaded
+            if own and (message := unknown_note(model.splitter, model.lexicon, own, handle.name)):
+                note(message)
 
     def find_percentiles(
         self,
@@ -184,7 +200,7 @@ class _Filter(Job):
             for chunk in islice(table.chunks(reader.columns), 0, None, stride):
                 _, batches, readable = reader.read(chunk)
                 rows, _, _ = self._keep(self.conditions[:index], batches, readable)
-                parts.append(self._measure(self.rules[index], batches, rows))
+                parts.append(self._measure(self.rules[index], batches, rows, Counter()))
         return np.concatenate(parts)
 
 

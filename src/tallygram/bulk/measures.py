@@ -1,6 +1,7 @@
 """The numbers that `filter` takes of a record. Unknown words never improve one."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 
 from tallygram.bulk.job import LazyModel
 from tallygram.io.batch import Batch
+from tallygram.lm.unknown_words import count_unknown
 from tallygram.lm.vocabulary import BOS, EOS, UNK
 
 _NEVER = -90  # ARPA files write -99 for what cannot occur.
@@ -25,8 +27,11 @@ class Measure(ABC):
         return [self.model]
 
     @abstractmethod
-    def __call__(self, batch: Batch) -> np.ndarray:
-        """A number for each row, or NaN where the model knows nothing in it."""
+    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
+        """A number for each row, or NaN where the model knows nothing in it.
+
+        A language model adds its `count_unknown` to `unknown`.
+        """
 
 
 def _probabilities(handle: LazyModel, batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -46,7 +51,7 @@ class Probability(Measure):
     name: str
     labels: list[int]
 
-    def __call__(self, batch: Batch) -> np.ndarray:
+    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
         exclusive = self.labels and self.model.loaded.decision_.link == "softmax"
         parts = []
         for probabilities, known in _probabilities(self.model, batch):
@@ -63,7 +68,7 @@ class LikeliestLabel(Measure):
     model: LazyModel
     name: str
 
-    def __call__(self, batch: Batch) -> np.ndarray:
+    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
         parts = _probabilities(self.model, batch)
         return np.concatenate([np.where(known, p.argmax(axis=1), np.nan) for p, known in parts])
 
@@ -82,9 +87,12 @@ class _TokenCosts:
         self._rarest = words[words > _NEVER].min(initial=0)
         self._surcharge = max(unigrams[UNK] - self._rarest, 0)
 
-    def encode(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        model = self._handle.loaded
-        return model.splitter.encode(batch.text("text"), model.lexicon)
+    def encode(self, batch: Batch, unknown: Counter[str]) -> tuple[np.ndarray, np.ndarray]:
+        model, texts = self._handle.loaded, batch.text("text")
+        tokens, starts = model.splitter.encode(texts, model.lexicon)
+        totals = int(np.count_nonzero(tokens != BOS)), int(np.count_nonzero(tokens == UNK))
+        unknown.update(count_unknown(model.splitter, model.lexicon, texts, *totals))
+        return tokens, starts
 
     def costs(self, tokens: np.ndarray) -> np.ndarray:
         log_probs, at = self._handle.loaded.match(tokens).log_prob, np.flatnonzero(tokens == UNK)
@@ -101,9 +109,9 @@ class PerplexityMeasure(Measure):
     def _token_costs(self) -> _TokenCosts:
         return _TokenCosts(self.model)
 
-    def __call__(self, batch: Batch) -> np.ndarray:
+    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
         token_costs = self._token_costs
-        tokens, starts = token_costs.encode(batch)
+        tokens, starts = token_costs.encode(batch, unknown)
         return 10 ** _mean_cost(lambda kept: token_costs.costs(tokens[kept]), tokens, starts)
 
 
@@ -123,9 +131,10 @@ class Difference(Measure):
     def _token_costs(self) -> tuple[_TokenCosts, _TokenCosts]:
         return _TokenCosts(self.model), _TokenCosts(self.other)
 
-    def __call__(self, batch: Batch) -> np.ndarray:
+    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
         inside, outside = self._token_costs
-        (tokens, starts), (others, _) = inside.encode(batch), outside.encode(batch)
+        tokens, starts = inside.encode(batch, unknown)
+        others, _ = outside.encode(batch, Counter())
 
         def costs(kept: Any) -> np.ndarray:
             return inside.costs(tokens[kept]) - outside.costs(others[kept])

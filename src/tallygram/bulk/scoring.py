@@ -11,7 +11,9 @@ from tallygram.bulk.running import Paths, run_job
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
 from tallygram.io.tables.table import Cells
+from tallygram.lm.unknown_words import count_unknown, unknown_note
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
 
 _MEASURES = ("log_prob", "perplexity", "tokens", "oov")
 
@@ -55,7 +57,11 @@ def score_files(
     handle = LazyModel(model, sentencepiece)
     if handle.is_classifier:
         raise InputError(f"{handle.name} is a classifier. Use `tallygram predict`.")
-    return run_job(_Score([handle], per_token), data, output, **options)
+    report = run_job(_Score([handle], per_token), data, output, **options)
+    if message := unknown_note(handle.loaded.splitter, handle.loaded.lexicon, report.counts):
+        note(message)
+    report.counts.clear()
+    return report
 
 
 @dataclass(frozen=True)
@@ -76,4 +82,7 @@ class _Score(Job):
         if self.per_token:
             rows = zip(model.measure_tokens(texts), readable, strict=True)
             added.append([[token._asdict() for token in row] if good else [] for row, good in rows])
-        return ChunkResult(added)
+        totals = scores.tokens[readable].sum(), scores.oov.sum()
+        return ChunkResult(
+            added, None, count_unknown(model.splitter, model.lexicon, texts, *totals)
+        )

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tallygram.cli import lm_use
-from tallygram.cli.flags import Json, Seed, Threads, with_flags, with_options
+from tallygram.cli.flags import Json, Seed, SentencePiece, Threads, with_flags, with_options
 from tallygram.cli.info import print_summary
 from tallygram.cli.lm_use import ModelPath, load_model, with_finite_numbers
 from tallygram.cli.output import print_json, print_table
@@ -173,6 +173,7 @@ def mix(
         str | None, typer.Option(metavar="W,W", help="A weight for each model. [default: equal]")
     ] = None,
     dev: Dev = None,
+    sentencepiece: SentencePiece = None,
     threads: Threads = None,
     as_json: Json = False,
     *,
@@ -191,7 +192,9 @@ def mix(
             f"--weights takes numbers with commas between them; got {weights!r}"
         ) from None
     text = _corpus(dev, reading)
-    mixed = tg.mix([load_model(model, threads) for model in models], shares, text, threads)
+    mixed = tg.mix(
+        [load_model(model, threads, sentencepiece) for model in models], shares, text, threads
+    )
     _save(mixed, output, form, as_json, weights=mixed.weights_)
 
 

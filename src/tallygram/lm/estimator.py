@@ -103,8 +103,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
                 from tallygram.lm.estimate.held_out import HeldOut
                 from tallygram.lm.estimate.tuning import tune
 
-                splitter = Splitter.of(self)
-                held_out = HeldOut(dev_blocks, splitter, vocabulary, counts)
+                held_out = HeldOut(dev_blocks, tokens.splitter, vocabulary, counts)
                 constants = tune(smoother, self.order, held_out, held_out.evidence(space))
                 shown = ",".join(f"{value:.3g}" for value in constants)
                 inform(f"Tuned {smoother.constant.option} on the dev text: {shown}")

@@ -1,5 +1,6 @@
 """A language model that is ready to use."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from tallygram.io.pickling import Picklable
 from tallygram.io.utf8 import Utf8
 from tallygram.lm.formats import FileFormat
 from tallygram.lm.generate import next_log_probs, sample_sentence
-from tallygram.lm.scores import Perplexity, TextScores, TokenScore, note_many_unknown
+from tallygram.lm.scores import Perplexity, TextScores, TokenScore
 from tallygram.lm.storing import (
     KENLM_KIND,
     save_model,
@@ -26,8 +27,10 @@ from tallygram.lm.storing import (
 from tallygram.lm.tables.base import Entries, Matches, Tables, back_off, last_word_log_probs
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tokenise import Splitter
-from tallygram.lm.vocabulary import BOS, MARKERS, SPACE, UNK, Vocabulary
+from tallygram.lm.unknown_words import count_unknown, effect_on_perplexity, unknown_note
+from tallygram.lm.vocabulary import BOS, MARKERS, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
 
 _BLOCK_BYTES = 1 << 20
@@ -175,12 +178,23 @@ class NgramModel(Picklable):
         >>> round(result.perplexity, 1), result.tokens, result.oov
         (28.6, 5, 0)
         """
-        total = TextScores.join([part.total() for part in self._measure_all(texts)]).total()
+
+        def measure(block: Utf8) -> tuple[TextScores, Counter[str]]:
+            part = self.measure(block).total()
+            return part, count_unknown(self.splitter, self.lexicon, block, *part.tokens, *part.oov)
+
+        blocks = (
+            [Utf8.of_text(texts)] if isinstance(texts, str) else text_blocks(texts, _BLOCK_BYTES)
+        )
+        parts = list(ordered_map(measure, blocks, self.threads))
+        total = TextScores.join([part for part, _ in parts]).total()
         tokens, oov = int(total.tokens[0]), int(total.oov[0])
         if not tokens:
             raise InputError("There is no text to measure perplexity on.")
-        note_many_unknown(oov, tokens)
         with_oov, without = total.perplexity[0], total.perplexity_without_oov[0]
+        unknown = sum((counts for _, counts in parts), Counter[str]())
+        if message := unknown_note(self.splitter, self.lexicon, unknown):
+            note(f"{message} {effect_on_perplexity(with_oov, without)}")
         return Perplexity(float(with_oov), float(without), tokens, oov)
 
     def perplexity(self, texts: Any) -> float:
@@ -250,7 +264,7 @@ class NgramModel(Picklable):
     def _ids(self, text: str | Sequence[str]) -> np.ndarray:
         """BOS, then the last line of a text split as the model splits; or a list's tokens."""
         if not isinstance(text, str):
-            tokens = [SPACE if token == " " else token for token in text]
+            tokens = [self.splitter.gap if token == " " else token for token in text]
             ids = self.lexicon.ids(" ".join(tokens).encode(errors="replace"))
             if len(ids) != len(tokens):
                 raise InputError(f"Each must be one token, without whitespace; got {text!r:.80}")
@@ -258,7 +272,7 @@ class NgramModel(Picklable):
         line = text.rpartition("\n")[2]
         ids = self.splitter.encode(Utf8.of_text(line), self.lexicon)[0][:-1]
         if self.splitter.unit == "characters" and len(ids) > 1 and line[-1] in " \t":
-            return np.append(ids, self.lexicon.ids(SPACE.encode()))
+            return np.append(ids, self.lexicon.ids(self.splitter.gap.encode()))
         return ids
 
     def prob(self, word: str, context: str | Sequence[str] = ()) -> float:
@@ -342,9 +356,9 @@ class NgramModel(Picklable):
         random, history, words = np.random.default_rng(seed), self._ids(start), self.lexicon.words
         draw = partial(sample_sentence, self.tables, history, max_tokens, temperature, random)
         drawn = [[words[i] for i in draw()] for _ in range(count)]
-        if self.splitter.unit == "characters":
-            return [start + "".join(" " if c == SPACE else c for c in line) for line in drawn]
-        return [" ".join([*start.split(), *line]) for line in drawn]
+        opening = start if self.splitter.unit == "characters" else " ".join(start.split())
+        texts = [opening + self.splitter.join(line) for line in drawn]
+        return texts if opening else [text.removeprefix(" ") for text in texts]
 
     def entries(self, order: int) -> Iterable[Entries]:
         """The n-grams of one order, in pieces."""

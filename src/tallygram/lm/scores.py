@@ -7,9 +7,6 @@ import numpy as np
 
 from tallygram.lm.vocabulary import BOS, UNK
 from tallygram.runtime.jit.kernel import kernel
-from tallygram.runtime.notes import note
-
-_MANY_UNKNOWN = 0.05
 
 
 class TokenScore(NamedTuple):
@@ -113,14 +110,6 @@ class Perplexity:
     perplexity_without_oov: float
     tokens: int
     oov: int
-
-
-def note_many_unknown(oov: int, tokens: int) -> None:
-    if oov > _MANY_UNKNOWN * tokens:
-        note(
-            f"{oov / tokens:.1%} of the tokens are unknown to the model. That can flatter it: "
-            "compare perplexities only between models with the same vocabulary."
-        )
 
 
 @kernel
