@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from tallygram.classify.ensemble.classifier import Classifier as Classifier
     from tallygram.classify.linear.maxent import MaxEnt as MaxEnt
     from tallygram.classify.linear.naive_bayes import NaiveBayes as NaiveBayes
-    from tallygram.classify.linear.nbsvm import NBSVM as NBSVM
     from tallygram.classify.linear.shrink import shrink as shrink
+    from tallygram.classify.linear.svm import NBSVM as NBSVM
     from tallygram.classify.neural.learners import CNN as CNN
     from tallygram.classify.neural.learners import MLP as MLP
     from tallygram.classify.neural.learners import Encoder as Encoder
@@ -45,7 +45,7 @@ _HOMES = {
     "Classifier": "classify.ensemble.classifier",
     "Features": "text.transformer",
     "MaxEnt": "classify.linear.maxent",
-    "NBSVM": "classify.linear.nbsvm",
+    "NBSVM": "classify.linear.svm",
     "NaiveBayes": "classify.linear.naive_bayes",
     "InputError": "runtime.errors",
     "Predictor": "classify.predictor",

@@ -13,9 +13,10 @@ from sklearn.svm import LinearSVC
 import tallygram as tg
 from tallygram.classify.linear import fit as linear
 from tallygram.classify.linear.adagrad import Descent
-from tallygram.classify.linear.class_sums import feature_sums
-from tallygram.classify.linear.fit import Examples, Linear, Strongest
+from tallygram.classify.linear.fit import Examples, Strongest
+from tallygram.classify.linear.naive_bayes import feature_sums
 from tallygram.classify.linear.svm import Tile
+from tallygram.classify.linear.weights import Linear
 from tallygram.text.featuriser import CsrRows
 from tests.classify.tickets import TEST, read_tickets
 

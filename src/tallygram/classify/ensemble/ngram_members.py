@@ -11,17 +11,11 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.ensemble import policy
 from tallygram.classify.ensemble.policy import FeatureGroup, ModelSetting
 from tallygram.classify.ensemble.stacking import Blend
-from tallygram.classify.linear.class_sums import feature_sums
-from tallygram.classify.linear.fit import (
-    Examples,
-    Linear,
-    columns_for,
-    linear_scorer,
-    rows_of,
-    tallies_of,
-)
+from tallygram.classify.linear.fit import Examples, columns_for, linear_scorer, rows_of, tallies_of
+from tallygram.classify.linear.naive_bayes import feature_sums
 from tallygram.classify.linear.scorer import LinearScorer
 from tallygram.classify.linear.svm import Tile, tiles
+from tallygram.classify.linear.weights import Linear
 from tallygram.classify.scorer import Scores
 from tallygram.classify.validation import Validation
 from tallygram.io.batch import Batch, string_column

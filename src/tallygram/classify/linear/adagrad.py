@@ -5,8 +5,8 @@ The penalties are applied after each epoch, as a proximal step.
 
 import numpy as np
 
-from tallygram.classify.linear.fit import Examples, Linear, targets_of
-from tallygram.classify.linear.products import add_product, padded
+from tallygram.classify.linear.fit import Examples, targets_of
+from tallygram.classify.linear.weights import Linear, add_product, padded
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 from tallygram.runtime.jit.simd import LANES, larger, largest, load, splat, store, total
 

@@ -8,11 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.linear.products import product
 from tallygram.classify.linear.scorer import LinearScorer
+from tallygram.classify.linear.weights import Linear
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
-from tallygram.runtime.jit.simd import LANES, padded_zeros
 from tallygram.text.counts import TermCounts
 from tallygram.text.families import Family
 from tallygram.text.featuriser import CsrRows
@@ -34,32 +33,6 @@ class Examples(NamedTuple):
     @classmethod
     def of(cls, fitted: FittedFeatures, data: Dataset) -> "Examples":
         return cls(rows_of(fitted, data), data.labels, row_weights(data))
-
-
-class Linear(NamedTuple):
-    """Weights and biases, with a column per class or one column for two classes."""
-
-    weights: np.ndarray  # Flat, as `products` takes them.
-    bias: np.ndarray
-
-    @classmethod
-    def zeros(cls, features: int, columns: int) -> "Linear":
-        return cls(padded_zeros(features * columns), np.zeros(columns, np.float32))
-
-    @classmethod
-    def of(cls, matrix: np.ndarray, bias: np.ndarray) -> "Linear":
-        model = cls.zeros(*matrix.shape)
-        model.matrix[:], model.bias[:] = matrix, bias
-        return model
-
-    @property
-    def matrix(self) -> np.ndarray:
-        return self.weights[:-LANES].reshape(-1, len(self.bias))
-
-    def scores(self, rows: CsrRows) -> np.ndarray:
-        weights = self.weights.view()
-        weights.flags.writeable = False  # The form in which prediction compiled the kernel.
-        return product(rows, weights, len(self.bias)) + self.bias
 
 
 def columns_for(data: Dataset) -> int:

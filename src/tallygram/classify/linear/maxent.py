@@ -6,13 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from tallygram.classify.linear.adagrad import Descent
-from tallygram.classify.linear.fit import (
-    Examples,
-    Linear,
-    targets_of,
-)
+from tallygram.classify.linear.fit import Examples, targets_of
 from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
 from tallygram.classify.linear.scorer import class_scores
+from tallygram.classify.linear.weights import Linear
 from tallygram.classify.losses import cross_entropy
 from tallygram.classify.options import MaxEntOptions
 from tallygram.runtime.errors import InputError

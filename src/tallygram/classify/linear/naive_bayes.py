@@ -5,15 +5,16 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from tallygram.classify.linear.class_sums import add_class_sums, feature_sums, require_counts
-from tallygram.classify.linear.fit import Linear
 from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
+from tallygram.classify.linear.weights import Linear
 from tallygram.classify.options import NaiveBayesOptions
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.jit.kernel import kernel
 from tallygram.text.families import Words
-from tallygram.text.featuriser import Featuriser
+from tallygram.text.featuriser import CsrRows, Featuriser
 from tallygram.text.ngrams import key_grids
 from tallygram.text.normalise import normalise
 from tallygram.text.options import NgramOptions
@@ -226,3 +227,63 @@ def _log_odds(classes: _Classes, rest: _Classes) -> Linear:
         model.matrix[part], bias = weights - rest_weights, bias + absent - rest_absent
     model.bias[:] = bias
     return model
+
+
+def log_ratios(class_sums: np.ndarray, totals: np.ndarray, alpha: float) -> Linear:
+    """`ln(P(feature | class) / P(feature | the other classes))`, with add-alpha smoothing.
+
+    `class_sums` is features by classes, and `totals` has each feature's sum over all the rows.
+    """
+    mass, smoothing = np.einsum("fc->c", class_sums), alpha * len(totals)
+    balance = (totals.sum() - mass + smoothing) / (mass + smoothing)
+    model = Linear.zeros(*class_sums.shape)
+    _smoothed_ratios(class_sums, totals, alpha, balance, model.matrix)
+    np.log(model.matrix, out=model.matrix)
+    return model
+
+
+def require_counts(rows: CsrRows, featuriser: Featuriser) -> None:
+    if "vector" in featuriser.roles.features.values() and rows.values.min(initial=0) < 0:
+        raise InputError("Negative values in data: Naive Bayes and NBSVM take a matrix of counts.")
+
+
+def add_class_sums(sums: np.ndarray, rows: CsrRows, labels: csr_array, weights: np.ndarray) -> None:
+    """Add to `sums`, which is features by the columns of `labels`."""
+    _add_sums(*rows, labels.indices.astype(np.int32), labels.indptr.astype(np.int64), weights, sums)
+
+
+def feature_sums(rows: CsrRows, weights: np.ndarray, features: int) -> np.ndarray:
+    """Each feature's total over all the rows."""
+    sums, size = np.zeros((features, 1)), len(weights)
+    _add_sums(*rows, np.zeros(size, np.int32), np.arange(size + 1), weights, sums)
+    return sums[:, 0]
+
+
+@kernel
+def _add_sums(
+    ids: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    classes: np.ndarray,
+    class_offsets: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for row in range(len(weights)):
+        for place in range(class_offsets[row], class_offsets[row + 1]):
+            column, weight = np.uint32(classes[place]), np.float64(weights[row])
+            for at in range(offsets[row], offsets[row + 1]):
+                sums[np.uint32(ids[np.uint64(at)]), column] += weight * values[np.uint64(at)]
+
+
+@kernel
+def _smoothed_ratios(
+    inside: np.ndarray, totals: np.ndarray, alpha: float, balance: np.ndarray, ratios: np.ndarray
+) -> None:
+    for feature in range(len(inside)):
+        for column in range(len(balance)):
+            own = inside[feature, column]
+            rest = totals[feature] - own
+            ratios[feature, column] = (
+                balance[column] * (own + alpha) / ((rest if rest > 0 else 0) + alpha)
+            )

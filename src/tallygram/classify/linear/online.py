@@ -12,7 +12,6 @@ from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.fit import (
     MAX_FEATURES,
     Examples,
-    Linear,
     Strongest,
     columns_for,
     fit_features,
@@ -21,6 +20,7 @@ from tallygram.classify.linear.fit import (
 )
 from tallygram.classify.linear.learner import LinearLearner
 from tallygram.classify.linear.scorer import LinearScorer
+from tallygram.classify.linear.weights import Linear
 from tallygram.io.container import Stored
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError

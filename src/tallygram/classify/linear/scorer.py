@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.classify.linear.products import add_products, padded
-from tallygram.classify.linear.quantised import Quantised
+from tallygram.classify.linear.weights import Quantised, add_products, padded
 from tallygram.classify.scorer import Contributions, Scorer, Scores, Share
 from tallygram.io.batch import Batch
 from tallygram.io.container import Stored, require
@@ -36,7 +35,7 @@ class LinearScorer(Scorer):
     """
 
     featuriser: Featuriser
-    weights: np.ndarray  # Flat, as `products` takes them.
+    weights: np.ndarray  # Flat, as `add_products` takes them.
     bias: np.ndarray
     width: int
     named: list[list[tuple[str, float]]]  # Each class's strongest features.

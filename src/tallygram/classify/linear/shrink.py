@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tallygram.classify.linear.quantised import Quantised
 from tallygram.classify.linear.scorer import LinearScorer
+from tallygram.classify.linear.weights import Quantised
 from tallygram.classify.predictor import Predictor
 from tallygram.io.container import stored_size
 from tallygram.runtime.errors import InputError

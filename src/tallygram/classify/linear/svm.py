@@ -1,24 +1,86 @@
-"""Squared-hinge SVMs, each class against the rest, by dual coordinate descent (Hsieh et al., 2008).
+"""NBSVM (Wang and Manning, 2012), and the linear SVM under it.
 
+The SVM has the squared hinge loss, and is solved by dual coordinate descent (Hsieh et al., 2008).
 Up to sixteen classes are solved at once, one in each lane, and threads take different classes.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from tallygram.classify.linear.class_sums import add_class_sums
-from tallygram.classify.linear.fit import Examples, Linear, targets_of
-from tallygram.classify.linear.products import add_product
+from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.learner import FitResult
+from tallygram.classify.linear.fit import (
+    Examples,
+    columns_for,
+    fit_features,
+    linear_scorer,
+    targets_of,
+)
+from tallygram.classify.linear.learner import LinearLearner
+from tallygram.classify.linear.naive_bayes import (
+    add_class_sums,
+    feature_sums,
+    log_ratios,
+    require_counts,
+)
+from tallygram.classify.linear.weights import Linear, add_product
+from tallygram.classify.options import NBSVMOptions
 from tallygram.runtime.jit.kernel import kernel, prefetch
 from tallygram.runtime.jit.simd import LANES, larger, largest, load, padded_zeros, splat, store
+from tallygram.runtime.notes import progress
+from tallygram.runtime.parallel import ordered_map
 
 U, F = np.uint64, np.float32
+_EPOCHS = 20
 _ENTRIES_PER_CALL = 1 << 25  # Ctrl-C waits for a kernel.
 _CLOSE_ENOUGH = 0.05  # Margins this near to optimal.
 _UNSCALED = np.empty(0, np.float32)
+
+
+class NBSVM(NBSVMOptions, LinearLearner):
+    """Each class against the rest, with probabilities from a temperature fitted on held-out rows.
+
+    Features are scaled by their log ratios `r`. The SVM's weights `w` are then drawn towards
+    Naive Bayes's: `(1 - beta) * mean(|w|) + beta * w`.
+    """
+
+    name = "nbsvm"
+    gives_logits = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.weighting != "presence"
+        tags.classifier_tags.poor_score = True  # On numbers that are not counts.
+        return tags
+
+    def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
+        fitted = fit_features(data, self, self.threads)
+        examples, columns = Examples.of(fitted, data), columns_for(data)
+        totals = feature_sums(examples.rows, examples.weights, fitted.size)
+        require_counts(examples.rows, fitted.featuriser)
+        numeric = fitted.featuriser.numeric
+        totals[numeric] = 0
+        model = Linear.zeros(fitted.size, columns)
+
+        def solve(own: slice) -> None:
+            tile = Tile(examples, totals, columns, own)
+            scales = tile.ratios(self.alpha)
+            scales.matrix[numeric] = 1
+            svm, ratios = tile.solve(self.cost, _EPOCHS, self.seed, scales), scales.matrix
+            mean = np.abs(svm.matrix / np.where(ratios == 0, 1, ratios)).mean(axis=0, dtype=float)
+            ratios *= (1 - self.beta) * mean
+            ratios[numeric] = 0
+            model.matrix[:, own] = ratios + self.beta * svm.matrix
+            model.bias[own] = self.beta * svm.bias
+
+        with progress("Training", len(tiles(columns))) as advance:
+            for _ in ordered_map(solve, tiles(columns), self.threads):
+                advance(1)
+        return FitResult(linear_scorer(fitted, model, len(data.classes)))
 
 
 def tiles(columns: int) -> list[slice]:
@@ -39,22 +101,17 @@ class Tile:
         return targets_of(self.examples.labels, self.columns)[:, self.own]
 
     @cached_property
-    def _sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's sum in each column's class, and the sum of those."""
+    def _class_sums(self) -> np.ndarray:
+        """Each feature's sum in each column's class."""
         rows, _, weights = self.examples
         sums = np.zeros((len(self.totals), self.targets.shape[1]))
         add_class_sums(sums, rows, self.targets, weights)
         sums[self.totals == 0] = 0
-        return sums, np.einsum("fc->c", sums)
+        return sums
 
     def ratios(self, alpha: float) -> Linear:
         """Naive Bayes's log ratios of each class to the rest."""
-        (sums, mass), smoothing = self._sums, alpha * len(self.totals)
-        balance = (self.totals.sum() - mass + smoothing) / (mass + smoothing)
-        model = Linear.zeros(*sums.shape)
-        _smoothed_ratios(sums, self.totals, alpha, balance, model.matrix)
-        np.log(model.matrix, out=model.matrix)
-        return model
+        return log_ratios(self._class_sums, self.totals, alpha)
 
     def solve(self, cost: float, epochs: int, seed: int, scales: Linear | None = None) -> Linear:
         """Weights for the features as they are, fitted as if multiplied by `scales`."""
@@ -75,19 +132,6 @@ class Tile:
             if max(_ascend(*rows, part, *state, scratch) for part in parts) < _CLOSE_ENOUGH:
                 break
         return Linear(model.weights, model.bias[:width])
-
-
-@kernel
-def _smoothed_ratios(
-    inside: np.ndarray, totals: np.ndarray, alpha: float, balance: np.ndarray, ratios: np.ndarray
-) -> None:
-    for feature in range(len(inside)):
-        for column in range(len(balance)):
-            own = inside[feature, column]
-            rest = totals[feature] - own
-            ratios[feature, column] = (
-                balance[column] * (own + alpha) / ((rest if rest > 0 else 0) + alpha)
-            )
 
 
 @kernel
