@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 import tallygram as tg
 from tallygram.classify.linear import fit as linear
-from tallygram.classify.linear.adagrad import Descent
+from tallygram.classify.linear.adagrad import Adagrad
 from tallygram.classify.linear.fit import Examples, Strongest
 from tallygram.classify.linear.naive_bayes import feature_sums
 from tallygram.classify.linear.svm import Tile
@@ -117,7 +117,7 @@ def test_descent_matches_plain_adagrad(classes, multilabel):
     examples, matrix = random_examples(classes, 1)
     columns = 1 if classes == 2 else classes
     targets = examples.labels.toarray()[:, -columns:]
-    descent = Descent(25, columns, multilabel)
+    descent = Adagrad(25, columns, multilabel)
     descent.visit(examples, np.arange(0), 0.7)
     weights, bias, squares = (
         np.zeros((25, columns)),

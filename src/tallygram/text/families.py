@@ -61,18 +61,18 @@ class TextFamily(Family):
         return self.column in roles.text
 
     def count(self, batch: Batch) -> Counts:
-        return self.count_folded(normalise(batch.text(self.column)))
+        return self.count_normalised(normalise(batch.text(self.column)))
 
     @abstractmethod
-    def count_folded(self, folded: Normalised) -> Counts: ...
+    def count_normalised(self, normalised: Normalised) -> Counts: ...
 
 
 @dataclass(frozen=True)
 class Shapes(TextFamily):
     kind = "shape"
 
-    def count_folded(self, folded: Normalised) -> Counts:
-        return count_shapes(folded)
+    def count_normalised(self, normalised: Normalised) -> Counts:
+        return count_shapes(normalised)
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
         return [f"<{shape_name(key)}>" for key in keys.tolist()]
@@ -84,18 +84,18 @@ class Ngrams(TextFamily):
     longest: int
     skip: int = 0
 
-    def count_folded(self, folded: Normalised) -> Counts:
-        return count_ngrams(hash_tokens(folded, self.unit), self.longest, self.skip)
+    def count_normalised(self, normalised: Normalised) -> Counts:
+        return count_ngrams(hash_tokens(normalised, self.unit), self.longest, self.skip)
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
-        folded = normalise(batch.text(self.column))
-        tokens, spans = spanned_tokens(folded, self.unit)
+        normalised = normalise(batch.text(self.column))
+        tokens, spans = spanned_tokens(normalised, self.unit)
         cells = np.zeros(len(keys) + 1, np.int64)
         numbers = HashIndex(keys).find(key_grids(tokens, self.longest, self.skip))
         cells[numbers] = np.arange(len(numbers))
         rows, first, last, skips = grid_places(tokens.offsets, cells[:-1], self.longest, self.skip)
         opens, closes = first < tokens.offsets[rows], last >= tokens.offsets[rows + 1]
-        text, starts, ends = folded.characters(), spans[:, 0].data, spans[:, 1].data
+        text, starts, ends = normalised.characters(), spans[:, 0].data, spans[:, 1].data
         names = []
         for low, high, opened, closed, skipped in np.c_[first, last, opens, closes, skips].tolist():
             inner = [text[starts[i] : ends[i]] for i in range(low + opened, high + 1 - closed)]
@@ -106,14 +106,16 @@ class Ngrams(TextFamily):
     @abstractmethod
     def _name(self, parts: list[str], opened: bool, closed: bool) -> str: ...
 
-    def word_shares(self, folded: Normalised, keys: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def word_shares(
+        self, normalised: Normalised, keys: np.ndarray, shares: np.ndarray
+    ) -> np.ndarray:
         """For one text: each key's share, spread evenly over the words where it occurs."""
-        tokens, spans = spanned_tokens(folded, self.unit)
+        tokens, spans = spanned_tokens(normalised, self.unit)
         numbers = HashIndex(keys).find(key_grids(tokens, self.longest, self.skip))
         cells = np.flatnonzero(numbers >= 0)
         each = (shares / np.bincount(numbers[cells], minlength=len(keys)))[numbers[cells]]
         _, first, last, skips = grid_places(tokens.offsets, cells, self.longest, self.skip)
-        begins = folded.codes & BEGINS > 0
+        begins = normalised.codes & BEGINS > 0
         word_of, size = np.cumsum(begins) - 1, int(begins.sum())
         first = word_of[spans[first.clip(0), 0]]
         last = word_of[spans[last.clip(max=len(spans) - 1), 1] - 1]

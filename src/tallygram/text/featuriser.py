@@ -70,7 +70,9 @@ class FeatureBlock:
     def rows(self, counts: Counts) -> CsrRows:
         values = self.standardised(counts.values, counts.keys)
         counted = CsrRows(self.find(counts.keys), values, counts.offsets)
-        return self.weighed(counted, np.arange(len(counts.offsets) - 1), _SAME_NUMBERS, len(values))
+        return self.weighted(
+            counted, np.arange(len(counts.offsets) - 1), _SAME_NUMBERS, len(values)
+        )
 
     def standardised(self, values: np.ndarray, keys: np.ndarray) -> np.ndarray:
         if not self.standard:
@@ -79,7 +81,7 @@ class FeatureBlock:
         scaled = (values.clip(low, high) - mean) / deviation
         return np.where(keys == VALUE_KEY, scaled, 1).astype(np.float32)
 
-    def weighed(
+    def weighted(
         self, counted: CsrRows, chosen: np.ndarray, numbers: np.ndarray, room: int
     ) -> CsrRows:
         """The chosen rows, weighted. `numbers`, unless empty, maps their ids to this block's."""
@@ -89,7 +91,9 @@ class FeatureBlock:
         step = len(chosen) // (room // _ENTRIES_PER_CALL + 1) + 1
         for at in range(0, len(chosen), step):
             part = chosen[at : at + step]
-            _weigh(*counted, part, numbers, self.idf, *rule, rows.ids, rows.values, offsets[at:])
+            _apply_weighting(
+                *counted, part, numbers, self.idf, *rule, rows.ids, rows.values, offsets[at:]
+            )
         size = offsets[-1]
         return CsrRows(rows.ids[:size], rows.values[:size], offsets)
 
@@ -117,22 +121,22 @@ class Featuriser:
         return len(self.roles.names) + sum(matrix.width - 1 for matrix in matrices)
 
     def block_rows(self, batch: Batch) -> list[CsrRows]:
-        folded: dict[str, Normalised] = {
+        normalised: dict[str, Normalised] = {
             name: normalise(batch.text(name)) for name in self.roles.text
         }
-        return self._rows_of(batch, folded)
+        return self._rows_of(batch, normalised)
 
     def text_rows(self, text: str) -> list[CsrRows]:
         """`block_rows` of a lone text, without Arrow. The model reads nothing else."""
         return self._rows_of(None, dict.fromkeys(self.roles.text, normalise(Utf8.of_text(text))))
 
-    def _rows_of(self, batch: Any, folded: dict[str, Normalised]) -> list[CsrRows]:
+    def _rows_of(self, batch: Any, normalised: dict[str, Normalised]) -> list[CsrRows]:
         counts: dict[Family, Counts] = {}  # Blocks may weigh one family's counts differently.
         for block in self.blocks:
             if (family := block.family) in counts:
                 continue
             if isinstance(family, TextFamily):
-                counts[family] = family.count_folded(folded[family.column])
+                counts[family] = family.count_normalised(normalised[family.column])
             else:
                 counts[family] = family.count(batch)
         return [block.rows(counts[block.family]) for block in self.blocks]
@@ -229,7 +233,7 @@ def _restore_block(stored: Stored, number: int, roles: Roles) -> FeatureBlock:
 
 
 @kernel
-def _weigh(
+def _apply_weighting(
     ids: np.ndarray,
     counts: np.ndarray,
     bounds: np.ndarray,

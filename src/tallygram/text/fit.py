@@ -1,4 +1,4 @@
-"""Learning a `Featuriser` from some of the rows of tallies."""
+"""Learning a `Featuriser` from the term counts of some rows."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ from tallygram.text.options import NgramOptions
 
 # Beside a text's TF-IDF vector, whose length is 1.
 _SIDE_WEIGHT = 0.5
-_SPECTRUM = 1 << 14
+_LARGEST_COUNT = 1 << 14
 
 
 class NoFeaturesError(InputError):
@@ -65,12 +65,12 @@ def families_for(batch: Batch, roles: Roles, options: NgramOptions) -> list[Fami
 
 @dataclass(frozen=True, eq=False)
 class FittedFeatures:
-    """A featuriser that can also weigh the tallied rows, without reading their text again."""
+    """A featuriser that can also weigh the counted rows, without reading their text again."""
 
     featuriser: Featuriser
     frequencies: np.ndarray  # In how many training rows each feature occurs.
-    tallies: Sequence[TermCounts]
-    numbers: Sequence[np.ndarray]  # For each tally, each key's number in the block, or -1.
+    term_counts: Sequence[TermCounts]
+    numbers: Sequence[np.ndarray]  # For each family, each key's number in the block, or -1.
 
     @property
     def size(self) -> int:
@@ -78,37 +78,37 @@ class FittedFeatures:
 
     def block_rows(self, chosen: np.ndarray) -> list[CsrRows]:
         parts = []
-        for block, tally, numbers in zip(
-            self.featuriser.blocks, self.tallies, self.numbers, strict=True
+        for block, terms, numbers in zip(
+            self.featuriser.blocks, self.term_counts, self.numbers, strict=True
         ):
-            ids, values, offsets = tally.counted
+            ids, values, offsets = terms.counted
             if block.standard:
-                values = block.standardised(values, tally.keys[ids])
+                values = block.standardised(values, terms.keys[ids])
             room = int((offsets[chosen + 1] - offsets[chosen]).sum())
-            parts.append(block.weighed(CsrRows(ids, values, offsets), chosen, numbers, room))
+            parts.append(block.weighted(CsrRows(ids, values, offsets), chosen, numbers, room))
         return parts
 
     def rows(self, chosen: np.ndarray) -> CsrRows:
         return self.featuriser.joined(self.block_rows(chosen))
 
     def names(self, features: np.ndarray) -> dict[int, str]:
-        """The names of those of the features that occur in the tallied rows."""
+        """The names of those of the features that occur in the counted rows."""
         names: dict[int, str] = {}
         text, wanted = self.featuriser.roles.text, np.zeros(self.size + 1, bool)
         wanted[features] = True
-        for tally, numbers, start in zip(
-            self.tallies, self.numbers, self.featuriser.starts, strict=False
+        for terms, numbers, start in zip(
+            self.term_counts, self.numbers, self.featuriser.starts, strict=False
         ):
             own = np.flatnonzero(wanted[start:][numbers])  # A number of -1 meets the spare False.
-            several = len(text) > 1 and isinstance(tally.family, TextFamily)
-            prefix = f"{tally.family.column}: " * several
-            spelled = (prefix + name for name in tally.names(own))
+            several = len(text) > 1 and isinstance(terms.family, TextFamily)
+            prefix = f"{terms.family.column}: " * several
+            spelled = (prefix + name for name in terms.names(own))
             names.update(zip((start + numbers[own]).tolist(), spelled, strict=True))
         return names
 
 
 def fit_featuriser(
-    tallies: Sequence[TermCounts],
+    term_counts: Sequence[TermCounts],
     chosen: np.ndarray,
     roles: Roles,
     options: NgramOptions,
@@ -119,30 +119,32 @@ def fit_featuriser(
 
     If there are more than `lean`, the phrases that occur in one row go first.
     """
-    frequencies = [tally.frequencies(chosen) for tally in tallies]
+    frequencies = [terms.frequencies(chosen) for terms in term_counts]
     if lean is not None and sum(map(np.count_nonzero, frequencies)) > lean:
-        for tally, frequency in zip(tallies, frequencies, strict=True):
-            frequency[(frequency == 1) & (tally.family.emphasis(tally.keys) < 1)] = 0
-    droppable = [f for f, tally in zip(frequencies, tallies, strict=True) if can_drop(tally.family)]
-    least = least_frequency(map(frequency_spectrum, droppable), options.min_count, most)
+        for terms, frequency in zip(term_counts, frequencies, strict=True):
+            frequency[(frequency == 1) & (terms.family.emphasis(terms.keys) < 1)] = 0
+    droppable = [
+        f for f, terms in zip(frequencies, term_counts, strict=True) if can_drop(terms.family)
+    ]
+    least = least_frequency(map(counts_of_counts, droppable), options.min_count, most)
     blocks, numbers, seen = [], [], []
-    for tally, frequency in zip(tallies, frequencies, strict=True):
-        kept = np.flatnonzero(frequency >= least * can_drop(tally.family))
+    for terms, frequency in zip(term_counts, frequencies, strict=True):
+        kept = np.flatnonzero(frequency >= least * can_drop(terms.family))
         seen.append(frequency[kept])
-        standard = tally.moments(chosen).standard() if isinstance(tally.family, Number) else ()
-        block = new_block(tally.family, tally.keys[kept], roles, options.weighting, standard)
+        standard = terms.moments(chosen).standard() if isinstance(terms.family, Number) else ()
+        block = new_block(terms.family, terms.keys[kept], roles, options.weighting, standard)
         blocks.append(with_idf(block, seen[-1], len(chosen)))
         numbers.append(np.full(len(frequency), -1, np.int32))
         numbers[-1][kept] = np.arange(len(kept), dtype=np.int32)
     return FittedFeatures(
-        checked_featuriser(roles, blocks, least), np.concatenate(seen), tallies, numbers
+        checked_featuriser(roles, blocks, least), np.concatenate(seen), term_counts, numbers
     )
 
 
 def grow_featuriser(
     featuriser: Featuriser,
     frequencies: np.ndarray,
-    tallies: Sequence[TermCounts],
+    term_counts: Sequence[TermCounts],
     chosen: np.ndarray,
     rows: int,
     most: int,
@@ -154,19 +156,21 @@ def grow_featuriser(
     blocks, numbers, seen, moved = [], [], [], []
     room, start = max(most - featuriser.size, 0), 0
     earlier = np.split(frequencies, featuriser.starts[1:-1])
-    for block, tally, before in zip(featuriser.blocks, tallies, earlier, strict=True):
-        frequency, own = tally.frequencies(chosen), block.find(tally.keys)
+    for block, terms, before in zip(featuriser.blocks, term_counts, earlier, strict=True):
+        frequency, own = terms.frequencies(chosen), block.find(terms.keys)
         new = np.flatnonzero((own < 0) & (frequency > 0))[:room]
         own[new] = len(block) + np.arange(len(new))
         seen.append(np.append(before, np.zeros(len(new), before.dtype)))
         seen[-1][own[own >= 0]] += frequency[own >= 0]
-        grown = replace(block, keys=np.append(block.keys, tally.keys[new]))
+        grown = replace(block, keys=np.append(block.keys, terms.keys[new]))
         blocks.append(with_idf(grown, seen[-1], rows))
         numbers.append(own)
         moved.append(start + np.arange(len(block)))
         room, start = room - len(new), start + len(grown)
     featuriser = Featuriser(featuriser.roles, tuple(blocks))
-    return FittedFeatures(featuriser, np.concatenate(seen), tallies, numbers), np.concatenate(moved)
+    return FittedFeatures(featuriser, np.concatenate(seen), term_counts, numbers), np.concatenate(
+        moved
+    )
 
 
 def can_drop(family: Family) -> bool:
@@ -174,16 +178,16 @@ def can_drop(family: Family) -> bool:
     return not isinstance(family, Number | Vector)
 
 
-def frequency_spectrum(frequencies: np.ndarray) -> np.ndarray:
+def counts_of_counts(frequencies: np.ndarray) -> np.ndarray:
     """How many features occur in 0, 1, 2... rows."""
-    return np.bincount(frequencies.clip(max=_SPECTRUM - 1), minlength=_SPECTRUM)
+    return np.bincount(frequencies.clip(max=_LARGEST_COUNT - 1), minlength=_LARGEST_COUNT)
 
 
-def least_frequency(spectra: Iterable[np.ndarray], min_count: int, most: int | None) -> int:
+def least_frequency(histograms: Iterable[np.ndarray], min_count: int, most: int | None) -> int:
     """The minimum count that leaves at most `most` features, or else as few as any can."""
     if most is None:
         return min_count
-    left = np.cumsum(sum(spectra, np.zeros(_SPECTRUM, np.int64))[::-1])[::-1]
+    left = np.cumsum(sum(histograms, np.zeros(_LARGEST_COUNT, np.int64))[::-1])[::-1]
     return max(min_count, min(int((left > most).sum()), int((left > 0).sum()) - 1))
 
 

@@ -58,7 +58,7 @@ def normalise(texts: Utf8, origins: bool = False) -> Normalised:
     while True:
         codes = np.empty(room, np.uint32)
         starts = np.empty(room, np.int64) if origins else _NO_ORIGINS
-        size = _fold(texts.data, texts.offsets, _TABLE, codes, offsets, starts)
+        size = _normalise(texts.data, texts.offsets, _TABLE, codes, offsets, starts)
         if size >= 0:
             return Normalised(codes[:size], offsets, starts[:size])
         room *= 2
@@ -85,7 +85,7 @@ def _placed(code: int, before: int) -> int:
 
 
 @inline
-def _fold_ascii(
+def _normalise_ascii(
     data: np.ndarray,
     at: int,
     end: int,
@@ -130,7 +130,7 @@ def _letter_at(data: np.ndarray, at: int, end: int, table: np.ndarray) -> bool:
 
 
 @kernel
-def _fold(  # noqa: C901
+def _normalise(  # noqa: C901
     data: np.ndarray,
     bounds: np.ndarray,
     table: np.ndarray,
@@ -145,7 +145,7 @@ def _fold(  # noqa: C901
         at, end, previous, joins_at = bounds[row], bounds[row + 1], SPACE, -1
         while at < end:
             if not traced:
-                at, size, previous = _fold_ascii(data, at, end, table, codes, size, previous)
+                at, size, previous = _normalise_ascii(data, at, end, table, codes, size, previous)
                 if at == end:
                     break
             if size + _LONGEST_SEQUENCE + last_byte - at >= len(codes):

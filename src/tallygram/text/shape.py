@@ -19,9 +19,9 @@ _NAMES = (
 _COUNT, _RUN = 5, 6
 
 
-def count_shapes(folded: Normalised) -> Counts:
-    codes, size = folded.codes.astype(np.int64), len(folded.offsets) - 1
-    rows = np.repeat(np.arange(size), np.diff(folded.offsets))
+def count_shapes(normalised: Normalised) -> Counts:
+    codes, size = normalised.codes.astype(np.int64), len(normalised.offsets) - 1
+    rows = np.repeat(np.arange(size), np.diff(normalised.offsets))
     kinds, begins, capital = codes >> KIND_SHIFT & 3, codes & BEGINS > 0, codes & CAPITAL > 0
 
     def per_row(chosen: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ def count_shapes(folded: Normalised) -> Counts:
     shouted = begins & ((letters == capitals) & (capitals > 1))[word]
     measures = (
         per_row(begins),
-        np.diff(folded.offsets),
+        np.diff(normalised.offsets),
         per_row(begins & capital),
         per_row(shouted),
         100 * per_row(capital) // np.maximum(per_row(kinds == LETTER), 1),

@@ -16,7 +16,7 @@ MULTIPLIER = U(0x9E3779B97F4A7C15)
 # Stands for the edge of a text and, among characters, for white space.
 GAP = U(0x2545F4914F6CDD1D)
 
-# The ways to cut a folded text. WORDS are TOKENS less the punctuation inside `a.b@c-d`, which
+# The ways to cut a normalised text. WORDS are TOKENS less the punctuation inside `a.b@c-d`, which
 # would only keep the parts from forming n-grams. CHARACTERS have a `GAP` for white space.
 TOKENS, WORDS, CHARACTERS = range(3)
 _NO_SPANS = np.empty((0, 2), np.int64)
@@ -30,7 +30,7 @@ class Tokens(NamedTuple):
 
 
 class Word(NamedTuple):
-    """A token as it is folded, and the characters of the original text that it came from."""
+    """A token as it is normalised, and the characters of the original text that it came from."""
 
     spelling: str
     start: int
@@ -42,29 +42,29 @@ def tokens(texts: Utf8) -> Tokens:
     return hash_tokens(normalise(texts), TOKENS)
 
 
-def hash_tokens(folded: Normalised, unit: int, spans: np.ndarray = _NO_SPANS) -> Tokens:
-    hashes = np.empty((1 + (unit == CHARACTERS)) * len(folded.codes) + 1, np.uint64)
-    offsets = np.empty(len(folded.offsets), np.int64)
-    size = _hash_tokens(folded.codes, folded.offsets, unit, hashes, offsets, spans)
+def hash_tokens(normalised: Normalised, unit: int, spans: np.ndarray = _NO_SPANS) -> Tokens:
+    hashes = np.empty((1 + (unit == CHARACTERS)) * len(normalised.codes) + 1, np.uint64)
+    offsets = np.empty(len(normalised.offsets), np.int64)
+    size = _hash_tokens(normalised.codes, normalised.offsets, unit, hashes, offsets, spans)
     return Tokens(hashes[:size], offsets)
 
 
-def spanned_tokens(folded: Normalised, unit: int) -> tuple[Tokens, np.ndarray]:
+def spanned_tokens(normalised: Normalised, unit: int) -> tuple[Tokens, np.ndarray]:
     """Also each token's first code and the one after its last. A `GAP` spans none."""
-    spans = np.empty((2 * len(folded.codes) + 1, 2), np.int64)
-    found = hash_tokens(folded, unit, spans)
+    spans = np.empty((2 * len(normalised.codes) + 1, 2), np.int64)
+    found = hash_tokens(normalised, unit, spans)
     return found, spans[: len(found.hashes)]
 
 
 def words(text: str) -> list[Word]:
     """The tokens of one text, in the order of `tokens`."""
     source = Utf8.of_text(text)
-    folded = normalise(source, origins=True)
-    spelled = folded.characters()
-    place = (np.cumsum(source.data & 0xC0 != 0x80) - 1)[folded.origins].tolist()
+    normalised = normalise(source, origins=True)
+    spelled = normalised.characters()
+    place = (np.cumsum(source.data & 0xC0 != 0x80) - 1)[normalised.origins].tolist()
     return [
         Word(composed(spelled[start:end]), place[start], place[end - 1] + 1)
-        for start, end in spanned_tokens(folded, TOKENS)[1].tolist()
+        for start, end in spanned_tokens(normalised, TOKENS)[1].tolist()
     ]
 
 
@@ -74,8 +74,8 @@ def punctuation_hashes() -> np.ndarray:
     points = np.r_[1:0xD800, 0xE000:0x20000].astype("<u4")  # The higher planes have none.
     codes = normalise(Utf8.of_text(points.tobytes().decode("utf-32-le"))).codes
     marks = codes[codes >> KIND_SHIFT & 3 == PUNCTUATION]
-    folded = normalise(Utf8.of_text((marks & POINT).tobytes().decode("utf-32-le")))
-    return hash_tokens(folded, TOKENS).hashes
+    normalised = normalise(Utf8.of_text((marks & POINT).tobytes().decode("utf-32-le")))
+    return hash_tokens(normalised, TOKENS).hashes
 
 
 def composed(spelling: str) -> str:
@@ -83,10 +83,10 @@ def composed(spelling: str) -> str:
 
 
 def tokenised(texts: Utf8) -> Utf8:
-    """Each text as its folded tokens, with one space between them."""
-    folded = normalise(texts)
-    points = np.empty(2 * len(folded.codes) + len(folded.offsets), np.uint32)
-    size = _space_tokens(folded.codes, folded.offsets, points)
+    """Each text as its normalised tokens, with one space between them."""
+    normalised = normalise(texts)
+    points = np.empty(2 * len(normalised.codes) + len(normalised.offsets), np.uint32)
+    size = _space_tokens(normalised.codes, normalised.offsets, points)
     lines = composed(points[:size].tobytes().decode("utf-32-le", "replace")).encode()
     ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
     return Utf8.of(lines.replace(b"\n", b""), np.append(0, ends - np.arange(len(ends))))

@@ -36,7 +36,7 @@ class Features(NgramOptions, ColumnOptions, Picklable, TransformerMixin, BaseEst
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         fitted = self._fit(X)
         return (
-            fitted.rows(np.arange(len(fitted.tallies[0].batch)))
+            fitted.rows(np.arange(len(fitted.term_counts[0].batch)))
             .matrix(fitted.size)
             .sorted_indices()
         )
@@ -82,11 +82,11 @@ class Features(NgramOptions, ColumnOptions, Picklable, TransformerMixin, BaseEst
             raise InputError("There are no rows to learn features from.")
         roles = roles_of(batch, self.text, self.features, self.cross)
         batch = conform(batch, roles)
-        tallies = [
+        term_counts = [
             TermCounts.of(family, batch, self.threads)
             for family in families_for(batch, roles, self)
         ]
-        fitted = fit_featuriser(tallies, np.arange(len(batch)), roles, self)
+        fitted = fit_featuriser(term_counts, np.arange(len(batch)), roles, self)
         self.featuriser_ = fitted.featuriser
         self.names_ = np.array(list(fitted.names(np.arange(fitted.size)).values()), dtype=object)
         return fitted

@@ -11,7 +11,13 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.ensemble import policy
 from tallygram.classify.ensemble.policy import FeatureGroup, ModelSetting
 from tallygram.classify.ensemble.stacking import Blend
-from tallygram.classify.linear.fit import Examples, columns_for, linear_scorer, rows_of, tallies_of
+from tallygram.classify.linear.fit import (
+    Examples,
+    columns_for,
+    linear_scorer,
+    rows_of,
+    term_counts_of,
+)
 from tallygram.classify.linear.naive_bayes import feature_sums
 from tallygram.classify.linear.scorer import LinearScorer
 from tallygram.classify.linear.svm import Tile, tiles
@@ -79,7 +85,7 @@ class NgramMember:
     def _features(self, rows: Dataset, threads: int) -> FittedFeatures:
         min_count, most = policy.feature_limits(self.group, rows)
         options = NgramOptions(min_count=min_count, weighting=self.group.weighting)
-        counts = tallies_of(rows, self.group.families, threads)
+        counts = term_counts_of(rows, self.group.families, threads)
         return fit_featuriser(counts, rows.positions, rows.roles, options, most)
 
     def _fold_scores(self, train: Dataset, held_out: Dataset, threads: int) -> Scores:

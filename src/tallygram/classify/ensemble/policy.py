@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.linear.fit import columns_for, most_features, tallies_of
+from tallygram.classify.linear.fit import columns_for, most_features, term_counts_of
 from tallygram.classify.linear.maxent import MaxEnt
 from tallygram.classify.linear.naive_bayes import NaiveBayes
 from tallygram.classify.linear.online import IncrementalLearner
@@ -125,7 +125,9 @@ def feature_groups(data: Dataset, threads: int | None) -> list[FeatureGroup]:
         FeatureGroup("categories", categories, _FOR_OTHER_COLUMNS),
         FeatureGroup("numbers", tuple(f for f in plain if not can_drop(f)), _FOR_OTHER_COLUMNS),
     ]
-    filled = [g for g in groups if any(len(t.keys) for t in tallies_of(data, g.families, threads))]
+    filled = [
+        g for g in groups if any(len(t.keys) for t in term_counts_of(data, g.families, threads))
+    ]
     return [g for g in filled if groups[0] in filled or not g.optional] or groups[:1]
 
 
@@ -163,7 +165,7 @@ def affordable_folds(data: Dataset, groups: Sequence[FeatureGroup], seed: int) -
     enough = _ENOUGH_MULTILABEL_ROWS if data.multilabel else _ENOUGH_HELD_OUT_ROWS
     rows = min(enough, max(_NEEDED_HELD_OUT_ROWS, _ENOUGH_HELD_OUT_SCORES // columns))
     needed = rows if data.multilabel else _NEEDED_HELD_OUT_ROWS
-    entries = sum(len(t.counted.ids) for g in groups for t in tallies_of(data, g.families, 1))
+    entries = sum(len(t.counted.ids) for g in groups for t in term_counts_of(data, g.families, 1))
     # Fetching a feature costs as much as about eight weights.
     work = entries * len(data) / len(data.source.batch) * (columns + 8)
     most = max(math.ceil(needed * FOLDS / len(data)), round(_FOLD_WORK / (work + 1)))

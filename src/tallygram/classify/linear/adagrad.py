@@ -16,16 +16,16 @@ _FIRST_SQUARE = 0.02  # Keeps the first steps of a rare feature in proportion to
 _WORK_PER_CALL = 1 << 28  # Ctrl-C waits for a kernel.
 
 
-class Descent:
+class Adagrad:
     """The weights, and the sum of each feature's squared gradients. The bias has the last sum."""
 
     def __init__(self, features: int, columns: int, multilabel: bool) -> None:
         self.model, self.sigmoid = Linear.zeros(features, columns), multilabel or columns == 1
         self.squares = np.full(features + 1, _FIRST_SQUARE, np.float32)
 
-    def grown(self, features: int, moved: np.ndarray) -> "Descent":
+    def grown(self, features: int, moved: np.ndarray) -> "Adagrad":
         """A copy with room for more features, among which the present ones have these numbers."""
-        other = Descent(features, len(self.model.bias), self.sigmoid)
+        other = Adagrad(features, len(self.model.bias), self.sigmoid)
         other.model.matrix[moved], other.model.bias[:] = self.model.matrix, self.model.bias
         other.squares[np.append(moved, features)] = self.squares
         return other

@@ -52,7 +52,9 @@ def most_features(columns: int) -> int:
     return min(MAX_FEATURES, MAX_WEIGHTS // columns)
 
 
-def tallies_of(data: Dataset, families: Iterable[Family], threads: int | None) -> list[TermCounts]:
+def term_counts_of(
+    data: Dataset, families: Iterable[Family], threads: int | None
+) -> list[TermCounts]:
     return [
         data.shared(family, partial(TermCounts.of, family, threads=threads)) for family in families
     ]
@@ -66,14 +68,16 @@ def fit_features(
     lean: int | None = None,
 ) -> FittedFeatures:
     """Features learned from the data's rows; by default as many as its classes leave room for."""
-    tallies = tallies_of(data, families_for(data.source.batch, data.roles, options), threads)
+    term_counts = term_counts_of(
+        data, families_for(data.source.batch, data.roles, options), threads
+    )
     most = most_features(columns_for(data)) if most is None else most
-    return fit_featuriser(tallies, data.positions, data.roles, options, most, lean)
+    return fit_featuriser(term_counts, data.positions, data.roles, options, most, lean)
 
 
 def rows_of(fitted: FittedFeatures, data: Dataset) -> CsrRows:
-    """The features of any rows. Those that were tallied are not read again."""
-    if data.source.batch is fitted.tallies[0].batch:
+    """The features of any rows. Those that were counted are not read again."""
+    if data.source.batch is fitted.term_counts[0].batch:
         return fitted.rows(data.positions)
     return fitted.featuriser.rows(data.batch)
 

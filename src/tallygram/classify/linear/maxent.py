@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tallygram.classify.linear.adagrad import Descent
+from tallygram.classify.linear.adagrad import Adagrad
 from tallygram.classify.linear.fit import Examples, targets_of
 from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
 from tallygram.classify.linear.scorer import class_scores
@@ -49,55 +49,55 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
     def lean_features(self, columns: int) -> int | None:
         return _CACHED_WEIGHTS // columns
 
-    def learn(self, course: TrainingBlocks) -> LinearFit:
+    def learn(self, training: TrainingBlocks) -> LinearFit:
         if self.solver == "lbfgs":
-            watch = _DevWatch(course, 5 * self.patience)  # Its loss falls less steadily.
-            return watch.result(self._optimum(course, watch.should_stop), None)
-        watch = _DevWatch(course, self.patience)
-        descent = Descent(course.featuriser.size, course.columns, course.multilabel)
+            watch = _DevLoss(training, 5 * self.patience)  # Its loss falls less steadily.
+            return watch.result(self._optimum(training, watch.should_stop), None)
+        watch = _DevLoss(training, self.patience)
+        adagrad = Adagrad(training.featuriser.size, training.columns, training.multilabel)
         epochs = self.epochs or max(
-            _epochs_for(course.entries), _EPOCHS_WITH_DEV * bool(course.dev)
+            _epochs_for(training.entries), _EPOCHS_WITH_DEV * bool(training.dev)
         )
         random = np.random.default_rng(self.seed)
-        with progress("Training", epochs * course.rows) as advance:
+        with progress("Training", epochs * training.rows) as advance:
             for epoch in range(epochs):
                 rate = self.learning_rate * (1 - epoch / epochs)
-                for block in course.blocks(random):
-                    descent.visit(block, random.permutation(len(block.weights)), rate)
+                for block in training.blocks(random):
+                    adagrad.visit(block, random.permutation(len(block.weights)), rate)
                     advance(len(block.weights))
-                descent.penalise(rate, self.l1, self.l2)
-                if watch.should_stop(lambda: descent.model):
+                adagrad.penalise(rate, self.l1, self.l2)
+                if watch.should_stop(lambda: adagrad.model):
                     break
-        return watch.result(descent.model, descent)
+        return watch.result(adagrad.model, adagrad)
 
     def resume(
-        self, course: TrainingBlocks, memory: Descent | None, moved: np.ndarray
+        self, training: TrainingBlocks, checkpoint: Adagrad | None, moved: np.ndarray
     ) -> LinearFit:
-        if memory is None:
+        if checkpoint is None:
             raise InputError("The lbfgs solver needs all the rows at once: use fit.")
-        descent = memory.grown(course.featuriser.size, moved)
-        random = np.random.default_rng([self.seed, course.rows])
-        for block in course.blocks(random):
+        adagrad = checkpoint.grown(training.featuriser.size, moved)
+        random = np.random.default_rng([self.seed, training.rows])
+        for block in training.blocks(random):
             rows = len(block.weights)
-            descent.visit(block, random.permutation(rows), self.learning_rate)
-            descent.penalise(self.learning_rate * rows / course.rows, self.l1, self.l2)
-        return LinearFit(descent.model, descent)
+            adagrad.visit(block, random.permutation(rows), self.learning_rate)
+            adagrad.penalise(self.learning_rate * rows / training.rows, self.l1, self.l2)
+        return LinearFit(adagrad.model, adagrad)
 
-    def _memory_from(self, arrays: dict[str, np.ndarray]) -> Descent | None:
+    def _checkpoint_from(self, arrays: dict[str, np.ndarray]) -> Adagrad | None:
         if "squared_gradients" not in arrays:
             return None
-        descent = Descent(0, len(self.linear.bias), self.decision_.multilabel)
-        descent.model = Linear(self.linear.weights, self.linear.bias)
-        descent.squares = arrays["squared_gradients"]
-        return descent
+        adagrad = Adagrad(0, len(self.linear.bias), self.decision_.multilabel)
+        adagrad.model = Linear(self.linear.weights, self.linear.bias)
+        adagrad.squares = arrays["squared_gradients"]
+        return adagrad
 
     def _optimum(
-        self, course: TrainingBlocks, should_stop: Callable[[Callable[[], Linear]], bool]
+        self, training: TrainingBlocks, should_stop: Callable[[Callable[[], Linear]], bool]
     ) -> Linear:
         """L-BFGS. Under L1 a weight is the difference of two parts, each bounded below by 0."""
         from scipy.optimize import Bounds, minimize
 
-        features, columns = course.featuriser.size, course.columns
+        features, columns = training.featuriser.size, training.columns
         size, parts, random = features * columns, 1 + bool(self.l1), np.random.default_rng(0)
 
         def unpacked(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,14 +107,17 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             weights, bias = unpacked(point)
             loss = self.l2 / 2 * np.vdot(weights, weights) + self.l1 * point[:-columns].sum()
-            slope, bias_slope = self.l2 * weights, np.zeros(columns)
-            for block in course.blocks(random):
+            gradient, bias_gradient = self.l2 * weights, np.zeros(columns)
+            for block in training.blocks(random):
                 matrix = block.rows.matrix(features)
-                losses, errors = _losses(matrix @ weights + bias, block, course.multilabel)
+                losses, errors = _losses(matrix @ weights + bias, block, training.multilabel)
                 loss, errors = loss + losses @ block.weights, errors * block.weights[:, None]
-                slope, bias_slope = slope + matrix.T @ errors, bias_slope + errors.sum(axis=0)
-            slopes = [self.l1 + slope.ravel(), self.l1 - slope.ravel()][:parts]
-            return loss / course.rows, np.concatenate([*slopes, bias_slope]) / course.rows
+                gradient, bias_gradient = (
+                    gradient + matrix.T @ errors,
+                    bias_gradient + errors.sum(axis=0),
+                )
+            gradients = [self.l1 + gradient.ravel(), self.l1 - gradient.ravel()][:parts]
+            return loss / training.rows, np.concatenate([*gradients, bias_gradient]) / training.rows
 
         def check(point: np.ndarray) -> None:
             advance(1)
@@ -154,11 +157,11 @@ def _losses(
     return cross_entropy(scores, targets_of(examples.labels, scores.shape[1]).toarray(), multilabel)
 
 
-class _DevWatch:
+class _DevLoss:
     """Early stopping: keeps the weights with the least loss on the dev rows, if there are any."""
 
-    def __init__(self, course: TrainingBlocks, patience: int) -> None:
-        self._course, self._patience = course, patience
+    def __init__(self, training: TrainingBlocks, patience: int) -> None:
+        self._course, self._patience = training, patience
         self._losses: list[float] = []
         self._accuracies: list[float] = []
         self._best: Linear | None = None
@@ -178,11 +181,11 @@ class _DevWatch:
         self._accuracies.append(float(right.mean()))
         return len(self._losses) - 1 - int(np.argmin(self._losses)) >= self._patience
 
-    def result(self, last: Linear, descent: Descent | None) -> LinearFit:
+    def result(self, last: Linear, adagrad: Adagrad | None) -> LinearFit:
         if self._best is None:
-            return LinearFit(last, descent)
-        if descent is not None:
-            descent.model = self._best
+            return LinearFit(last, adagrad)
+        if adagrad is not None:
+            adagrad.model = self._best
         curves = {"dev_loss": self._losses, "dev_accuracy": self._accuracies}
         summary = {"curves": curves, "best_epoch": 1 + int(np.argmin(self._losses))}
-        return LinearFit(self._best, descent, summary)
+        return LinearFit(self._best, adagrad, summary)

@@ -80,34 +80,40 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
     def bytes_per_weight(self) -> int:
         return 16
 
-    def learn(self, course: TrainingBlocks) -> LinearFit:
-        none = _Counts(np.zeros((0, course.classes)), np.zeros(course.classes), np.zeros(0))
-        return self.resume(course, none, np.zeros(0, np.int64))
+    def learn(self, training: TrainingBlocks) -> LinearFit:
+        none = _Counts(np.zeros((0, training.classes)), np.zeros(training.classes), np.zeros(0))
+        return self.resume(training, none, np.zeros(0, np.int64))
 
-    def resume(self, course: TrainingBlocks, memory: _Counts, moved: np.ndarray) -> LinearFit:
-        size = course.featuriser.size
+    def resume(self, training: TrainingBlocks, checkpoint: _Counts, moved: np.ndarray) -> LinearFit:
+        size = training.featuriser.size
         counts = _Counts(
-            np.zeros((size, course.classes)), memory.rows.copy(), np.zeros(size), memory.all_rows
+            np.zeros((size, training.classes)),
+            checkpoint.rows.copy(),
+            np.zeros(size),
+            checkpoint.all_rows,
         )
-        counts.features[moved], counts.all_features[moved] = memory.features, memory.all_features
-        for rows, labels, weights in course.blocks(np.random.default_rng(0)):
-            require_counts(rows, course.featuriser)
+        counts.features[moved], counts.all_features[moved] = (
+            checkpoint.features,
+            checkpoint.all_features,
+        )
+        for rows, labels, weights in training.blocks(np.random.default_rng(0)):
+            require_counts(rows, training.featuriser)
             add_class_sums(counts.features, rows, labels, weights)
             counts.rows += weights.astype(np.float64) @ labels
             counts.all_rows += weights.sum(dtype=np.float64)
-            if course.multilabel:
+            if training.multilabel:
                 counts.all_features += feature_sums(rows, weights, size)
-        classes = _Classes(self, course.featuriser, counts, course.multilabel)
+        classes = _Distributions(self, training.featuriser, counts, training.multilabel)
         priors = {"priors": classes.priors.tolist()}
-        if course.multilabel:
+        if training.multilabel:
             if not self.alpha:
                 raise InputError("With several labels for a row, alpha must be above 0.")
-            rest = _Classes(self, course.featuriser, counts, True, rest=True)
+            rest = _Distributions(self, training.featuriser, counts, True, rest=True)
             return LinearFit(_log_odds(classes, rest), counts, priors)
-        model = _log_posterior(classes, course.columns)
+        model = _log_posterior(classes, training.columns)
         return LinearFit(model, counts, priors, None if self.alpha else classes.log_priors.tolist())
 
-    def _memory_from(self, arrays: dict[str, np.ndarray]) -> _Counts:
+    def _checkpoint_from(self, arrays: dict[str, np.ndarray]) -> _Counts:
         by_class = arrays["class_feature_counts"], arrays["class_counts"]
         return _Counts(*by_class, arrays["feature_counts"], float(arrays["row_count"][0]))
 
@@ -117,13 +123,15 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
         tags.classifier_tags.poor_score = True  # On numbers that are not counts.
         return tags
 
-    def _fitted(self) -> "_Classes":
+    def _fitted(self) -> "_Distributions":
         if self.linear.quantised is not None:
             raise InputError("A model that was shrunk to max_size no longer has its counts.")
-        return _Classes(self, self.linear.featuriser, self.state_.memory, self.decision_.multilabel)
+        return _Distributions(
+            self, self.linear.featuriser, self.state_.checkpoint, self.decision_.multilabel
+        )
 
 
-class _Classes:
+class _Distributions:
     """The distribution of each class or, with `rest`, of the rows outside each."""
 
     def __init__(
@@ -199,7 +207,7 @@ class _Classes:
         return np.c_[np.log(np.where(never, 1, probabilities)), never]
 
 
-def _log_posterior(classes: _Classes, columns: int) -> Linear:
+def _log_posterior(classes: _Distributions, columns: int) -> Linear:
     """What all classes share is taken out, so that single precision goes further."""
     width = len(classes.rows)
 
@@ -217,7 +225,7 @@ def _log_posterior(classes: _Classes, columns: int) -> Linear:
     return model
 
 
-def _log_odds(classes: _Classes, rest: _Classes) -> Linear:
+def _log_odds(classes: _Distributions, rest: _Distributions) -> Linear:
     model, bias = (
         Linear.zeros(len(classes.units), len(classes.rows)),
         classes.log_priors - rest.log_priors,

@@ -16,7 +16,7 @@ from tallygram.classify.linear.fit import (
     columns_for,
     fit_features,
     most_features,
-    tallies_of,
+    term_counts_of,
 )
 from tallygram.classify.linear.learner import LinearLearner
 from tallygram.classify.linear.scorer import LinearScorer
@@ -52,7 +52,7 @@ class TrainingBlocks:
 @dataclass(frozen=True)
 class LinearFit:
     model: Linear
-    memory: Any  # What `resume` carries on from.
+    checkpoint: Any  # What `resume` carries on from.
     summary: dict[str, Any] = field(default_factory=dict)
     log_prior: list[float] | None = None
 
@@ -61,7 +61,7 @@ class LinearFit:
 class OnlineState:
     """What `partial_fit` needs beside the scorer."""
 
-    memory: Any
+    checkpoint: Any
     frequencies: np.ndarray
     names: dict[int, str]
 
@@ -69,20 +69,20 @@ class OnlineState:
 class IncrementalLearner(NgramOptions, LinearLearner):
     state_: OnlineState
 
-    def learn(self, course: TrainingBlocks) -> LinearFit:
+    def learn(self, training: TrainingBlocks) -> LinearFit:
         raise NotImplementedError
 
-    def resume(self, course: TrainingBlocks, memory: Any, moved: np.ndarray) -> LinearFit:
+    def resume(self, training: TrainingBlocks, checkpoint: Any, moved: np.ndarray) -> LinearFit:
         """Add one pass over more rows. The features learned before now have the numbers `moved`."""
         raise NotImplementedError
 
-    def _memory_from(self, arrays: dict[str, np.ndarray]) -> Any:
-        """The inverse of `memory.arrays()`."""
+    def _checkpoint_from(self, arrays: dict[str, np.ndarray]) -> Any:
+        """The inverse of `checkpoint.arrays()`."""
         raise NotImplementedError
 
     def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
         state = self.state_
-        unsaved = {} if state.memory is None else state.memory.arrays()
+        unsaved = {} if state.checkpoint is None else state.checkpoint.arrays()
         return self.stored(), unsaved | {
             "frequencies": state.frequencies,
             "named_features": np.array(list(state.names), np.int64),
@@ -92,7 +92,7 @@ class IncrementalLearner(NgramOptions, LinearLearner):
     def _from_stored(self, stored: Stored, unsaved: dict[str, np.ndarray]) -> None:
         super()._from_stored(stored, unsaved)
         names = dict(zip(unsaved["named_features"].tolist(), unsaved["names"], strict=True))
-        self.state_ = OnlineState(self._memory_from(unsaved), unsaved["frequencies"], names)
+        self.state_ = OnlineState(self._checkpoint_from(unsaved), unsaved["frequencies"], names)
 
     def feature_options(self) -> NgramOptions:
         return self
@@ -112,10 +112,10 @@ class IncrementalLearner(NgramOptions, LinearLearner):
         most = min(most, self.most_features(columns_for(data)))
         lean = self.lean_features(columns_for(data))
         fitted = fit_features(data, self.feature_options(), self.threads, most, lean)
-        course = TrainingBlocks.of(fitted.featuriser, data, Examples.of(fitted, data))
+        training = TrainingBlocks.of(fitted.featuriser, data, Examples.of(fitted, data))
         if dev is not None:
-            course = replace(course, dev=Examples.of(fitted, dev))
-        return trained(course, self.learn(course), fitted.frequencies, fitted.names)
+            training = replace(training, dev=Examples.of(fitted, dev))
+        return trained(training, self.learn(training), fitted.frequencies, fitted.names)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -154,17 +154,17 @@ class IncrementalLearner(NgramOptions, LinearLearner):
 
     def _resumed(self, data: Dataset, rows: int) -> FitResult:
         before, state = self.linear.featuriser, self.state_
-        tallies = tallies_of(data, [block.family for block in before.blocks], self.threads)
+        term_counts = term_counts_of(data, [block.family for block in before.blocks], self.threads)
         most = self.most_features(columns_for(data))
         fitted, moved = grow_featuriser(
-            before, state.frequencies, tallies, data.positions, rows, most
+            before, state.frequencies, term_counts, data.positions, rows, most
         )
-        course = replace(
+        training = replace(
             TrainingBlocks.of(fitted.featuriser, data, Examples.of(fitted, data)), rows=rows
         )
         names = {int(moved[feature]): name for feature, name in state.names.items()}
-        learned = self.resume(course, state.memory, moved)
-        return trained(course, learned, fitted.frequencies, lambda new: names | fitted.names(new))
+        learned = self.resume(training, state.checkpoint, moved)
+        return trained(training, learned, fitted.frequencies, lambda new: names | fitted.names(new))
 
     @property
     def linear(self) -> LinearScorer:
@@ -173,16 +173,23 @@ class IncrementalLearner(NgramOptions, LinearLearner):
 
 
 def trained(
-    course: TrainingBlocks,
+    training: TrainingBlocks,
     learned: LinearFit,
     frequencies: np.ndarray,
     spell: Callable[[np.ndarray], dict[int, str]],
 ) -> FitResult:
     model = learned.model
-    strongest = Strongest.of(model, course.classes, frequencies)
+    strongest = Strongest.of(model, training.classes, frequencies)
     names = spell(strongest.distinct)
     named = strongest.named(names)
     scorer = LinearScorer(
-        course.featuriser, *model, course.classes, named, learned.log_prior, frequencies=frequencies
+        training.featuriser,
+        *model,
+        training.classes,
+        named,
+        learned.log_prior,
+        frequencies=frequencies,
     )
-    return FitResult(scorer, None, learned.summary, OnlineState(learned.memory, frequencies, names))
+    return FitResult(
+        scorer, None, learned.summary, OnlineState(learned.checkpoint, frequencies, names)
+    )

@@ -174,8 +174,8 @@ def _ascend(
         store(scratch, 0, load(bias, 0))
         add_product(ids, values, start, stop, weights, width, scratch)
         sign, dual, curvature = load(signs, own), load(duals, own), load(curvatures, own)
-        slope = sign * (load(scratch, 0) - sign) + dual * splat(slack[row])
-        change = larger(dual - slope / curvature, zero) - dual
+        gradient = sign * (load(scratch, 0) - sign) + dual * splat(slack[row])
+        change = larger(dual - gradient / curvature, zero) - dual
         miss = largest(larger(change, zero - change) * curvature)
         if miss < F(1e-3):
             continue

@@ -13,8 +13,8 @@ from tallygram.text.featuriser import Featuriser
 from tallygram.text.fit import (
     can_drop,
     checked_featuriser,
+    counts_of_counts,
     families_for,
-    frequency_spectrum,
     least_frequency,
     new_block,
     with_idf,
@@ -98,16 +98,16 @@ def fit_streamed_features(
             moments = dict.fromkeys(families, Moments())
         everything, rows = np.arange(len(data)), rows + len(data)
         for family, counter in zip(families, counters, strict=True):
-            tally = TermCounts.of(family, data.batch, threads)
-            counter.add(tally.keys, tally.frequencies(everything))
+            terms = TermCounts.of(family, data.batch, threads)
+            counter.add(terms.keys, terms.frequencies(everything))
             if isinstance(family, Number):
-                moments[family] = moments[family].joined(tally.moments(everything))
+                moments[family] = moments[family].joined(terms.moments(everything))
     for counter in counters:
         counter.spill()
     droppable = (c for c, family in zip(counters, families, strict=True) if can_drop(family))
     spectrum = sum(
-        (frequency_spectrum(f) for c in droppable for _, f in c.merged()),
-        frequency_spectrum(np.zeros(0, int)),
+        (counts_of_counts(f) for c in droppable for _, f in c.merged()),
+        counts_of_counts(np.zeros(0, int)),
     )
     wanted, least = (
         least_frequency([spectrum], options.min_count, most) for most in (limits[0], min(limits))

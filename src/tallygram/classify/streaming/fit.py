@@ -191,14 +191,14 @@ class _Stream:
     def _names(self, featuriser: Featuriser, features: np.ndarray) -> dict[int, str]:
         names: dict[int, str] = {}
         for data in self.blocks("Naming features"):
-            tallies = [
+            term_counts = [
                 TermCounts.of(block.family, data.batch, self.threads) for block in featuriser.blocks
             ]
             numbers = [
-                block.find(tally.keys)
-                for block, tally in zip(featuriser.blocks, tallies, strict=True)
+                block.find(terms.keys)
+                for block, terms in zip(featuriser.blocks, term_counts, strict=True)
             ]
-            names |= FittedFeatures(featuriser, np.zeros(0), tallies, numbers).names(features)
+            names |= FittedFeatures(featuriser, np.zeros(0), term_counts, numbers).names(features)
             features = np.setdiff1d(features, list(names))
             if not len(features):
                 break
