@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,8 @@ LAYERS = [
     ["lm"],
     ["classify.options", "classify.neural.options"],
     ["classify.catalogue"],
-    ["classify.losses", "classify.scorer", "classify.explanation", "classify.decision"],
+    ["classify.early_stopping", "classify.losses"],
+    ["classify.scorer", "classify.explanation", "classify.decision"],
     ["classify.predictor"],
     ["classify.metrics"],
     ["classify.data"],
@@ -98,3 +100,24 @@ def test_ctrl_c_during_the_imports_prints_nothing():
     code = f"import signal, sys, tallygram.__main__ as m; sys.addaudithook({hook}); m.main()"
     done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True)
     assert (done.returncode, done.stderr) == (130, b"")
+
+
+def test_only_one_package_imports_numba():
+    users = {
+        file.parent.relative_to(PACKAGE).as_posix()
+        for file in PACKAGE.rglob("*.py")
+        if any(name.partition(".")[0] in ("numba", "llvmlite") for name in imported(file))
+    }
+    assert users == {"runtime/jit"}
+
+
+def test_no_class_name_is_used_twice():
+    """The drop-ins aside, which take their names from the libraries that they imitate."""
+    names = Counter(
+        node.name.lstrip("_")
+        for file in PACKAGE.rglob("*.py")
+        if "compat" not in file.relative_to(PACKAGE).parts
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, times in names.items() if times > 1] == []

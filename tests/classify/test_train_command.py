@@ -46,3 +46,13 @@ def test_the_output_is_never_an_input(cli, tmp_path):
     assert "looks like data" in cli("train", TEST, "-o", rows, status=2).err
     assert "looks like data" in cli("lm", "train", TEST, "-o", rows, status=2).err
     assert "no folder" in cli("train", rows, "-o", tmp_path / "absent" / "m.tgm", status=2).err
+
+
+def test_help_is_in_groups_with_the_everyday_flags_first(cli):
+    groups = cli("train", "--help").out.split("\n\n")[3:]
+    assert groups[0].startswith("Everyday options:")
+    assert "--label COL" in groups[0] and "--pretrained" in groups[0]
+    assert max(group.count("\n  -") for group in groups) < 25
+    assert [group.split(":")[0] for group in groups if "--filters" in group] == [
+        "Only for --model cnn"
+    ]

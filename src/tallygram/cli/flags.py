@@ -22,6 +22,7 @@ SentencePiece = Annotated[
     typer.Option(metavar="FILE", help="Split text with this SentencePiece model before scoring."),
 ]
 
+_METAVARS = {int: "N", float: "X"}
 Command = Callable[..., None]
 
 
@@ -53,16 +54,23 @@ def with_flags(
 
 
 def with_options(
-    classes: Mapping[str, type], into: str = "options"
+    classes: Mapping[str, type],
+    into: str = "options",
+    group: Callable[[set[str]], str | None] = lambda owners: None,
 ) -> Callable[[Command], Command]:
-    """`with_flags`, with a flag for each option of the named dataclasses."""
+    """`with_flags`, with a flag for each option of the named dataclasses.
+
+    `group` gives a flag's heading in `--help`, from the names of the classes that have it.
+    """
     owners: dict[str, dict[str, Field[Any]]] = {}
     for name, options in classes.items():
         for spec in fields(options):
             if spec.metadata["rule"].flag:
                 owners.setdefault(spec.name, {})[name] = spec
 
-    flags = {name: _annotation(specs, len(classes)) for name, specs in owners.items()}
+    flags = {
+        name: _annotation(specs, len(classes), group(set(specs))) for name, specs in owners.items()
+    }
     return with_flags(flags, into, lambda name, given: _value(given, owners[name]))
 
 
@@ -90,7 +98,7 @@ def _value(given: Any, specs: Mapping[str, Field[Any]]) -> Any:
         raise InputError(f"{flag} takes numbers with commas between them; got {given!r}") from None
 
 
-def _annotation(specs: Mapping[str, Field[Any]], models: int) -> Any:
+def _annotation(specs: Mapping[str, Field[Any]], models: int, group: str | None) -> Any:
     kind, rules = _kind(specs), [spec.metadata["rule"] for spec in specs.values()]
     text = rules[0].help
     if choices := dict.fromkeys(choice for rule in rules for choice in rule.choices):
@@ -105,5 +113,9 @@ def _annotation(specs: Mapping[str, Field[Any]], models: int) -> Any:
     ]
     if defaults != ["default"]:
         text += f" [{'; '.join(defaults)}]"
+    metavar = "N,N" if get_origin(kind) is tuple else "NAME" if choices else _METAVARS.get(kind)
     typed = str if get_origin(kind) is tuple else kind
-    return Annotated[typed | None, typer.Option(help=text, show_default=False)]
+    return Annotated[
+        typed | None,
+        typer.Option(help=text, show_default=False, rich_help_panel=group, metavar=metavar),
+    ]

@@ -9,15 +9,16 @@ import typer
 from tallygram import __version__
 from tallygram.cli import audit, compare, cv, evaluate, explain, info, lm, predict, serve, train
 from tallygram.cli.filter import filter_command
+from tallygram.cli.help import GroupedHelp
 from tallygram.runtime.errors import InputError, MissingExtraError
 from tallygram.runtime.notes import logger, printable
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-app.command()(train.train)
+app.command(cls=GroupedHelp)(train.train)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
-app.command()(cv.cv)
-app.command()(compare.compare)
+app.command(cls=GroupedHelp)(cv.cv)
+app.command(cls=GroupedHelp)(compare.compare)
 app.command()(explain.explain)
 app.command()(audit.audit)
 app.command("filter")(filter_command)

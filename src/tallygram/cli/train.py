@@ -8,6 +8,7 @@ import typer
 
 from tallygram.classify.catalogue import DEFAULT_MODEL, MODELS, make_learner, options_of
 from tallygram.cli.flags import Json, Seed, Threads, refuse_foreign, with_options
+from tallygram.cli.help import group_for
 from tallygram.cli.info import print_summary
 from tallygram.cli.output import print_json
 from tallygram.cli.reading import for_test_file, with_training_flags
@@ -16,7 +17,9 @@ from tallygram.runtime.options import check_options, parse_size
 
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled files, or a folder.")]
 Model = Annotated[str, typer.Option(metavar="KIND", help=f"One of: {', '.join(MODELS)}.")]
-with_model_flags = with_options({name: options for name, (_, options) in MODELS.items()})
+with_model_flags = with_options(
+    {name: options for name, (_, options) in MODELS.items()}, group=group_for
+)
 
 
 def learner_from(model: str, options: dict[str, Any], seed: int, threads: int | None) -> Any:

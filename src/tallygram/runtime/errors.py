@@ -4,7 +4,16 @@ from importlib.util import find_spec
 
 
 class InputError(ValueError):
-    """Bad data, a bad file or a bad setting. The command line prints it and exits with status 2."""
+    """Bad data, a bad file or a bad setting. The command line prints it and exits with status 2.
+
+    Examples
+    --------
+    >>> try:
+    ...     tg.MaxEnt(epochs=0).fit(["good", "bad"], [1, 0])
+    ... except tg.InputError as error:
+    ...     print(error)
+    epochs must be a whole number, at least 1; got 0
+    """
 
 
 class MissingExtraError(ImportError):

@@ -1,14 +1,18 @@
 """Options as dataclass fields: Python and the command line share defaults, help and ranges."""
 
+import inspect
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any, TypeVar, get_args
 
 from tallygram.runtime.errors import InputError
 
 T = TypeVar("T")
+C = TypeVar("C", bound=type)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,35 @@ def option(
     return field(default=default, metadata={"rule": Rule(help, low, high, choices, flag, check)})
 
 
+def lists_options(documented: C) -> C:
+    """Give a dataclass of options a Parameters section, written from their help and ranges."""
+    lines = ["Parameters", "----------"]
+    for spec in fields(documented):
+        rule = spec.metadata["rule"]
+        default = "optional" if spec.default is None else f"default {spec.default!r}"
+        lines.append(f"{spec.name} : {_type_in_words(spec.type, rule)}, {default}")
+        text = rule.help + (f" {limits.capitalize()}." if (limits := _limits(rule)) else "")
+        lines += textwrap.wrap(text, 96, initial_indent="    ", subsequent_indent="    ")
+    opening, *sections = re.split(
+        r"\n\n(?=.+\n-{3,}\n)", inspect.cleandoc(documented.__doc__ or "")
+    )
+    documented.__doc__ = "\n\n".join([opening, "\n".join(lines), *sections])
+    return documented
+
+
+def _type_in_words(kind: Any, rule: Rule) -> str:
+    if rule.choices:
+        return "{" + ", ".join(map(repr, rule.choices)) + "}"
+    kinds = get_args(kind) if isinstance(kind, UnionType) else (kind,)
+    names = [own.__name__.replace("PathLike", "path") for own in kinds if own is not type(None)]
+    return " or ".join(names)
+
+
+def _limits(rule: Rule) -> str:
+    bounds = [("at least", rule.low), ("at most", rule.high)]
+    return " and ".join(f"{word} {bound:.10g}" for word, bound in bounds if bound is not None)
+
+
 def check_options(options: Any) -> None:
     """Refuse the first option that is out of its range, by name."""
     for spec in fields(options):
@@ -57,9 +90,8 @@ def _check_number(name: str, value: Any, rule: Rule, whole: bool) -> None:
     low = -1e300 if rule.low is None else rule.low
     high = 1e300 if rule.high is None else rule.high
     if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
-        bounds = [("at least", rule.low), ("at most", rule.high)]
-        limits = " and ".join(f"{word} {bound:g}" for word, bound in bounds if bound is not None)
-        raise InputError(f"{name} must be a {'whole ' * whole}number, {limits}; got {value!r}")
+        kind = "whole number" if whole else "number"
+        raise InputError(f"{name} must be a {kind}, {_limits(rule)}; got {value!r}")
 
 
 def parse_size(size: str | int) -> int:

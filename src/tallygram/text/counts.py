@@ -42,6 +42,8 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TermCounts:
+    """How often each of a family's keys occurs in each row. `counted.ids` index `keys`."""
+
     family: Family
     batch: Batch
     keys: np.ndarray  # In order of first appearance.
@@ -99,6 +101,7 @@ class TermCounts:
 def _count_rows(
     ids: np.ndarray, offsets: np.ndarray, chosen: np.ndarray, found: np.ndarray
 ) -> None:
+    """Add to `found` the number of chosen rows that hold each id: its document frequency."""
     for place in range(len(chosen)):
         for at in range(offsets[chosen[place]], offsets[chosen[place] + 1]):
             found[np.uint32(ids[np.uint64(at)])] += 1
@@ -106,7 +109,10 @@ def _count_rows(
 
 @kernel
 def _first_rows(ids: np.ndarray, offsets: np.ndarray, wanted: np.ndarray, rows: np.ndarray) -> None:
-    """Keys are numbered as they appear, so one pass meets rising numbers in turn."""
+    """The first row that holds each of the rising ids `wanted`.
+
+    Keys are numbered as they appear, so one pass meets them in turn.
+    """
     at = row = 0
     for place in range(len(wanted)):
         while ids[at] != wanted[place]:

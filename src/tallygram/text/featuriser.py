@@ -247,6 +247,10 @@ def _apply_weighting(
     values: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
+    """Turn the chosen rows' counts into TF-IDF, presence or counts, and drop unknown features.
+
+    `weighting` is a place in `WEIGHTINGS`. The results go to `kept_ids`, `values` and `offsets`.
+    """
     size, tfidf, presence = offsets[0], weighting == 0 and len(idf) > 0, weighting == 1
     last = len(ids) - 1
     for place in range(len(chosen)):
@@ -295,6 +299,7 @@ def _append_to_rows(
     all_values: np.ndarray,
     filled: np.ndarray,
 ) -> None:
+    """Copy one block's entries to the end of each joined row, which `filled` tracks."""
     for row in range(len(filled)):
         shift = filled[row] - offsets[row]
         for at in range(offsets[row], offsets[row + 1]):

@@ -25,9 +25,9 @@ from tallygram.text.families import (
 from tallygram.text.featuriser import CsrRows, FeatureBlock, Featuriser
 from tallygram.text.options import NgramOptions
 
-# Beside a text's TF-IDF vector, whose length is 1.
+# The length of the vector of a category or of shapes. That of a text's TF-IDF vector is 1.
 _SIDE_WEIGHT = 0.5
-_LARGEST_COUNT = 1 << 14
+_LARGEST_COUNT = 1 << 14  # Features in more rows than this are counted together.
 
 
 class NoFeaturesError(InputError):
@@ -35,6 +35,7 @@ class NoFeaturesError(InputError):
 
 
 def families_for(batch: Batch, roles: Roles, options: NgramOptions) -> list[Family]:
+    """The families of features that the options ask for, column by column."""
     found: list[Family] = []
     if options.skip and not options.word_ngrams:
         raise InputError("skip pairs words, so word_ngrams must be at least 1.")
@@ -201,6 +202,7 @@ def checked_featuriser(roles: Roles, blocks: Sequence[FeatureBlock], least: int)
 def new_block(
     family: Family, keys: np.ndarray, roles: Roles, weighting: str, standard: tuple[float, ...]
 ) -> FeatureBlock:
+    """A block with the weighting that suits its family, and no IDF yet."""
     if isinstance(family, Number):
         return FeatureBlock(family, keys, "counts", standard=standard)
     if isinstance(family, Vector):

@@ -13,9 +13,11 @@ _AHEAD = 80  # Look-ups wait on memory, so each slot is fetched this many keys e
 
 
 class HashIndex:
-    """A slot holds a key's low half and its number plus one; its place stands for the rest.
+    """An open-addressing hash table from keys to their numbers.
 
-    So a look-up touches one cache line, and takes a stranger for a known key about once in 2**32.
+    A slot holds a key's low half and its number plus one; the slot's place stands for the high
+    half. So a look-up touches one cache line, and takes an unknown key for a known one about once
+    in 2**32.
     """
 
     def __init__(self, keys: np.ndarray | None = None) -> None:
@@ -59,6 +61,7 @@ class HashIndex:
 
 @inline
 def _home(slots: np.ndarray, key: np.uint64) -> np.uint64:
+    """The slot at which the search for a key starts."""
     return (key * _SPREAD >> U(32)) * U(len(slots)) >> U(32)
 
 
@@ -77,6 +80,7 @@ def _probe(slots: np.ndarray, keys: np.ndarray, at: int) -> np.uint64:
 
 @kernel
 def _find(slots: np.ndarray, keys: np.ndarray, numbers: np.ndarray) -> None:
+    """Write each key's number, or -1."""
     for at in range(len(keys)):
         numbers[at] = (slots[_probe(slots, keys, at)] >> U(32)) - U(1)
 
@@ -90,7 +94,10 @@ def _add(
     size: int,
     all_new: bool,
 ) -> int:
-    """With `all_new` each key takes a number, even one that the table cannot tell from another."""
+    """Write each key's number, appending new keys to `known`. Returns how many are then known.
+
+    With `all_new` each key takes a number, even one that the table cannot tell from another.
+    """
     for at in range(len(keys)):
         place, key = _probe(slots, keys, at), keys[at]
         held = slots[place]

@@ -25,6 +25,7 @@ class Counts(NamedTuple):
 
 
 def count_ngrams(tokens: Tokens, longest: int, skip: int) -> Counts:
+    """Each text's n-grams of up to `longest` tokens, and pairs with up to `skip` between."""
     rows, lines = len(tokens.offsets) - 1, longest + skip
     width = 2 + (len(tokens.hashes) if rows < 2 else int(np.diff(tokens.offsets).max()))
     room = (len(tokens.hashes) + 2 * rows) * lines + 1
@@ -60,12 +61,13 @@ def grid_places(
 
 
 def _slots_for(keys: int) -> int:
-    """Few collisions where that costs little memory."""
+    """The size of a table for this many keys: roomy, where that costs little memory."""
     return (16 if keys < 1 << 16 else 2) * keys + (1 << 20) * (keys >= 1 << 16)
 
 
 @inline
 def _fill_grid(hashes: np.ndarray, longest: int, skip: int, grid: np.ndarray) -> None:
+    """One text's grid. Each line of n-grams extends the line above it by a token."""
     size = len(hashes)
     width = size + 2
     grid[0] = grid[size + 1] = GAP
@@ -91,6 +93,7 @@ def _fill_grid(hashes: np.ndarray, longest: int, skip: int, grid: np.ndarray) ->
 def _fill_grids(
     hashes: np.ndarray, offsets: np.ndarray, longest: int, skip: int, grids: np.ndarray
 ) -> None:
+    """Each text's grid, one after another."""
     for row in range(len(offsets) - 1):
         grid = grids[(offsets[row] + 2 * row) * (longest + skip) :]
         _fill_grid(hashes[offsets[row] : offsets[row + 1]], longest, skip, grid)
@@ -108,6 +111,10 @@ def _count_ngrams(
     values: np.ndarray,
     offsets: np.ndarray,
 ) -> int:
+    """Write each text's distinct keys and their counts. Returns how many there are in all.
+
+    `grid` and `seen` are scratch: one text's keys, and a hash table of places in `keys`.
+    """
     size = offsets[0] = 0
     for row in range(len(bounds) - 1):
         _fill_grid(hashes[bounds[row] : bounds[row + 1]], longest, skip, grid)

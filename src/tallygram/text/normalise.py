@@ -53,6 +53,7 @@ class Normalised(NamedTuple):
 
 
 def normalise(texts: Utf8, origins: bool = False) -> Normalised:
+    """Decompose and case-fold the texts. With `origins`, note where each code came from."""
     room = texts.offsets.item(-1) - texts.offsets.item(0) + _LONGEST_SEQUENCE + 1
     offsets = np.empty(len(texts.offsets), np.int64)
     while True:
@@ -94,7 +95,10 @@ def _normalise_ascii(
     size: int,
     previous: int,
 ) -> tuple[Any, Any, int]:
-    """Up to the first byte that needs more care. Returns the new `at`, `size` and `previous`."""
+    """The fast path, up to the first byte that is not ASCII or is an apostrophe.
+
+    Returns the new `at`, `size` and `previous`.
+    """
     before: Any = np.uint32(previous << KIND_SHIFT)
     source, target, done, filled = data[at:end], codes[size:], U(0), U(0)
     while done < U(len(source)):
@@ -121,6 +125,7 @@ def _attach(codes: np.ndarray, at: int, code: int) -> None:
 
 @inline
 def _letter_at(data: np.ndarray, at: int, end: int, table: np.ndarray) -> bool:
+    """Whether the character at this byte is a letter, or decomposes into one first."""
     if at == end:
         return False
     entry = _entry(data, at, end, table)[0]
@@ -138,7 +143,12 @@ def _normalise(  # noqa: C901
     offsets: np.ndarray,
     origins: np.ndarray,
 ) -> int:
-    """The number of codes written, or -1 if there may be too little room."""
+    """Look each character up in the table, and write its codes with their token boundaries.
+
+    `previous` is the kind of the last character. A symbol that would be written at `joins_at` joins
+    the one before it: after a zero-width joiner, half of a flag or a leading Thai vowel.
+    Returns the number of codes written, or -1 if there may be too little room.
+    """
     size = offsets[0] = 0
     last_byte, traced = bounds[len(bounds) - 1], len(origins) > 0
     for row in range(len(bounds) - 1):

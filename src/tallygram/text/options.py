@@ -1,7 +1,6 @@
 """The options that decide a text's features. Standard library only."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tallygram.runtime.options import option
 
@@ -13,9 +12,21 @@ MAX_NGRAM = 16
 class ColumnOptions:
     """How to read a data frame. For files, `read` takes the same three."""
 
-    text: Any = option(None, "Text columns: a name, names, or name to weight.", flag=False)
-    features: Any = option(None, "Columns of categories, tokens, numbers or dates.", flag=False)
-    cross: Any = option((), "Pairs of columns whose conjunction is a feature.", flag=False)
+    text: str | list[str] | dict[str, float] | None = option(
+        None,
+        "The text columns of a table: a name, names, or a weight for each name. "
+        "By default, those that hold free text.",
+        flag=False,
+    )
+    features: str | list[str] | None = option(
+        None,
+        "The columns of categories, tokens, numbers or dates. Unless `text` is given, "
+        "by default all the others but ids.",
+        flag=False,
+    )
+    cross: list[tuple[str, str]] | tuple[tuple[str, str], ...] = option(
+        (), "Pairs of columns whose conjunction is a feature.", flag=False
+    )
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

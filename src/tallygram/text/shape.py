@@ -6,7 +6,7 @@ from tallygram.text.codes import BEGINS, CAPITAL, KIND_SHIFT, LETTER, POINT, PUN
 from tallygram.text.ngrams import Counts
 from tallygram.text.normalise import Normalised
 
-# A key is one of these, a punctuation mark where it names one, and a band.
+# A key's bits, from the top: a punctuation mark's code point (21), a place in this (3), a band (6).
 _NAMES = (
     "length: {band} tokens",
     "length: {band} characters",
@@ -20,6 +20,7 @@ _COUNT, _RUN = 5, 6
 
 
 def count_shapes(normalised: Normalised) -> Counts:
+    """Each text's shape keys. While they are sorted, the row's number is in their top bits."""
     codes, size = normalised.codes.astype(np.int64), len(normalised.offsets) - 1
     rows = np.repeat(np.arange(size), np.diff(normalised.offsets))
     kinds, begins, capital = codes >> KIND_SHIFT & 3, codes & BEGINS > 0, codes & CAPITAL > 0

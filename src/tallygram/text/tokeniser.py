@@ -43,6 +43,7 @@ def tokens(texts: Utf8) -> Tokens:
 
 
 def hash_tokens(normalised: Normalised, unit: int, spans: np.ndarray = _NO_SPANS) -> Tokens:
+    """A hash of each of the texts' `TOKENS`, `WORDS` or `CHARACTERS`."""
     hashes = np.empty((1 + (unit == CHARACTERS)) * len(normalised.codes) + 1, np.uint64)
     offsets = np.empty(len(normalised.offsets), np.int64)
     size = _hash_tokens(normalised.codes, normalised.offsets, unit, hashes, offsets, spans)
@@ -70,7 +71,7 @@ def words(text: str) -> list[Word]:
 
 @cache
 def punctuation_hashes() -> np.ndarray:
-    """Of every punctuation mark, as a token."""
+    """The hash of every punctuation mark, as a token."""
     points = np.r_[1:0xD800, 0xE000:0x20000].astype("<u4")  # The higher planes have none.
     codes = normalise(Utf8.of_text(points.tobytes().decode("utf-32-le"))).codes
     marks = codes[codes >> KIND_SHIFT & 3 == PUNCTUATION]
@@ -141,6 +142,10 @@ def _hash_tokens(
     offsets: np.ndarray,
     spans: np.ndarray,
 ) -> int:
+    """Write a polynomial hash of each token's code points. Returns the number of tokens.
+
+    Unless `spans` is empty, each token's first code and the one after its last go there.
+    """
     size = offsets[0] = 0
     value, traced = U(0), len(spans) > 0
     for row in range(len(bounds) - 1):
@@ -173,6 +178,7 @@ def _hash_tokens(
 
 @kernel
 def _hash_rows(hashes: np.ndarray, offsets: np.ndarray, found: np.ndarray) -> None:
+    """Hash each text's tokens into one number."""
     for row in range(len(offsets) - 1):
         key = U(0)
         for at in range(offsets[row], offsets[row + 1]):
@@ -182,6 +188,7 @@ def _hash_rows(hashes: np.ndarray, offsets: np.ndarray, found: np.ndarray) -> No
 
 @kernel
 def _space_tokens(codes: np.ndarray, bounds: np.ndarray, points: np.ndarray) -> int:
+    """Write code points, with a space between tokens and a line feed after each text."""
     size = 0
     for row in range(len(bounds) - 1):
         for at in range(bounds[row], bounds[row + 1]):

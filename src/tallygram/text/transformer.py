@@ -13,7 +13,7 @@ from tallygram.io.container import Stored
 from tallygram.io.frames import blocks, roles_of, to_batch
 from tallygram.io.pickling import Picklable
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.options import check_options, option
+from tallygram.runtime.options import check_options, lists_options, option
 from tallygram.runtime.parallel import ordered_map
 from tallygram.text.counts import TermCounts
 from tallygram.text.featuriser import Featuriser
@@ -21,19 +21,67 @@ from tallygram.text.fit import FittedFeatures, families_for, fit_featuriser
 from tallygram.text.options import ColumnOptions, NgramOptions
 
 
+@lists_options
 @dataclass(eq=False, repr=False, kw_only=True)
 class Features(NgramOptions, ColumnOptions, Picklable, TransformerMixin, BaseEstimator):
-    """Turns texts or a table into a sparse matrix with a named column for each feature."""
+    """Turns texts or a table into a sparse matrix with a named column for each feature.
+
+    These are the linear classifiers' own features, as a scikit-learn transformer.
+
+    Examples
+    --------
+    >>> features = tg.Features(word_ngrams=1, weighting="counts").fit(["good fun", "bad plot"])
+    >>> features.transform(["Good, good plot"]).toarray().tolist()
+    [[2.0, 0.0, 0.0, 1.0]]
+    """
 
     threads: int | None = option(None, "Threads; by default the usable cores.", low=1)
 
     _internal = ("featuriser_",)
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn which features there are, and their IDF.
+
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, a data frame or a matrix.
+        y : ignored
+            Accepted so that it works in a pipeline.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+
+        Examples
+        --------
+        >>> tg.Features(word_ngrams=1).fit(["good fun", "good"]).get_feature_names_out().tolist()
+        ['good', 'fun']
+        """
         self._fit(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit` and `transform` at once, reading each text once.
+
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, a data frame or a matrix.
+        y : ignored
+            Accepted so that it works in a pipeline.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (rows, features)
+            In single precision.
+
+        Examples
+        --------
+        >>> tg.Features(word_ngrams=1).fit_transform(["good fun", "bad plot"]).shape
+        (2, 4)
+        """
         fitted = self._fit(X)
         return (
             fitted.rows(np.arange(len(fitted.term_counts[0].batch)))
@@ -42,6 +90,23 @@ class Features(NgramOptions, ColumnOptions, Picklable, TransformerMixin, BaseEst
         )
 
     def transform(self, X: Any) -> Any:
+        """Each row's features. Those that `fit` did not see are left out.
+
+        Parameters
+        ----------
+        X : texts or table
+            Any iterable of strings, a column, a data frame or a matrix.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (rows, features)
+            In single precision.
+
+        Examples
+        --------
+        >>> tg.Features(word_ngrams=1).fit(["good fun"]).transform(["good news"]).nnz
+        1
+        """
         check_is_fitted(self)
         featuriser = self.featuriser_
 
@@ -52,7 +117,23 @@ class Features(NgramOptions, ColumnOptions, Picklable, TransformerMixin, BaseEst
         return vstack(list(ordered_map(matrix, blocks(X, 1 << 18, 1 << 14), self.threads)), "csr")
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """`good`, `not good`, `not … good`, `"ood "` for characters, `author=Jay`, and so on."""
+        """The name of each column of the matrix.
+
+        Parameters
+        ----------
+        input_features : ignored
+            Accepted so that it works in a pipeline.
+
+        Returns
+        -------
+        ndarray of str
+            `good`, `not good`, `not … good`, `"ood "` for characters, `author=Jay`, and so on.
+
+        Examples
+        --------
+        >>> tg.Features().fit(["not good"]).get_feature_names_out().tolist()
+        ['not', 'good', '<s> not', 'not good', 'good </s>']
+        """
         check_is_fitted(self)
         return self.names_.copy()
 

@@ -22,9 +22,11 @@ from tallygram.classify.validation import Validation
 from tallygram.io.names import listed
 from tallygram.runtime.errors import InputError, require_extra
 from tallygram.runtime.notes import note, progress
+from tallygram.runtime.options import lists_options
 from tallygram.runtime.parallel import blas_threads, ordered_map, thread_count
 
 
+@lists_options
 class Classifier(AutoOptions, LinearLearner):
     """The default: chooses its features, regularisation and blend of linear models by itself.
 

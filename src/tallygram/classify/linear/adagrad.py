@@ -1,4 +1,4 @@
-"""MaxEnt's fast solver: Adagrad on one row at a time, with one step size for each feature.
+"""MaxEnt's fast solver: Adagrad on one row at a time, with one step squared_norm for each feature.
 
 The penalties are applied after each epoch, as a proximal step.
 """
@@ -40,12 +40,12 @@ class Adagrad:
         if self.squares[-1] == F(_FIRST_SQUARE) and self.sigmoid:
             self._start_at_prior(examples)
         targets, room = targets_of(examples.labels, columns), padded(columns) + LANES
-        wanted = targets.indices.astype(np.int32), targets.indptr.astype(np.int64)
+        labels = targets.indices.astype(np.int32), targets.indptr.astype(np.int64)
         state = *self.model, self.squares, self.sigmoid, F(rate)
         scratch = np.zeros(room, np.float32), np.zeros(room, np.int64)
         calls = len(examples.rows.ids) * (columns + LANES) // _WORK_PER_CALL + 1
         for part in np.array_split(order, calls):
-            _descend(*examples.rows, *wanted, examples.weights, part, *state, *scratch)
+            _adagrad_steps(*examples.rows, *labels, examples.weights, part, *state, *scratch)
 
     def _start_at_prior(self, examples: Examples) -> None:
         """A rare label's bias lies further from 0 than the steps would take it."""
@@ -53,6 +53,7 @@ class Adagrad:
         self.model.bias[:] = np.log((positive + 1) / (examples.weights.sum() - positive + 1))
 
     def penalise(self, rate: float, l1: float, l2: float) -> None:
+        """Apply a whole epoch's L1 and L2 penalties at once."""
         if l1 or l2:
             _penalise(self.model.matrix, self.squares, F(rate * l1), F(rate * l2))
 
@@ -69,7 +70,7 @@ def _exp(x: np.ndarray) -> np.ndarray:
 
 @inline
 def _to_probabilities(scores: np.ndarray, columns: int, sigmoid: bool) -> None:
-    """In place. The lanes past the last column become negligible."""
+    """The softmax or the sigmoid, in place. Lanes past the last column become negligible."""
     for lane in range(columns, len(scores)):
         scores[lane] = -1e30
     zero = splat(0)
@@ -93,20 +94,21 @@ def _to_probabilities(scores: np.ndarray, columns: int, sigmoid: bool) -> None:
 
 
 @inline
-def _squared_length(errors: np.ndarray, columns: int) -> np.float32:
+def _squared_length(gradient: np.ndarray, columns: int) -> np.float32:
+    """The sum of the squares of the first `columns` lanes. The rest must be 0."""
     sums = splat(0)
     for tile in range(0, columns, LANES):
-        sums = sums + load(errors, tile) * load(errors, tile)
+        sums = sums + load(gradient, tile) * load(gradient, tile)
     return total(sums)
 
 
 @kernel
-def _descend(
+def _adagrad_steps(
     ids: np.ndarray,
     values: np.ndarray,
     offsets: np.ndarray,
-    wanted: np.ndarray,
-    wanted_offsets: np.ndarray,
+    labels: np.ndarray,
+    label_offsets: np.ndarray,
     row_weights: np.ndarray,
     order: np.ndarray,
     weights: np.ndarray,
@@ -114,9 +116,15 @@ def _descend(
     squares: np.ndarray,
     sigmoid: bool,
     rate: np.float32,
-    errors: np.ndarray,
+    gradient: np.ndarray,
     tiles: np.ndarray,
 ) -> None:
+    """For each row in `order`, move the weights of its features against the softmax gradient.
+
+    A feature's step is `rate / sqrt(squares[feature])`, where `squares` sums its squared gradients.
+    `gradient` and `tiles` are scratch: the row's gradient by each score, and the first column of
+    each vector of `LANES` columns in which that is worth applying.
+    """
     columns = len(bias)
     for place in range(len(order)):
         row = order[place]
@@ -124,41 +132,44 @@ def _descend(
         if place + 1 < len(order):
             prefetch(ids, offsets[order[place + 1]])
             prefetch(values, offsets[order[place + 1]])
+        # The softmax gradient: softmax(bias + features @ weights) - targets.
         for column in range(columns):
-            errors[column] = bias[column]
-        add_product(ids, values, start, stop, weights, columns, errors)
-        _to_probabilities(errors, columns, sigmoid)
-        for at in range(wanted_offsets[row], wanted_offsets[row + 1]):
-            errors[wanted[at]] -= F(1)
-        for lane in range(columns, len(errors)):
-            errors[lane] = 0  # So that the next feature's weights stay as they are.
-        size = _squared_length(errors, columns)
-        if size < _NEGLIGIBLE * _NEGLIGIBLE:
+            gradient[column] = bias[column]
+        add_product(ids, values, start, stop, weights, columns, gradient)
+        _to_probabilities(gradient, columns, sigmoid)
+        for at in range(label_offsets[row], label_offsets[row + 1]):
+            gradient[labels[at]] -= F(1)
+        for lane in range(columns, len(gradient)):
+            gradient[lane] = 0  # So that the next feature's weights stay as they are.
+        squared_norm = _squared_length(gradient, columns)
+        if squared_norm < _NEGLIGIBLE * _NEGLIGIBLE:
             continue
-        active = 0
+        active = 0  # With many classes, most have next to no probability.
         for tile in range(0, columns, LANES):
             tiles[active] = tile
-            active += total(load(errors, tile) * load(errors, tile)) > size * F(1e-6)
+            active += total(load(gradient, tile) * load(gradient, tile)) > squared_norm * F(1e-6)
         weight = row_weights[row]
         for at in range(start, stop):
             feature, value = np.uint32(ids[U(at)]), values[U(at)] * weight
-            squares[feature] += size * value * value
+            squares[feature] += squared_norm * value * value
             step = rate * value / np.sqrt(squares[feature])
             if columns == 1:
-                weights[feature] -= step * errors[0]
+                weights[feature] -= step * gradient[0]
                 continue
             for number in range(active):
                 tile = tiles[number]
                 cell = feature * columns + tile
-                store(weights, cell, load(weights, cell) - splat(step) * load(errors, tile))
-        squares[len(squares) - 1] += size * weight * weight
+                store(weights, cell, load(weights, cell) - splat(step) * load(gradient, tile))
+        # The bias is a feature of every row, and takes a tenth of the rate.
+        squares[len(squares) - 1] += squared_norm * weight * weight
         step = F(0.1) * rate * weight / np.sqrt(squares[len(squares) - 1])
         for column in range(columns):
-            bias[column] -= step * errors[column]
+            bias[column] -= step * gradient[column]
 
 
 @kernel
 def _penalise(matrix: np.ndarray, squares: np.ndarray, l1: np.float32, l2: np.float32) -> None:
+    """The proximal step of the elastic net: soft-threshold by `l1`, then shrink by `l2`."""
     for feature in range(len(matrix)):
         step = F(1) / np.sqrt(squares[feature])
         cut, scale = l1 * step, F(1) / (F(1) + l2 * step)

@@ -36,6 +36,7 @@ class Examples(NamedTuple):
 
 
 def columns_for(data: Dataset) -> int:
+    """The columns of weights: one for each class, but two classes share one."""
     return 1 if len(data.classes) == 2 and not data.multilabel else len(data.classes)
 
 
@@ -55,6 +56,7 @@ def most_features(columns: int) -> int:
 def term_counts_of(
     data: Dataset, families: Iterable[Family], threads: int | None
 ) -> list[TermCounts]:
+    """Each family's counts in all the source's rows, made once for all folds."""
     return [
         data.shared(family, partial(TermCounts.of, family, threads=threads)) for family in families
     ]

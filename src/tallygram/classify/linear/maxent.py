@@ -1,10 +1,15 @@
-"""Maximum entropy, or logistic regression."""
+"""Maximum entropy, or logistic regression.
 
-import math
+The gradient of a row's loss by its scores is `softmax(scores) - targets`, and by the weights it is
+that times the row's features. `losses.cross_entropy` gives it plainly, for L-BFGS; `adagrad.py` has
+it in the kernel of the fast solver.
+"""
+
 from collections.abc import Callable
 
 import numpy as np
 
+from tallygram.classify.early_stopping import EarlyStopping
 from tallygram.classify.linear.adagrad import Adagrad
 from tallygram.classify.linear.fit import Examples, targets_of
 from tallygram.classify.linear.online import IncrementalLearner, LinearFit, TrainingBlocks
@@ -14,6 +19,7 @@ from tallygram.classify.losses import cross_entropy
 from tallygram.classify.options import MaxEntOptions
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, progress
+from tallygram.runtime.options import lists_options
 from tallygram.runtime.parallel import blas_threads
 
 _EPOCHS_WITH_DEV = 30
@@ -22,10 +28,18 @@ _LBFGS_ITERATIONS = 2000
 _LBFGS_WEIGHTS = 1 << 23  # It keeps about 40 doubles for each.
 
 
+@lists_options
 class MaxEnt(MaxEntOptions, IncrementalLearner):
-    """Minimises the rows' summed cross-entropy plus `l1 * |W| + l2 / 2 * W**2`.
+    """Maximum entropy, or logistic regression: the fastest accurate model.
 
-    So `l2` is scikit-learn's `1 / C`. Multi-label data gets a sigmoid for each label.
+    It minimises the rows' summed cross-entropy plus `l1 * |W| + l2 / 2 * W**2`, so `l2` is
+    scikit-learn's `1 / C`. Multi-label data gets a sigmoid for each label.
+
+    Examples
+    --------
+    >>> model = tg.MaxEnt().fit(["good film", "bad film"], ["yes", "no"])
+    >>> model.predict(["so good"]).tolist()
+    ['yes']
     """
 
     name = "maxent"
@@ -37,6 +51,7 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
 
     @property
     def intercept_(self) -> np.ndarray:
+        """The bias of each row of `coef_`."""
         return self.linear.bias
 
     def bytes_per_weight(self) -> int:
@@ -153,39 +168,31 @@ def _epochs_for(entries: int) -> int:
 def _losses(
     scores: np.ndarray, examples: Examples, multilabel: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's cross-entropy, and its derivative by each score."""
+    """Each row's cross-entropy, and its gradient by each score."""
     return cross_entropy(scores, targets_of(examples.labels, scores.shape[1]).toarray(), multilabel)
 
 
 class _DevLoss:
-    """Early stopping: keeps the weights with the least loss on the dev rows, if there are any."""
+    """Keeps the weights with the least loss on the dev rows, if there are any."""
 
     def __init__(self, training: TrainingBlocks, patience: int) -> None:
-        self._course, self._patience = training, patience
-        self._losses: list[float] = []
-        self._accuracies: list[float] = []
+        self._training, self._stopping = training, EarlyStopping(patience)
         self._best: Linear | None = None
 
     def should_stop(self, current: Callable[[], Linear]) -> bool:
-        if (dev := self._course.dev) is None:
+        if (dev := self._training.dev) is None:
             return False
         model = current()
         scores = model.scores(dev.rows).astype(np.float64)
-        loss = float(
-            np.average(_losses(scores, dev, self._course.multilabel)[0], weights=dev.weights)
-        )
-        if loss < min(self._losses, default=math.inf):
-            self._best = Linear.of(model.matrix, model.bias)
-        self._losses.append(loss)
+        loss = np.average(_losses(scores, dev, self._training.multilabel)[0], weights=dev.weights)
         right = dev.labels[np.arange(len(scores)), class_scores(scores).argmax(axis=1)]
-        self._accuracies.append(float(right.mean()))
-        return len(self._losses) - 1 - int(np.argmin(self._losses)) >= self._patience
+        if self._stopping.record(dev_loss=float(loss), dev_accuracy=float(right.mean())):
+            self._best = Linear.of(model.matrix, model.bias)
+        return self._stopping.should_stop
 
     def result(self, last: Linear, adagrad: Adagrad | None) -> LinearFit:
         if self._best is None:
             return LinearFit(last, adagrad)
         if adagrad is not None:
             adagrad.model = self._best
-        curves = {"dev_loss": self._losses, "dev_accuracy": self._accuracies}
-        summary = {"curves": curves, "best_epoch": 1 + int(np.argmin(self._losses))}
-        return LinearFit(self._best, adagrad, summary)
+        return LinearFit(self._best, adagrad, self._stopping.summary())

@@ -13,6 +13,7 @@ from tallygram.classify.options import NaiveBayesOptions
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
+from tallygram.runtime.options import lists_options
 from tallygram.text.families import Words
 from tallygram.text.featuriser import CsrRows, Featuriser
 from tallygram.text.ngrams import key_grids
@@ -43,17 +44,25 @@ class _Counts:
         }
 
 
+@lists_options
 class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
     """P(label) times P(feature | label) for each feature, with add-alpha smoothing.
 
     A number or date is normal within each class, with one variance. Multi-label data sets each
     label against the rest.
+
+    Examples
+    --------
+    >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+    >>> model.predict(["so good"]).tolist()
+    ['yes']
     """
 
     name = "naive-bayes"
 
     @property
     def priors_(self) -> dict[Any, float]:
+        """P(label), for each label."""
         return dict(zip(self.classes_.tolist(), self._fitted().priors.tolist(), strict=True))
 
     @property
@@ -62,7 +71,24 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
         return self._fitted().likelihoods(slice(None))[0].T
 
     def likelihood(self, phrase: str) -> dict[Any, float]:
-        """P(phrase | label) for a word or word n-gram of the first text column."""
+        """P(phrase | label), for each label.
+
+        Parameters
+        ----------
+        phrase : str
+            A word or word n-gram of the first text column.
+
+        Returns
+        -------
+        dict
+            Each label's smoothed likelihood.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes(word_ngrams=1).fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.likelihood("good")
+        {'no': 0.2, 'yes': 0.4}
+        """
         block = self.linear.featuriser.blocks[0]
         tokens = hash_tokens(normalise(Utf8.of_text(phrase)), WORDS)
         size, number = len(tokens.hashes), -1
@@ -144,8 +170,10 @@ class _Distributions:
     ) -> None:
         self.alpha, self.bernoulli = options.alpha, options.variant == "bernoulli"
         self.counts, self.rest, blocks = counts, rest, featuriser.blocks
+        # The value of one occurrence of each feature: its text column's weight.
         self.units = np.repeat([block.weight for block in blocks], list(map(len, blocks)))
         self.numeric = featuriser.numeric
+        # Each class's total count, over the features that are counts.
         mass = counts.features.sum(axis=0) - counts.features[self.numeric].sum(axis=0)
         all_mass = counts.all_features[~self.numeric].sum() if multilabel else mass.sum()
         self.rows = counts.all_rows - counts.rows if rest else counts.rows
@@ -163,30 +191,33 @@ class _Distributions:
         self.variances[self.numeric] -= 0 if multilabel else explained / counts.all_rows
 
     def parts(self) -> Iterator[slice]:
+        """The features, in runs that bound the memory taken."""
         step = _CELLS // len(self.rows) + 1
         return (slice(start, start + step) for start in range(0, len(self.units), step))
 
     def likelihoods(self, part: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Some features' probabilities in each class, and the totals that they come from."""
-        sums = self.counts.features[part]
+        """The likelihood P(feature | class) of some features, and their counts in each class.
+
+        Multinomial: `(count + alpha) / (all the class's counts + alpha * features)`.
+        Bernoulli: `(rows with the feature + alpha) / (the class's rows + 2 * alpha)`.
+        """
+        counts, alpha = self.counts.features[part], self.alpha
         if self.rest:
-            sums = self.counts.all_features[part, None] - sums
+            counts = self.counts.all_features[part, None] - counts
         if self.bernoulli:
-            top, bottom = sums / self.units[part, None] + self.alpha, self.rows + 2 * self.alpha
+            smoothed, total = counts / self.units[part, None] + alpha, self.rows + 2 * alpha
         else:
-            top, bottom = (
-                sums + self.alpha,
-                self.mass + self.alpha * np.count_nonzero(~self.numeric),
-            )
-        return (top / np.where(bottom > 0, bottom, 1)).clip(0, 1), sums
+            smoothed, total = counts + alpha, self.mass + alpha * np.count_nonzero(~self.numeric)
+        return (smoothed / np.where(total > 0, total, 1)).clip(0, 1), counts
 
     def terms(self, part: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Some features' weights, and their part of the bias.
+        """Some features' weights (their log likelihoods), and their part of the bias.
 
-        Unsmoothed, further columns count the factors that are 0, which the others leave out.
+        With an alpha of 0 a likelihood can be 0, and has no logarithm. A second column for each
+        class then counts such factors, and the first leaves them out.
         """
         (present, sums), numeric = self.likelihoods(part), self.numeric[part]
-        present[numeric] = 0.5
+        present[numeric] = 0.5  # Any finite value: a number's weight is set below.
         weights, bias = self._logarithm(present), np.zeros(len(self.rows) * (1 + (not self.alpha)))
         if self.bernoulli:
             absent = self._logarithm(1 - present)
@@ -194,6 +225,7 @@ class _Distributions:
                 weights - absent,
                 (absent * (self.units[part] * ~numeric)[:, None]).sum(axis=0),
             )
+        # Of a normal density's logarithm, the part that differs between classes is linear.
         means = sums[numeric] / self.rows.clip(1e-9)
         slopes = means / self.variances[part][numeric, None].clip(_LEAST_VARIANCE)
         weights[numeric, : len(self.rows)] = slopes
@@ -208,7 +240,10 @@ class _Distributions:
 
 
 def _log_posterior(classes: _Distributions, columns: int) -> Linear:
-    """What all classes share is taken out, so that single precision goes further."""
+    """`ln P(class) + sum(ln P(feature | class))`, as a linear model.
+
+    What all classes share is taken out, so that single precision goes further.
+    """
     width = len(classes.rows)
 
     def relative(terms: np.ndarray) -> np.ndarray:
@@ -226,6 +261,7 @@ def _log_posterior(classes: _Distributions, columns: int) -> Linear:
 
 
 def _log_odds(classes: _Distributions, rest: _Distributions) -> Linear:
+    """Each label's log posterior less that of the rows without it, as a linear model."""
     model, bias = (
         Linear.zeros(len(classes.units), len(classes.rows)),
         classes.log_priors - rest.log_priors,
@@ -277,6 +313,7 @@ def _add_sums(
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> None:
+    """Add each row's weighted values to `sums[feature, class]`, for each of its classes."""
     for row in range(len(weights)):
         for place in range(class_offsets[row], class_offsets[row + 1]):
             column, weight = np.uint32(classes[place]), np.float64(weights[row])
@@ -288,6 +325,7 @@ def _add_sums(
 def _smoothed_ratios(
     inside: np.ndarray, totals: np.ndarray, alpha: float, balance: np.ndarray, ratios: np.ndarray
 ) -> None:
+    """`balance * (count inside the class + alpha) / (count outside it + alpha)`."""
     for feature in range(len(inside)):
         for column in range(len(balance)):
             own = inside[feature, column]

@@ -67,9 +67,12 @@ class OnlineState:
 
 
 class IncrementalLearner(NgramOptions, LinearLearner):
+    """A linear learner with `partial_fit`. A subclass writes `learn` and `resume`."""
+
     state_: OnlineState
 
     def learn(self, training: TrainingBlocks) -> LinearFit:
+        """Learn from all the rows, afresh."""
         raise NotImplementedError
 
     def resume(self, training: TrainingBlocks, checkpoint: Any, moved: np.ndarray) -> LinearFit:
@@ -98,7 +101,7 @@ class IncrementalLearner(NgramOptions, LinearLearner):
         return self
 
     def bytes_per_weight(self) -> int:
-        """Of memory, while learning."""
+        """The memory that learning takes for each weight."""
         raise NotImplementedError
 
     def most_features(self, columns: int) -> int:
@@ -120,7 +123,30 @@ class IncrementalLearner(NgramOptions, LinearLearner):
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Learn from more rows, and their new features. The first call must be told every label."""
+        """Learn from more rows, and from their new features.
+
+        Parameters
+        ----------
+        X : texts, table or Dataset
+            The rows, as for `fit`. Large parts are faster than small ones.
+        y : labels, optional
+            Their labels, as for `fit`.
+        classes : iterable, optional
+            Every label that will occur. The first call needs it, unless `fit` came before.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        self
+            The model, having learned from these rows too.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().partial_fit(["good film"], ["yes"], classes=["yes", "no"])
+        >>> model.partial_fit(["bad film"], ["no"]).predict(["so bad"]).tolist()
+        ['no']
+        """
         check_options(self)
         if self.min_count > 1 or self.class_weight == "balanced" or self.max_size:
             raise InputError(
@@ -178,6 +204,7 @@ def trained(
     frequencies: np.ndarray,
     spell: Callable[[np.ndarray], dict[int, str]],
 ) -> FitResult:
+    """A scorer for the weights, with names for its strongest features from `spell`."""
     model = learned.model
     strongest = Strongest.of(model, training.classes, frequencies)
     names = spell(strongest.distinct)

@@ -18,9 +18,29 @@ _DISCOUNT = 0.7  # A feature occurs this much less in new rows than in as many t
 
 
 def shrink(model: Predictor, max_size: str | int) -> Predictor:
-    """A copy of a linear model whose file is at most `max_size`, such as `"2MB"`.
+    """Prune and quantise a linear model, so that its file fits a size.
 
     The `max_size` option of the learners does this too, and measures what it cost.
+
+    Parameters
+    ----------
+    model : Predictor
+        A fitted or loaded linear model. It is not changed.
+    max_size : str or int
+        Bytes, or a size such as `"2MB"`.
+
+    Returns
+    -------
+    Predictor
+        A smaller copy, or `model` itself if it fits already.
+
+    Examples
+    --------
+    >>> import os
+    >>> model = tg.MaxEnt(char_ngrams=4).fit(tg.read("examples/tickets.csv"))
+    >>> tg.shrink(model, "20kB").save("small.tgm")
+    >>> os.path.getsize("small.tgm") <= 20_000
+    True
     """
     scorer, limit = model.scorer_, parse_size(max_size)
     if not isinstance(scorer, LinearScorer) or scorer.log_prior is not None:
@@ -45,7 +65,11 @@ def shrink(model: Predictor, max_size: str | int) -> Predictor:
 
 
 class _Pruner:
-    """A weight's worth is the variance it adds to a score. It stays if that pays for its bytes."""
+    """Chooses the weights to keep. A weight's `worth` is the variance that it adds to a score.
+
+    At a given `price` of a byte, a weight stays if its worth exceeds the price of its bytes, and a
+    feature if the surplus of its weights pays for its key. Bisection finds the price that fits.
+    """
 
     def __init__(self, scorer: LinearScorer, sigmoid: bool, most: int) -> None:
         self.original, self.named = scorer, [own[:_NAMED] for own in scorer.named]

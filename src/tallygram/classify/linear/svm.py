@@ -32,6 +32,7 @@ from tallygram.classify.options import NBSVMOptions
 from tallygram.runtime.jit.kernel import kernel, prefetch
 from tallygram.runtime.jit.simd import LANES, larger, largest, load, padded_zeros, splat, store
 from tallygram.runtime.notes import progress
+from tallygram.runtime.options import lists_options
 from tallygram.runtime.parallel import ordered_map
 
 U, F = np.uint64, np.float32
@@ -41,11 +42,19 @@ _CLOSE_ENOUGH = 0.05  # Margins this near to optimal.
 _UNSCALED = np.empty(0, np.float32)
 
 
+@lists_options
 class NBSVM(NBSVMOptions, LinearLearner):
-    """Each class against the rest, with probabilities from a temperature fitted on held-out rows.
+    """A linear SVM over Naive Bayes's log ratios, each class against the rest.
 
     Features are scaled by their log ratios `r`. The SVM's weights `w` are then drawn towards
-    Naive Bayes's: `(1 - beta) * mean(|w|) + beta * w`.
+    Naive Bayes's: `(1 - beta) * mean(|w|) + beta * w`. Probabilities come from a temperature that
+    is fitted on held-out rows.
+
+    Examples
+    --------
+    >>> model = tg.NBSVM().fit(["good film", "bad film"], ["yes", "no"])
+    >>> model.predict(["so good"]).tolist()
+    ['yes']
     """
 
     name = "nbsvm"
@@ -84,12 +93,16 @@ class NBSVM(NBSVMOptions, LinearLearner):
 
 
 def tiles(columns: int) -> list[slice]:
+    """The columns in runs of `LANES`, which are solved at once."""
     return [slice(start, min(start + LANES, columns)) for start in range(0, columns, LANES)]
 
 
 @dataclass
 class Tile:
-    """The problem of a few columns. `totals` has each feature's sum, or 0 if it is no count."""
+    """The SVMs of up to `LANES` classes: the columns `own`, among `columns` in all.
+
+    `totals` has each feature's sum over the rows, or 0 if it is not a count.
+    """
 
     examples: Examples
     totals: np.ndarray
@@ -118,43 +131,50 @@ class Tile:
         rows, _, weights = self.examples
         size, width = self.targets.shape
         model = Linear(padded_zeros(len(self.totals) * width), np.zeros(LANES, np.float32))
-        squares = _UNSCALED
+        squared_scales = _UNSCALED
         if scales is not None:
-            squares = np.square(scales.weights, out=padded_zeros(scales.matrix.size))
+            squared_scales = np.square(scales.weights, out=padded_zeros(scales.matrix.size))
         signs = np.zeros((size, LANES), np.float32)
         signs[:, :width] = 2 * self.targets.toarray() - 1
-        slack = (0.5 / (cost * weights.astype(np.float64)).clip(1e-30)).astype(np.float32)
+        diagonal = (0.5 / (cost * weights.astype(np.float64)).clip(1e-30)).astype(np.float32)
         duals, curvatures = np.zeros((2, signs.size), np.float32)
-        state = signs.ravel(), slack, duals, curvatures, squares, *model, width
+        state = signs.ravel(), diagonal, duals, curvatures, squared_scales, *model, width
         random, scratch = np.random.default_rng(seed), np.zeros(LANES, np.float32)
         for _ in range(epochs):
             parts = np.array_split(random.permutation(size), len(rows.ids) // _ENTRIES_PER_CALL + 1)
-            if max(_ascend(*rows, part, *state, scratch) for part in parts) < _CLOSE_ENOUGH:
+            if max(_dual_steps(*rows, part, *state, scratch) for part in parts) < _CLOSE_ENOUGH:
                 break
         return Linear(model.weights, model.bias[:width])
 
 
 @kernel
-def _ascend(
+def _dual_steps(
     ids: np.ndarray,
     values: np.ndarray,
     offsets: np.ndarray,
     order: np.ndarray,
     signs: np.ndarray,
-    slack: np.ndarray,
+    diagonal: np.ndarray,
     duals: np.ndarray,
     curvatures: np.ndarray,
-    squares: np.ndarray,
+    squared_scales: np.ndarray,
     weights: np.ndarray,
     bias: np.ndarray,
     width: int,
     scratch: np.ndarray,
 ) -> np.float32:
-    """Visit the rows in this order. Returns the largest violation of optimality that it met.
+    """One pass of dual coordinate descent. Returns the largest violation of optimality it met.
 
-    A lane whose sign is 0 is idle. A row's curvature is worked out on its first visit.
+    For each row in `order`, with a class in each lane (Hsieh et al., algorithm 1):
+
+        gradient = sign * (weights @ row) - 1 + diagonal * dual
+        dual = max(dual - gradient / curvature, 0)
+        weights += (the change in dual) * sign * row
+
+    `sign` is 1 inside the class, -1 outside it, and 0 in an idle lane. `diagonal` is `1 / 2C`.
+    `curvature` is the row's squared length plus that, worked out on its first visit.
     """
-    zero, scaled, worst = splat(0), len(squares) > 0, F(0)
+    zero, scaled, worst = splat(0), len(squared_scales) > 0, F(0)
     for place in range(len(order)):
         row = order[place]
         start, stop, own = offsets[row], offsets[row + 1], row * LANES
@@ -166,20 +186,22 @@ def _ascend(
             prefetch(duals, coming * LANES)
             prefetch(curvatures, coming * LANES)
         if not curvatures[own]:
-            sums = splat(F(1) + slack[row])
+            sums = splat(F(1) + diagonal[row])
             for at in range(start, stop):
                 square = splat(values[U(at)] * values[U(at)])
-                sums = sums + (square * load(squares, ids[U(at)] * width) if scaled else square)
+                sums = sums + (
+                    square * load(squared_scales, ids[U(at)] * width) if scaled else square
+                )
             store(curvatures, own, sums)
         store(scratch, 0, load(bias, 0))
         add_product(ids, values, start, stop, weights, width, scratch)
         sign, dual, curvature = load(signs, own), load(duals, own), load(curvatures, own)
-        gradient = sign * (load(scratch, 0) - sign) + dual * splat(slack[row])
+        gradient = sign * (load(scratch, 0) - sign) + dual * splat(diagonal[row])
         change = larger(dual - gradient / curvature, zero) - dual
-        miss = largest(larger(change, zero - change) * curvature)
-        if miss < F(1e-3):
+        violation = largest(larger(change, zero - change) * curvature)
+        if violation < F(1e-3):
             continue
-        worst = miss if miss > worst else worst
+        worst = violation if violation > worst else worst
         store(duals, own, dual + change)
         step = change * sign
         store(bias, 0, load(bias, 0) + step)
@@ -187,10 +209,14 @@ def _ascend(
         for at in range(start, stop):
             cell, value = ids[U(at)] * width, values[U(at)]
             if width == 1:
-                weights[U(cell)] += scratch[0] * value * (squares[U(cell)] if scaled else F(1))
+                weights[U(cell)] += (
+                    scratch[0] * value * (squared_scales[U(cell)] if scaled else F(1))
+                )
             elif scaled:
                 store(
-                    weights, cell, load(weights, cell) + step * splat(value) * load(squares, cell)
+                    weights,
+                    cell,
+                    load(weights, cell) + step * splat(value) * load(squared_scales, cell),
                 )
             else:
                 store(weights, cell, load(weights, cell) + step * splat(value))

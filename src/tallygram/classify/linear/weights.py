@@ -101,6 +101,7 @@ def add_products(rows: CsrRows, weights: np.ndarray, width: int, scores: np.ndar
 
 
 def product(rows: CsrRows, weights: np.ndarray, width: int) -> np.ndarray:
+    """`rows @ weights`."""
     scores = np.zeros((len(rows.offsets) - 1, padded(width)), np.float32)
     add_products(rows, weights, width, scores)
     return scores[:, :width]
@@ -156,6 +157,7 @@ def _add_products(
     scores: np.ndarray,
     room: int,
 ) -> None:
+    """`scores += rows @ weights`, where each row's scores take `room` places."""
     for row in range(len(offsets) - 1):
         add_product(
             ids, values, offsets[row], offsets[row + 1], weights, width, scores[row * room :]

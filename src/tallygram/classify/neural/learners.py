@@ -14,8 +14,10 @@ from tallygram.classify.neural.options import (
 from tallygram.classify.options import LearnerOptions
 from tallygram.runtime.errors import InputError, require_extra
 from tallygram.runtime.notes import note
+from tallygram.runtime.options import lists_options
 
 
+@lists_options
 class MLP(MLPOptions, Learner):
     """A multi-layer perceptron over the linear models' features."""
 
@@ -29,6 +31,7 @@ class MLP(MLPOptions, Learner):
         return train_mlp(self, data, dev)
 
 
+@lists_options
 class CNN(CNNOptions, Learner):
     """Kim's convolutional network over word vectors."""
 
@@ -46,6 +49,7 @@ class CNN(CNNOptions, Learner):
         return train_cnn(self, data, dev)
 
 
+@lists_options
 class Encoder(EncoderOptions, Learner):
     """A pretrained encoder with a linear head. The encoder is frozen unless `fine_tune` is set."""
 
