@@ -58,7 +58,7 @@ def upgrade(old: PathLike, new: PathLike) -> None:
         data = compressor.decompress(data) if compressor else data
         source = io.BytesIO(data)
         while not written.tell() or source.tell() < len(data):  # A file may hold several pickles.
-            reader = _Reader(str(old), source, ensure_native_byte_order=True)
+            reader = _OldUnpickler(str(old), source, ensure_native_byte_order=True)
             content = reader.load()
             (joblib.dump if reader.is_joblib else pickle.dump)(content, written)
     except (InputError, MissingExtraError):
@@ -69,12 +69,12 @@ def upgrade(old: PathLike, new: PathLike) -> None:
         file.write(compressor.compress(written.getvalue()) if compressor else written.getvalue())
 
 
-class _Record:
+class _OldObject:
     """Stands in for an internal object of 0.1. It keeps the arguments and attributes given."""
 
     arguments: tuple[Any, ...]
 
-    def __new__(cls, *arguments: Any) -> "_Record":
+    def __new__(cls, *arguments: Any) -> "_OldObject":
         record = super().__new__(cls)
         record.arguments = arguments
         return record
@@ -86,7 +86,7 @@ class _Record:
         )
 
 
-class _Reader(NumpyUnpickler):
+class _OldUnpickler(NumpyUnpickler):
     """joblib's unpickler, which also reads plain pickles."""
 
     dispatch = NumpyUnpickler.dispatch.copy()
@@ -95,7 +95,7 @@ class _Reader(NumpyUnpickler):
     def find_class(self, module: str, name: str) -> Any:
         self.is_joblib |= module == "joblib.numpy_pickle"
         if module.startswith("tallygram.") and not module.startswith("tallygram.compat."):
-            return getattr(tallygram, name) if name in _PUBLIC else type(name, (_Record,), {})
+            return getattr(tallygram, name) if name in _PUBLIC else type(name, (_OldObject,), {})
         try:
             return super().find_class(module, name)
         except (ImportError, AttributeError) as error:
@@ -208,7 +208,7 @@ def _language_model(state: dict[str, Any]) -> tuple[Parts, Arrays]:
 _CONVERTERS = {"scorer_": _classifier, "featuriser_": _features, "tables": _language_model}
 
 
-def _attributes(record: _Record) -> dict[str, Any]:
+def _attributes(record: _OldObject) -> dict[str, Any]:
     return {name: value for name, value in vars(record).items() if name != "arguments"}
 
 

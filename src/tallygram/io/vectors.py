@@ -25,7 +25,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _MODEL_MAGIC = (793712314).to_bytes(4, "little")
 
 
-class _Record(NamedTuple):
+class _VectorRecord(NamedTuple):
     place: int  # The line of a text file, or the word's number in a binary one.
     word: bytes
     numbers: bytes
@@ -124,13 +124,13 @@ def _is_number(field: bytes) -> bool:
     return True
 
 
-def _binary_records(chunks: Iterator[bytes], dimensions: int) -> Iterator[_Record]:
+def _binary_records(chunks: Iterator[bytes], dimensions: int) -> Iterator[_VectorRecord]:
     data, number = b"", 1
     for chunk in chunks:
         data, at = data + chunk, 0
         while (space := data.find(b" ", at, max(0, len(data) - 4 * dimensions))) >= 0:
             end = space + 1 + 4 * dimensions
-            yield _Record(number, data[at:space].lstrip(b"\r\n"), data[space + 1 : end])
+            yield _VectorRecord(number, data[at:space].lstrip(b"\r\n"), data[space + 1 : end])
             at, number = end, number + 1
         data = data[at:]
         if len(data) > MAX_RECORD_BYTES:
@@ -139,7 +139,7 @@ def _binary_records(chunks: Iterator[bytes], dimensions: int) -> Iterator[_Recor
         raise _Malformed(f", word {number:,}: the file is cut short.")
 
 
-def _text_records(chunks: Iterator[bytes], dimensions: int, first_line: int) -> Iterator[_Record]:
+def _text_records(chunks: Iterator[bytes], dimensions: int, first_line: int) -> Iterator[_VectorRecord]:
     rest, place = b"", first_line
     for chunk in chain(chunks, [b"\n"]):
         *lines, rest = (rest + chunk).split(b"\n")
@@ -151,10 +151,10 @@ def _text_records(chunks: Iterator[bytes], dimensions: int, first_line: int) -> 
             raise _Malformed(f", line {place:,}: it is longer than the limit of 1 MiB.")
 
 
-def _text_record(number: int, line: bytes, dimensions: int) -> _Record:
+def _text_record(number: int, line: bytes, dimensions: int) -> _VectorRecord:
     word, _, numbers = line.partition(b" ")
     if line.count(b" ") == dimensions and b"  " not in line and b"\t" not in line:
-        return _Record(number, word, numbers)
+        return _VectorRecord(number, word, numbers)
     # A few of GloVe's words hold spaces, and some files have tabs or a word that is a space.
     fields = line.split()
     spelling = fields[:-dimensions]
@@ -164,10 +164,10 @@ def _text_record(number: int, line: bytes, dimensions: int) -> _Record:
             f", line {number:,}: expected a word and {dimensions} numbers; "
             f"found {len(fields)} fields."
         )
-    return _Record(number, b" ".join(spelling), b" ".join(fields[-dimensions:]))
+    return _VectorRecord(number, b" ".join(spelling), b" ".join(fields[-dimensions:]))
 
 
-def _vector(record: _Record, binary: bool) -> np.ndarray:
+def _vector(record: _VectorRecord, binary: bool) -> np.ndarray:
     if binary:
         vector = np.frombuffer(record.numbers, "<f4")
     else:

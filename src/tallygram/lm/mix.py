@@ -19,7 +19,7 @@ _LOW_OVERLAP = 0.5
 _ONLY_BY_CASE = 0.03
 
 
-class _Member(NamedTuple):
+class _MixedModel(NamedTuple):
     model: NgramModel
     to_union: np.ndarray  # The union's id for each of its words.
     from_union: np.ndarray  # UNK for a word that it lacks.
@@ -50,7 +50,7 @@ def mix(
     union = Vocabulary()
     to_union = [union.add(model.lexicon.spelling) for model in models]
     from_union = [model.lexicon.ids(union.spelling) for model in models]
-    members = list(map(_Member, models, to_union, from_union))
+    members = list(map(_MixedModel, models, to_union, from_union))
     _note_overlap(members)
     if dev is not None:
         weights = _tuned_weights(members, union, dev)
@@ -99,7 +99,7 @@ def _check(models: Sequence[NgramModel], weights: Sequence[float] | None, dev: A
         )
 
 
-def _note_overlap(members: list[_Member]) -> None:
+def _note_overlap(members: list[_MixedModel]) -> None:
     """Words are weighed by their unigram probabilities, since rare ones never overlap much."""
     for (i, one), (j, other) in combinations(enumerate(members, 1), 2):
         shared, by_case = [], []
@@ -124,7 +124,7 @@ def _note_overlap(members: list[_Member]) -> None:
             )
 
 
-def _tuned_weights(members: list[_Member], union: Vocabulary, dev: Any) -> list[float]:
+def _tuned_weights(members: list[_MixedModel], union: Vocabulary, dev: Any) -> list[float]:
     """Expectation maximisation. Words that no model knows say nothing about the weights."""
     columns = [np.empty((len(members), 0))]
     for block in text_blocks(dev):

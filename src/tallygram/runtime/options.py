@@ -16,7 +16,7 @@ C = TypeVar("C", bound=type)
 
 
 @dataclass(frozen=True)
-class Rule:
+class OptionRule:
     """What an option means and which values it takes."""
 
     help: str
@@ -38,7 +38,7 @@ def option(
     check: Callable[[Any], object] | None = None,
 ) -> T:
     """A dataclass field with inclusive bounds. `flag=False` keeps it off the generated flags."""
-    return field(default=default, metadata={"rule": Rule(help, low, high, choices, flag, check)})
+    return field(default=default, metadata={"rule": OptionRule(help, low, high, choices, flag, check)})
 
 
 def lists_options(documented: C) -> C:
@@ -57,7 +57,7 @@ def lists_options(documented: C) -> C:
     return documented
 
 
-def _type_in_words(kind: Any, rule: Rule) -> str:
+def _type_in_words(kind: Any, rule: OptionRule) -> str:
     if rule.choices:
         return "{" + ", ".join(map(repr, rule.choices)) + "}"
     kinds = get_args(kind) if isinstance(kind, UnionType) else (kind,)
@@ -65,7 +65,7 @@ def _type_in_words(kind: Any, rule: Rule) -> str:
     return " or ".join(names)
 
 
-def _limits(rule: Rule) -> str:
+def _limits(rule: OptionRule) -> str:
     bounds = [("at least", rule.low), ("at most", rule.high)]
     return " and ".join(f"{word} {bound:.10g}" for word, bound in bounds if bound is not None)
 
@@ -86,7 +86,7 @@ def check_options(options: Any) -> None:
                 _check_number(spec.name, number, rule, whole=float not in kinds and int in kinds)
 
 
-def _check_number(name: str, value: Any, rule: Rule, whole: bool) -> None:
+def _check_number(name: str, value: Any, rule: OptionRule, whole: bool) -> None:
     low = -1e300 if rule.low is None else rule.low
     high = 1e300 if rule.high is None else rule.high
     if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):

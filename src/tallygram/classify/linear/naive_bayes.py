@@ -27,7 +27,7 @@ _NEVER = -1e4  # The log prior of a class with no rows.
 
 
 @dataclass
-class _Counts:
+class _Totals:
     """Weighted totals: features by classes, and rows by class. The `all_` ones ignore classes."""
 
     features: np.ndarray
@@ -107,12 +107,12 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
         return 16
 
     def learn(self, training: TrainingBlocks) -> LinearFit:
-        none = _Counts(np.zeros((0, training.classes)), np.zeros(training.classes), np.zeros(0))
+        none = _Totals(np.zeros((0, training.classes)), np.zeros(training.classes), np.zeros(0))
         return self.resume(training, none, np.zeros(0, np.int64))
 
-    def resume(self, training: TrainingBlocks, checkpoint: _Counts, moved: np.ndarray) -> LinearFit:
+    def resume(self, training: TrainingBlocks, checkpoint: _Totals, moved: np.ndarray) -> LinearFit:
         size = training.featuriser.size
-        counts = _Counts(
+        counts = _Totals(
             np.zeros((size, training.classes)),
             checkpoint.rows.copy(),
             np.zeros(size),
@@ -139,9 +139,9 @@ class NaiveBayes(NaiveBayesOptions, IncrementalLearner):
         model = _log_posterior(classes, training.columns)
         return LinearFit(model, counts, priors, None if self.alpha else classes.log_priors.tolist())
 
-    def _checkpoint_from(self, arrays: dict[str, np.ndarray]) -> _Counts:
+    def _checkpoint_from(self, arrays: dict[str, np.ndarray]) -> _Totals:
         by_class = arrays["class_feature_counts"], arrays["class_counts"]
-        return _Counts(*by_class, arrays["feature_counts"], float(arrays["row_count"][0]))
+        return _Totals(*by_class, arrays["feature_counts"], float(arrays["row_count"][0]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -164,7 +164,7 @@ class _Distributions:
         self,
         options: NaiveBayesOptions,
         featuriser: Featuriser,
-        counts: _Counts,
+        counts: _Totals,
         multilabel: bool,
         rest: bool = False,
     ) -> None:
