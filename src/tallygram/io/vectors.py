@@ -139,7 +139,9 @@ def _binary_records(chunks: Iterator[bytes], dimensions: int) -> Iterator[_Vecto
         raise _Malformed(f", word {number:,}: the file is cut short.")
 
 
-def _text_records(chunks: Iterator[bytes], dimensions: int, first_line: int) -> Iterator[_VectorRecord]:
+def _text_records(
+    chunks: Iterator[bytes], dimensions: int, first_line: int
+) -> Iterator[_VectorRecord]:
     rest, place = b"", first_line
     for chunk in chain(chunks, [b"\n"]):
         *lines, rest = (rest + chunk).split(b"\n")

@@ -29,9 +29,10 @@ from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
-from tallygram.runtime.options import check_options
+from tallygram.runtime.options import check_options, lists_options
 
 
+@lists_options
 class LanguageModel(LanguageModelOptions, NgramModel):
     """An n-gram language model to be fitted: `LanguageModel(order=5).fit(lines)`.
 

@@ -38,7 +38,9 @@ def option(
     check: Callable[[Any], object] | None = None,
 ) -> T:
     """A dataclass field with inclusive bounds. `flag=False` keeps it off the generated flags."""
-    return field(default=default, metadata={"rule": OptionRule(help, low, high, choices, flag, check)})
+    return field(
+        default=default, metadata={"rule": OptionRule(help, low, high, choices, flag, check)}
+    )
 
 
 def lists_options(documented: C) -> C:
