@@ -26,7 +26,8 @@ Mistakes = Annotated[
 ]
 
 _MATRIX_CLASSES = 12  # More would not fit a terminal.
-_CONFUSIONS = 10
+_ALL_LABELS = 20  # Past this, only the weakest are listed.
+_LISTED = 10
 
 
 @with_test_flags
@@ -62,27 +63,32 @@ def print_evaluation(result: "Evaluation", json: bool) -> None:
     if json:
         print_json(result.to_json())
         return
-    print_table(
-        ["Label", "Rows", "Precision", "Recall", "F1"],
-        (
-            [
-                label,
-                f"{row['support']:,}",
-                *(f"{row[m]:.1%}" for m in ("precision", "recall", "f1")),
-            ]
-            for label, row in result.per_class.items()
-        ),
-    )
-    # The headline figures come last, where a long table has not pushed them off the screen.
-    for section in (_print_confusion, _print_automation, _print_summary):
+    _print_summary(result)
+    for section in (_print_automation, _print_labels, _print_confusion):
         print()
         section(result)
+
+
+def _print_labels(result: "Evaluation") -> None:
+    from tallygram.classify.analyse.results import weakest_first
+
+    labels, title = list(result.per_class.items()), "Label"
+    if are_many := len(labels) > _ALL_LABELS:
+        title = f"Weakest {_LISTED} of {len(labels):,} labels"
+        labels = weakest_first(result)[:_LISTED]
+    rows = (
+        [label, f"{row['support']:,}", *(f"{row[m]:.1%}" for m in ("precision", "recall", "f1"))]
+        for label, row in labels
+    )
+    print_table([title, "Rows", "Precision", "Recall", "F1"], rows)
+    if are_many:
+        print("--report and --json list every label.")
 
 
 def _print_confusion(result: "Evaluation") -> None:
     shown = result.counts.present.nonzero()[0]
     if len(shown) > _MATRIX_CLASSES or result.multilabel:
-        pairs = [(true, given, f"{n:,}") for true, given, n in result.confusions(_CONFUSIONS)]
+        pairs = [(true, given, f"{n:,}") for true, given, n in result.confusions(_LISTED)]
         if pairs:
             print_table(["Commonest confusions", "Predicted as", "Rows"], pairs, left=2)
         return
@@ -116,12 +122,13 @@ def _print_summary(result: "Evaluation") -> None:
     spread = f"95% interval: {interval_text(result.accuracy_interval)}"
     if len(by_fold := result.fold_accuracies) > 1:
         spread += f"; {len(by_fold)} folds: {interval_text((min(by_fold), max(by_fold)))}"
+    verdict = ["Exact match" if result.multilabel else "Accuracy", f"{result.accuracy:.1%}", spread]
     rows = [
-        ["Exact match" if result.multilabel else "Accuracy", f"{result.accuracy:.1%}", spread],
         ["Precision at 1", f"{result.precision_at_1:.1%}", ""] if result.multilabel else [],
         ["Micro-F1", f"{result.micro_f1:.1%}", ""] if result.multilabel else [],
         ["Macro-F1", f"{result.macro_f1:.1%}", ""],
         ["Log loss", f"{result.log_loss:.3f}", ""],
         ["Calibration error", f"{result.ece:.3f}", ""],
+        ["Rows", f"{result.rows:,}", ""],
     ]
-    print_table(["Rows", f"{result.rows:,}", ""], rows, left=3)
+    print_table(verdict, rows, left=3)

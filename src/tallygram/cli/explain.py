@@ -14,6 +14,7 @@ from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, printable
 
 if TYPE_CHECKING:
+    from tallygram.classify.analyse.highlight import HighlightedColumn
     from tallygram.classify.explanation import Explanation
     from tallygram.classify.predictor import Predictor
 
@@ -55,12 +56,13 @@ def explain(
         note(f"Explaining the name {text!r}. For the file's content, give - and pipe it in.")
     row = _row(classifier, text, cell or [])
     found = classifier.explain(row, wanted)
+    columns = _highlighted(classifier, row, found)
     if json:
         print_json(vars(found) | {"shares": [share._asdict() for share in found.shares]})
         return
     print(f"{printable(found.label)}, with probability {found.probability:.1%}\n")
     if sys.stdout.isatty():
-        _print_highlighted(classifier, row, found)
+        _print_highlighted(columns)
     _print_shares(found, top, by_column=len(row) > 1)
 
 
@@ -120,15 +122,26 @@ def _print_features(strongest: dict[Any, list[tuple[str, float]]], json: bool) -
     print_table(["Label", "Feature", "Weight"], rows, left=2)
 
 
-def _print_highlighted(model: "Predictor", row: dict[str, Any], found: "Explanation") -> None:
+def _highlighted(
+    model: "Predictor", row: dict[str, Any], found: "Explanation"
+) -> list["HighlightedColumn"]:
+    from tallygram.classify.analyse.highlight import highlight_row
+    from tallygram.io.names import listed
+
+    columns = highlight_row(found, model.scorer_.roles, [row])
+    for column in columns:
+        if column.unknown:
+            note(f"The model does not know the {column.name} {listed(column.unknown)}.")
+    return columns
+
+
+def _print_highlighted(columns: list["HighlightedColumn"]) -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from tallygram.classify.analyse.highlight import highlight, texts_of
-
-    for pieces in highlight(found, texts_of(model, row)).values():
-        line = Text()
-        for text, _, strength in pieces:
+    for column in columns:
+        line = Text(f"{printable(column.name)} ({column.share:+.2f}): " * (len(columns) > 1))
+        for text, _, strength in column.pieces:
             colour = ("green" if strength > 0 else "red") + " reverse" * (abs(strength) > 0.5)
             shown = "\n".join(map(printable, text.split("\n")))
             line.append(shown, colour if abs(strength) > 0.1 else None)

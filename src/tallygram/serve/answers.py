@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tallygram.classify.analyse.highlight import highlight, texts_of
+from tallygram.classify.analyse.highlight import highlight_row
 from tallygram.classify.predictor import Predictor
 from tallygram.io.batch import Batch, list_column, number_column, string_column
 from tallygram.io.roles import Roles
@@ -34,7 +34,7 @@ def describe(name: str, model: ServedModel) -> ModelInfo:
     """Only what a client needs: nothing here comes from the training text."""
     if isinstance(model, NgramModel):
         about: ModelInfo = {"name": name, "kind": "language model", "endpoints": ["score"]}
-        return about | {"order": model.order, "ngrams": model.counts}
+        return about | {"order": model.order, "ngrams": model.counts, "unit": model.splitter.unit}
     roles = model.scorer_.roles
     return {
         "name": name,
@@ -73,18 +73,25 @@ def explain(model: Predictor, items: list[Any], query: ExplainQuery) -> Answers:
     _check_detail(items)
     answers = []
     for item in items:
-        found = model.explain(_table(model, [item]), query.label)
-        marked = highlight(found, texts_of(model, item))
-        highlights = {name: [p._asdict() for p in pieces] for name, pieces in marked.items()}
-        shares = [share._asdict() for share in found.shares]
-        answers.append(vars(found) | {"shares": shares, "highlights": highlights})
+        row = _table(model, [item])
+        found = model.explain(row, query.label)
+        columns = [
+            column._asdict() | {"pieces": [piece._asdict() for piece in column.pieces]}
+            for column in highlight_row(found, model.scorer_.roles, row)
+        ]
+        details = {
+            "shares": [share._asdict() for share in found.shares],
+            "highlights": {c["name"]: c.pop("pieces") for c in columns if c["kind"] == "text"},
+            "columns": columns,
+        }
+        answers.append(vars(found) | details)
     return answers
 
 
 def score(model: NgramModel, items: list[str], query: ScoreQuery) -> Answers:
     texts = Utf8.of_texts(items)
     scores = model.measure(texts)
-    names = ("log_prob", "perplexity", "tokens", "oov")
+    names = ("log_prob", "perplexity", "perplexity_without_oov", "tokens", "oov")
     columns = [getattr(scores, name).tolist() for name in names]
     answers = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     if query.per_token:

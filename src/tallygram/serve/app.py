@@ -1,7 +1,6 @@
 """The HTTP application and its routes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from importlib.resources import files
 from typing import Any
 
 from anyio import CapacityLimiter
@@ -17,11 +16,8 @@ from tallygram.serve import answers, schema
 from tallygram.serve.answers import ServedModel
 from tallygram.serve.endpoint import Endpoint, Limits, problem
 from tallygram.serve.options import MAX_BATCH, MAX_BODY
+from tallygram.serve.page import POLICY, page_html
 
-_PAGE_POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; "
-    "connect-src 'self'; frame-ancestors 'none'"
-)
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     400: {"model": schema.Problem, "description": "The body is not JSON."},
     404: {"model": schema.Problem, "description": "No such model is served."},
@@ -115,7 +111,7 @@ def create_app(
         )(Endpoint(answer, query, models, limits).handle)
     if hosts is not None:
         app.add_middleware(_HostCheck, hosts)
-    html = files(__package__).joinpath("page.html").read_text("utf-8")
+    html = page_html()
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -127,7 +123,7 @@ def create_app(
 
     @app.get("/", include_in_schema=False)
     async def page() -> HTMLResponse:
-        return HTMLResponse(html, headers={"Content-Security-Policy": _PAGE_POLICY})
+        return HTMLResponse(html, headers={"Content-Security-Policy": POLICY})
 
     return app
 

@@ -115,6 +115,16 @@ class WordShare(TypedDict):
     end: int | None
 
 
+class ColumnShare(TypedDict):
+    """A column's part in the score. A text's pieces are in `highlights`; another cell is one."""
+
+    name: str
+    kind: str
+    share: float
+    unknown: list[str]
+    pieces: NotRequired[list[Piece]]
+
+
 class Explained(Ranked):
     """`start` and `end` count code points. A column's `highlights`, joined, are its text."""
 
@@ -123,6 +133,7 @@ class Explained(Ranked):
     shares: list[WordShare]
     familiar: bool
     highlights: dict[str, list[Piece]]
+    columns: list[ColumnShare]
 
 
 class Token(TypedDict):
@@ -138,6 +149,7 @@ class Scored(TypedDict):
 
     log_prob: float | None
     perplexity: float | None
+    perplexity_without_oov: float | None
     tokens: int
     oov: int
     per_token: NotRequired[list[Token]]
@@ -164,6 +176,7 @@ class ModelInfo(TypedDict):
     columns: NotRequired[dict[str, str]]
     order: NotRequired[int]
     ngrams: NotRequired[list[int]]
+    unit: NotRequired[str]
 
 
 class Problem(TypedDict):

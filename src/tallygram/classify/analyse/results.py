@@ -272,6 +272,14 @@ class Evaluation:
         return coverage_trade(classes, probabilities, known, self.labels)
 
 
+def weakest_first(result: Evaluation) -> list[tuple[Any, dict[str, float]]]:
+    """Labels with their measures, by F1. Those that no row has cannot be judged, and come last."""
+    return sorted(
+        result.per_class.items(),
+        key=lambda item: (not item[1]["support"], item[1]["f1"], -item[1]["support"]),
+    )
+
+
 def threshold_text(threshold: float) -> str:
     """Rounded down, with digits enough to tell a threshold near 0 or 1 from its neighbours."""
     margin = max(min(threshold, 1 - threshold), 1e-12)

@@ -1,47 +1,69 @@
-"""The wrong predictions that a model was surest of, with the words that misled it."""
+"""The wrong predictions that a model was surest of, with what misled it."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.classify.analyse.highlight import Highlight, excerpt, highlight, texts_of
+from tallygram.classify.analyse.highlight import HighlightedColumn, excerpt, highlight_row
 from tallygram.classify.analyse.results import Evaluation
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_files import row_files
-from tallygram.classify.predictor import Predictor
+from tallygram.classify.metrics.measures import has_label
+from tallygram.classify.predictor import Explanation, Predictor
 from tallygram.runtime.errors import InputError
 
 _EXCERPT = 500
 
 
 class Mistake(NamedTuple):
-    probability: float
+    probability: float  # Of the surest wrong label; 0 if labels were only missed.
     row: int
     file: str | None  # Without its folder, since a report is passed around.
     labels: list[Any]
-    predicted: Any
-    columns: dict[str, list[Highlight]]
+    given: dict[Any, float]  # Every label that the model gave, with its probability.
+    explanation: Explanation  # Of the surest wrong label, or else of a missed one.
+    columns: list[HighlightedColumn]
 
 
 def confident_mistakes(
     model: Predictor, data: Dataset, result: Evaluation, count: int
 ) -> list[Mistake]:
-    """Rows whose likeliest label is not theirs, the surest first."""
+    """Rows that were given a wrong label, the surest first; then rows that only lack one."""
     if count < 0:
         raise InputError(f"mistakes must be zero or more; got {count}")
-    confidence = result.outcomes.probabilities[:, 0]
-    wrong = np.flatnonzero(~result.likeliest_is_right)
+    wrong = np.flatnonzero(~result.correct)
+    confidence = _surest_wrong_label(result, wrong)
     found, files = [], row_files(data)
-    for at in wrong[np.argsort(-confidence[wrong], kind="stable")[:count]].tolist():
-        row, predicted = (
-            data.batch.slice(at, at + 1),
-            result.classes[result.outcomes.classes[at, 0]],
+    for rank in np.argsort(-confidence, kind="stable")[:count].tolist():
+        at = int(wrong[rank])
+        row, own, chosen = data.batch.slice(at, at + 1), data.labels[[at]], result.chosen[[at]]
+        probabilities = model.predict_proba(row)[0].tolist()
+        ranked = sorted(chosen.indices.tolist(), key=lambda c: -probabilities[c])
+        surplus = [c for c in ranked if c not in own.indices]
+        missed = [c for c in own.indices if c not in ranked and c < len(probabilities)]
+        subject = result.classes[(surplus or missed or ranked or [np.argmax(probabilities)])[0]]
+        explanation = model.explain(row, subject)
+        columns = [
+            column._replace(pieces=excerpt(column.pieces, _EXCERPT))
+            for column in highlight_row(explanation, model.scorer_.roles, row)
+        ]
+        mistake = Mistake(
+            float(confidence[rank]),
+            int(row.rows[0]),
+            None if files is None else Path(files[at]).name,
+            [result.classes[c] for c in own.indices],
+            {result.classes[c]: probabilities[c] for c in ranked},
+            explanation,
+            columns,
         )
-        texts = texts_of(model, {name: cells[0].as_py() for name, cells in row.columns.items()})
-        marked = highlight(model.explain(row, predicted), texts)
-        columns = {name: excerpt(pieces, _EXCERPT) for name, pieces in marked.items()}
-        labels = [result.classes[label] for label in data.labels[[at]].indices]
-        place = int(row.rows[0]), None if files is None else Path(files[at]).name
-        found.append(Mistake(float(confidence[at]), *place, labels, predicted, columns))
+        found.append(mistake)
     return found
+
+
+def _surest_wrong_label(result: Evaluation, rows: np.ndarray) -> np.ndarray:
+    """For each of these rows, the highest probability of a label that it was wrongly given."""
+    classes = result.outcomes.classes[rows]
+    pairs = np.repeat(rows, classes.shape[1]), classes.ravel()
+    wrongly_given = has_label(result.chosen, *pairs) & ~has_label(result.labels, *pairs)
+    return (result.outcomes.probabilities[rows] * wrongly_given.reshape(classes.shape)).max(axis=1)

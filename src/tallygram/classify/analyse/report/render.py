@@ -1,22 +1,36 @@
 """An evaluation as one HTML page, with no script and no outside asset."""
 
+import os
+import re
 from collections.abc import Mapping
+from datetime import date
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
 
 from tallygram import __version__
+from tallygram.classify.analyse.highlight import shared_style
 from tallygram.classify.analyse.report import charts
 from tallygram.classify.analyse.report.mistakes import Mistake
-from tallygram.classify.analyse.results import TARGET_PRECISIONS, Evaluation, threshold_text
+from tallygram.classify.analyse.results import (
+    TARGET_PRECISIONS,
+    Evaluation,
+    threshold_text,
+    weakest_first,
+)
 from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.data.from_files import row_files
 from tallygram.classify.predictor import Predictor
 from tallygram.io.atomic import PathLike, atomic_output
 
 _MATRIX_CLASSES = 80
 _CONFUSIONS = 10
+_NAMED_FILES = 3
+# Part of a name that stays on one line: up to a separator, or 20 characters if there is none.
+_UNBROKEN = re.compile(r"[^\s_./:]{1,20}[\s_./:]*|[\s_./:]")
 
 
 def write_report(
@@ -27,20 +41,26 @@ def write_report(
     mistakes: list[Mistake],
     model: Predictor | None = None,
 ) -> None:
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(
-        percent="{:.1%}".format, number="{:,}".format, threshold=threshold_text
-    )
-    template = files(__package__).joinpath("report.html").read_text("utf-8")
-    page = environment.from_string(template).render(
+    """`info` describes the model. After cross-validation it is one fold's, and `model` is None."""
+    paths = [] if (by_row := row_files(data)) is None else list(dict.fromkeys(by_row))
+    automation = list(map(result.automation, TARGET_PRECISIONS))
+    page = _template().render(
+        style=Markup(shared_style() + _source("report.css")),
         result=result,
         model=info.get("model", info["kind"]),
         version=__version__,
-        automation=list(map(result.automation, TARGET_PRECISIONS)),
+        sources={
+            "Model file": model and model.file_name,
+            "Data": _file_names(paths),
+            "Date": date.today().isoformat(),
+        },
+        notes=[_without_folders(note, paths) for note in result.notes],
+        automation=automation,
+        headline=automation[1] if automation[1]["coverage"] else automation[0],
         commonest=result.counts.support.max() / result.rows,
-        labels=sorted(result.per_class.items(), key=lambda item: item[1]["f1"]),
+        labels=weakest_first(result),
+        thresholds=_thresholds(model),
+        thresholds_mean="A label is given when its probability reaches its threshold.",
         confusions=result.confusions(_CONFUSIONS),
         matrix=_matrix(result),
         coverage=charts.coverage_chart(result),
@@ -50,6 +70,45 @@ def write_report(
     )
     with atomic_output(path) as file:
         file.write(page.encode("utf-8", "replace"))
+
+
+def _source(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _template() -> Any:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(
+        percent="{:.1%}".format,
+        whole_percent="{:.0%}".format,
+        number="{:,}".format,
+        short=lambda count: count if count < 10_000 else f"{count / 1000:.0f}k",
+        threshold=threshold_text,
+        breakable=lambda name: Markup("<wbr>").join(_UNBROKEN.findall(str(name))),
+    )
+    return environment.from_string(_source("report.html"))
+
+
+def _file_names(paths: list[str]) -> str:
+    names = ", ".join(map(os.path.basename, paths[:_NAMED_FILES]))
+    more = len(paths) - _NAMED_FILES
+    return f"{names} and {more:,} more" if more > 0 else names
+
+
+def _without_folders(note: str, paths: list[str]) -> str:
+    """A report is passed around, and where its maker keeps files is no part of it."""
+    for folder in sorted(set(map(os.path.dirname, paths)) - {"", os.sep}, key=len, reverse=True):
+        note = note.replace(folder + os.sep, "")
+    return note
+
+
+def _thresholds(model: Predictor | None) -> dict[Any, str]:
+    if model is None:
+        return {}
+    thresholds = map(threshold_text, model.decision_.thresholds)
+    return dict(zip(model.classes_.tolist(), thresholds, strict=False))
 
 
 def _matrix(result: Evaluation) -> list[tuple[Any, list[tuple[int, float]]]]:
