@@ -237,7 +237,7 @@ class Predictor(Picklable):
         text : str, dict or table
             One text. For a model of several columns, one row: a dict of cells, or a table.
         label : label, optional
-            The label to explain; by default the likeliest.
+            The label to explain; by default the first that `decide` gives.
 
         Returns
         -------
@@ -260,7 +260,9 @@ class Predictor(Picklable):
         classes = self.classes_.tolist()
         if label is not None and label not in classes:
             raise InputError(f"The model has no label {label!r}.")
-        index = int(probabilities.argmax()) if label is None else classes.index(label)
+        if label is None:  # Among several labels, the likeliest may fall short of its threshold.
+            label = classes[self.decision_.decide(Scores(values, familiar), 1, None).indices[0, 0]]
+        index = classes.index(label)
         bias, shares = self.scorer_.contributions(row, index)
         score = bias + math.fsum(share.share for share in shares)
         probability = float(probabilities[index])

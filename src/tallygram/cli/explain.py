@@ -33,7 +33,7 @@ def explain(
     label: Annotated[
         str | None,
         typer.Option(
-            "--for", metavar="LABEL", help="The label to explain. [default: the likeliest]"
+            "--for", metavar="LABEL", help="The label to explain. [default: the one given]"
         ),
     ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Words or features to list.")] = 10,
