@@ -16,8 +16,10 @@ from tallygram.classify.learner import Learner
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.runtime.errors import InputError
+from tallygram.runtime.tabular import Columns, Tabular, html_table
 
 _BLOCK_SCORES = 1 << 22
+_ROWS_SHOWN = 10  # Of each kind, in a notebook.
 
 
 class Finding(NamedTuple):
@@ -61,19 +63,42 @@ class Finding(NamedTuple):
     other_label: Any = None
 
 
+class Findings(list[Finding], Tabular):
+    """A list of findings of one kind. `to_frame` gives a row for each.
+
+    Examples
+    --------
+    >>> suspects = tg.audit(tg.read("examples/tickets.csv")).suspects
+    >>> suspects.to_frame()["row"].tolist() == [finding.row for finding in suspects]
+    True
+    """
+
+    def _columns(self) -> Columns:
+        return {name: [getattr(finding, name) for finding in self] for name in Finding._fields}
+
+    def _repr_html_(self) -> str:
+        filled = {
+            name: cells
+            for name, cells in self._columns().items()
+            if name != "problem" and any(cell is not None for cell in cells)
+        }
+        caption = f"{self[0].problem.capitalize()}: {len(self):,}" if self else "No findings."
+        return html_table(filled, caption, _ROWS_SHOWN)
+
+
 @dataclass(frozen=True, repr=False)
-class Audit:
-    """What `audit` found.
+class Audit(Tabular):
+    """What `audit` found. `to_frame` gives a row for each finding, as `save` writes them.
 
     Attributes
     ----------
     rows : int
         The number of rows audited.
-    suspects : list of Finding
+    suspects : Findings
         Rows whose label is probably wrong, the likeliest first.
-    conflicts : list of Finding
+    conflicts : Findings
         Rows with the text of another row, but not its label.
-    shared : list of Finding
+    shared : Findings
         Test rows with the text of a training row.
 
     Examples
@@ -84,9 +109,9 @@ class Audit:
     """
 
     rows: int
-    suspects: list[Finding]
-    conflicts: list[Finding]
-    shared: list[Finding]
+    suspects: Findings
+    conflicts: Findings
+    shared: Findings
 
     def save(self, path: PathLike) -> None:
         """Write every finding to a table.
@@ -102,8 +127,14 @@ class Audit:
         """
         from tallygram.io.tables.write import save_table
 
-        rows = [*self.suspects, *self.conflicts, *self.shared]
-        save_table(path, {name: [getattr(row, name) for row in rows] for name in Finding._fields})
+        save_table(path, self._columns())
+
+    def _columns(self) -> Columns:
+        return Findings([*self.suspects, *self.conflicts, *self.shared])._columns()
+
+    def _repr_html_(self) -> str:
+        kinds = filter(None, (self.suspects, self.conflicts, self.shared))
+        return "".join(kind._repr_html_() for kind in kinds) or self.suspects._repr_html_()
 
     def __repr__(self) -> str:
         found = (
@@ -161,7 +192,8 @@ def audit(
         if not isinstance(given, tuple | list) or len(given) != 2:
             raise InputError("Give `test` as a pair (X, y), or as the result of tg.read.")
         shared = _shared(data, aligned_rows(data.classes, data.roles, *given))
-    return Audit(len(data), _suspects(learner, data, folds), _conflicts(data), shared)
+    kinds = _suspects(learner, data, folds), _conflicts(data), shared
+    return Audit(len(data), *map(Findings, kinds))
 
 
 def _suspects(learner: Learner, data: Dataset, folds: int) -> list[Finding]:

@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import InitVar, asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,13 @@ from tallygram.classify.predictor import Predictor
 from tallygram.io.frames import to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
+from tallygram.runtime.tabular import Columns, Tabular
 
 _TIMED_ROWS = 20_000
 _TIMED_SECONDS = 0.2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Standing:
     """One model's line in a comparison.
 
@@ -63,7 +64,10 @@ class Standing:
     train_seconds: float | None
     rows_per_second: float
     size_bytes: int
-    evaluation: Evaluation = field(repr=False)
+    measured: InitVar[Evaluation]  # Not a field, since pandas and Polars make a column of each.
+
+    def __post_init__(self, measured: Evaluation) -> None:
+        self.evaluation = measured
 
     def to_json(self) -> dict[str, Any]:
         """The line as `tallygram compare --json` prints it.
@@ -79,7 +83,24 @@ class Standing:
         >>> list(ranked[0].to_json())[:2]
         ['name', 'accuracy']
         """
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "evaluation"}
+        return asdict(self)
+
+
+class Comparison(list[Standing], Tabular):
+    """A list of each model's `Standing`, the best first. `to_frame` gives a row for each.
+
+    Examples
+    --------
+    >>> ranked = tg.compare(["maxent", "naive-bayes"], files="examples/tickets.csv")
+    >>> ranked.to_frame()["name"].tolist() == [standing.name for standing in ranked]
+    True
+    """
+
+    def _columns(self) -> Columns:
+        return {f.name: [getattr(standing, f.name) for standing in self] for f in fields(Standing)}
+
+    def _caption(self) -> str:
+        return "Where p_value is above 0.05, the gap to the best model may be luck."
 
 
 def compare(
@@ -92,7 +113,7 @@ def compare(
     groups: Any = None,
     dev: Any = None,
     **reading: Any,
-) -> list[Standing]:
+) -> Comparison:
     """Rank models by accuracy, the best first.
 
     Parameters
@@ -150,10 +171,9 @@ def compare(
             "The models read different rows of the file. Name the labels with --label."
         )
     right = best.evaluation.correct
-    return [
-        best,
-        *(replace(s, p_value=paired_p_value(right, s.evaluation.correct)) for s in others),
-    ]
+    for other in others:
+        other.p_value = paired_p_value(right, other.evaluation.correct)
+    return Comparison([best, *others])
 
 
 def _named(models: Iterable[str | Predictor] | Mapping[str, Predictor]) -> dict[str, Any]:

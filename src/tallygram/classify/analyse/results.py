@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -12,9 +12,14 @@ from tallygram.classify.metrics import measures
 from tallygram.classify.metrics.calibration import Reliability, reliability
 from tallygram.classify.metrics.thresholds import Trade, coverage_trade
 from tallygram.classify.predictor import Predictor
+from tallygram.runtime.tabular import Columns, Tabular, data_frame, html_table
+
+if TYPE_CHECKING:
+    import pandas
 
 TARGET_PRECISIONS = (0.9, 0.95, 0.99)
 
+_LABEL_MEASURES = ("precision", "recall", "f1", "support")
 _BLOCK_SCORES = 1 << 22
 
 
@@ -44,8 +49,10 @@ def outcomes_of(model: Predictor, data: Dataset) -> Outcomes:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Tabular):
     """What a classifier did on labelled rows. Every measure is a fraction.
+
+    `to_frame` gives each label's measures, and `confusion_frame` the confusion matrix.
 
     Attributes
     ----------
@@ -127,8 +134,7 @@ class Evaluation:
     @property
     def per_class(self) -> dict[Any, dict[str, float]]:
         """Precision, recall, F1 and support of each label that occurs or is predicted."""
-        names = ("precision", "recall", "f1", "support")
-        columns = {name: getattr(self.counts, name).tolist() for name in names}
+        columns = {name: getattr(self.counts, name).tolist() for name in _LABEL_MEASURES}
         return {
             self.classes[at]: {name: column[at] for name, column in columns.items()}
             for at in np.flatnonzero(self.counts.present)
@@ -171,6 +177,26 @@ class Evaluation:
             (self.classes[cells.row[at]], self.classes[cells.col[at]], int(cells.data[at]))
             for at in wrong
         ]
+
+    def confusion_frame(self) -> "pandas.DataFrame":
+        """The confusion matrix of the labels that occur or are predicted.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Numbers of rows, with true labels down and predicted labels across.
+
+        Examples
+        --------
+        >>> result = tg.cross_validate(tg.MaxEnt(), tg.read("examples/tickets.csv"), folds=3)
+        >>> matrix = result.confusion_frame()
+        >>> int(matrix.loc["billing"].sum()) == result.per_class["billing"]["support"]
+        True
+        """
+        shown = np.flatnonzero(self.counts.present)
+        names, counts = [self.classes[at] for at in shown], self.confusion[shown][:, shown]
+        frame = data_frame(dict(zip(names, counts.toarray().T, strict=True)), names)
+        return frame.rename_axis(index="label", columns="predicted")
 
     def automation(self, precision: float) -> dict[str, float | None]:
         """The laxest threshold at which new rows can be expected to reach this precision.
@@ -229,6 +255,23 @@ class Evaluation:
             "confusion": confusion,
         }
 
+    def _columns(self) -> Columns:
+        return _label_columns(list(self.per_class.items()))
+
+    def _repr_html_(self) -> str:
+        right = "Exact match" if self.multilabel else "Accuracy"
+        low, high = self.accuracy_interval
+        verdict = (
+            f"{right} {self.accuracy:.1%} (95% interval: {low:.1%} to {high:.1%}) and macro-F1 "
+            f"{self.macro_f1:.1%}, on {self.rows:,} rows."
+        )
+        caption = " ".join([verdict, *self.notes, "The weakest labels come first."])
+        html = html_table(_label_columns(weakest_first(self)), caption)
+        if pairs := self.confusions(5):
+            columns = zip(("label", "predicted", "rows"), zip(*pairs, strict=True), strict=True)
+            html += html_table(dict(columns), "The commonest confusions:")
+        return html
+
     def __repr__(self) -> str:
         names = ("accuracy", "macro_f1", "micro_f1", "log_loss", "ece")
         shown = ", ".join(f"{name}={getattr(self, name):.4f}" for name in names)
@@ -270,6 +313,11 @@ class Evaluation:
         """Precision and coverage at every threshold."""
         classes, probabilities, known, *_ = self.outcomes
         return coverage_trade(classes, probabilities, known, self.labels)
+
+
+def _label_columns(labels: list[tuple[Any, dict[str, float]]]) -> Columns:
+    columns = {name: [row[name] for _, row in labels] for name in _LABEL_MEASURES}
+    return {"label": [label for label, _ in labels]} | columns
 
 
 def weakest_first(result: Evaluation) -> list[tuple[Any, dict[str, float]]]:
