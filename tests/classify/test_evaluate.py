@@ -102,6 +102,18 @@ def test_the_command_prints_every_section(cli, saved, model):
     assert all(words in out for words in ("Recall", "True \\ predicted", "Rows automated", "99%"))
 
 
+def test_the_verdict_leads_and_many_labels_fit_a_screen(cli, tmp_path):
+    rows = "".join(f"word{n % 77} row{n},label{n % 77}\n" for n in range(154))
+    (train := tmp_path / "train.csv").write_text("text,label\n" + rows)
+    (test := tmp_path / "test.csv").write_text("text,label\n" + rows + "word3 too,label50\n" * 9)
+    tg.NaiveBayes().fit(tg.read(train)).save(model := tmp_path / "model.tgm")
+    lines = [line.split() for line in cli("evaluate", model, test).out.splitlines()]
+    assert lines[0][:2] == ["Accuracy", f"{154 / 163:.1%}"] and len(lines) < 40
+    weakest = next(at for at, line in enumerate(lines) if line[:1] == ["Weakest"])
+    assert [line[0] for line in lines[weakest + 1 : weakest + 3]] == ["label50", "label3"]
+    assert ["label50", "label3", "9"] in lines
+
+
 def test_mistakes_in_evaluating_get_a_message(cli, saved, model, tmp_path):
     tg.LanguageModel(order=2).fit(TEXTS).save(words := tmp_path / "words.tgm")
     assert "language model" in cli("evaluate", words, TEST, status=2).err

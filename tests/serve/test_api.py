@@ -1,6 +1,7 @@
 import asyncio
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -165,6 +166,39 @@ def test_no_cell_makes_the_server_fail(client, rows):
 
 def test_a_body_of_unstated_length_is_limited_too(client):
     assert client.post("/classify", content=iter([b" " * 200_000] * 2)).status_code == 413
+
+
+@pytest.mark.parametrize(
+    "path, query",
+    [
+        ("/explain", {"model": "queues", "texts": ["a"] * 500}),
+        ("/classify", {"model": "queues", "texts": ["a"] * 500, "top_k": 100}),
+        ("/score", {"model": "words", "texts": ["a"] * 500, "per_token": True}),
+    ],
+)
+def test_many_tiny_texts_hold_up_no_other_request(client, models, monkeypatch, path, query):
+    """The model's work waits here for another request's answer, so it cannot be on the loop."""
+    model, statuses = models[query["model"]], []
+    method = {"/explain": "explain", "/classify": "decide", "/score": "measure"}[path]
+    work = getattr(model, method)
+
+    def after_another_request(*arguments):
+        if not statuses:
+            statuses.append(pool.submit(client.get, "/health").result(20).status_code)
+        return work(*arguments)
+
+    monkeypatch.setattr(model, method, after_another_request)
+    with ThreadPoolExecutor(1) as pool:
+        assert client.post(path, json=query).status_code == 200 and statuses == [200]
+
+
+def test_no_error_advises_a_command_line_flag(client):
+    for query in (
+        {"model": "queues", "text": "a", "precision": 0.9},
+        {"model": "columns", "row": {"body": "a", "length": "1,234"}},
+    ):
+        reply = client.post("/classify", json=query)
+        assert reply.status_code == 422 and "--" not in reply.json()["detail"]
 
 
 def test_information_and_schema_hold_no_vocabulary(client):

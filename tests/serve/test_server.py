@@ -10,17 +10,13 @@ import httpx
 import pytest
 
 import tallygram as tg
-from tests.browser import chromium
 from tests.classify.tickets import read_tickets
 from tests.serve.running import running
-
-MARKUP = "<img src=x onerror=window.hacked=1>"
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder, (texts, labels) = tmp_path_factory.mktemp("served"), read_tickets()
-    labels = [MARKUP if label == "account" else label for label in labels]
     tg.MaxEnt().fit(texts, labels).save(folder / "queues.tgm")
     tg.LanguageModel(order=2).fit(texts).save(folder / "words.tgm")
     return folder / "queues.tgm", folder / "words.tgm"
@@ -77,28 +73,3 @@ print("returned", signal.getsignal(signal.SIGTERM) == signal.SIG_DFL)
         httpx.get(url + "health", trust_env=False, timeout=60).raise_for_status()
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 0 and process.stdout.read() == "returned True\n"
-
-
-def test_the_page_in_a_browser(url):
-    text = f"😀 Where is my parcel? {MARKUP}"
-    with chromium() as page:
-        page.open(url)
-        page.until("document.activeElement.tagName == 'TEXTAREA'")
-        page.call("Input.insertText", text=text)
-        page.until("document.querySelector('#words mark') != null")
-        assert page.texts("#labels button")[0].startswith("shipping")
-        assert sum(float(p[:-1]) for p in page.texts("#labels .value")) == pytest.approx(
-            100, abs=0.3
-        )
-        assert page.texts("#words p") == [text]
-        assert "parcel" in page.texts("#words mark:not(.against)")
-
-        page.value("[...$('labels').children].find(b => b.textContent.startsWith('bill')).click()")
-        page.until("$('legend').textContent.includes('billing')")
-        assert "parcel" in page.texts("#words mark.against")
-
-        page.value("$('model').value = 'words'; $('model').dispatchEvent(new Event('change'))")
-        page.until("$('status').textContent.startsWith('Perplexity')")
-        assert page.texts("#words p")[0].split() == [*text.split(), "</s>"]
-        assert page.value("[window.hacked, document.images.length]") == [None, 0]
-        assert not page.errors and all(request.startswith(url) for request in page.requests)

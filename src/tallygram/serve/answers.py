@@ -50,15 +50,20 @@ def classify(model: Predictor, items: list[Any], query: ClassifyQuery) -> Answer
     multilabel, top_k = model.decision_.multilabel, query.top_k
     ranks = MAX_TOP_K if multilabel else top_k
     decided = model.decide(_table(model, items), ranks, query.threshold, query.precision)
-    names = model.classes_[decided.indices].tolist()
+    rows = zip(
+        model.classes_[decided.indices].tolist(),
+        decided.probabilities.tolist(),
+        decided.accepted.tolist(),
+        decided.familiar.tolist(),
+        strict=True,
+    )
     answers = []
-    for labels, probabilities, accepted in zip(
-        names, decided.probabilities.tolist(), decided.accepted.tolist(), strict=True
-    ):
+    for labels, probabilities, accepted, familiar in rows:
         answer = {
             "label": labels[0],
             "probability": probabilities[0],
             "needs_review": not accepted[0],
+            "familiar": familiar,
         }
         if multilabel:
             answer["labels"] = labels[: sum(accepted)]
@@ -66,7 +71,20 @@ def classify(model: Predictor, items: list[Any], query: ClassifyQuery) -> Answer
             ranked = zip(labels[:top_k], probabilities, strict=False)
             answer["top"] = [{"label": label, "probability": p} for label, p in ranked]
         answers.append(answer)
+    if top_k and (thresholds := _thresholds(model, query)) is not None:
+        for answer, own in zip(answers, thresholds[decided.indices].tolist(), strict=True):
+            for entry, threshold in zip(answer["top"], own, strict=False):
+                entry["threshold"] = threshold
     return answers
+
+
+def _thresholds(model: Predictor, query: ClassifyQuery) -> np.ndarray | None:
+    """The probability that each class needs under this query, if any."""
+    rule = model.decision_
+    asked = rule.checked_threshold(None, query.threshold, query.precision)
+    if asked is None:
+        return np.array(rule.thresholds) if rule.multilabel else None
+    return np.broadcast_to(asked, len(model.classes_))
 
 
 def explain(model: Predictor, items: list[Any], query: ExplainQuery) -> Answers:

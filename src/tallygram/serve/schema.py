@@ -93,12 +93,19 @@ class Ranked(TypedDict):
     probability: float
 
 
+class Candidate(Ranked):
+    """`threshold` is the probability that this label needs, if there is one."""
+
+    threshold: NotRequired[float]
+
+
 class Classified(Ranked):
-    """The likeliest label. `labels` holds all that a multi-label model gives."""
+    """The best label. `labels` holds all that a multi-label model gives."""
 
     needs_review: bool
+    familiar: bool
     labels: NotRequired[list[Label]]
-    top: NotRequired[list[Ranked]]
+    top: NotRequired[list[Candidate]]
 
 
 class Piece(TypedDict):

@@ -52,6 +52,7 @@ def highlight_row(explanation: Explanation, roles: Roles, row: Any) -> list[High
     shares: dict[str, list[Share]] = defaultdict(list)
     for share in explanation.shares:
         shares[_owner(share, roles)].append(share)
+    others: dict[str, tuple[str, str]]  # Name: its kind, and the cell as it is shown.
     others = {name: (kind, _shown(cells[name])) for name, kind in roles.features.items()}
     others |= {_crossed(*pair): ("cross", "in combination") for pair in roles.crosses}
     totals = {name: math.fsum(s.share for s in shares[name]) for name in [*roles.text, *others]}

@@ -29,9 +29,10 @@ function element(tag, properties = {}, children = []) {
 
 const span = (className, children) => element("span", { className }, children);
 
-// A name that wraps after its separators, not in the middle of a word.
-const breakable = (name) =>
-  span("name", String(name).split(/(?<=[_./:])/).flatMap((part) => [part, element("wbr")]));
+// Text in which a long name wraps after its separators, not in the middle of a word.
+const breakable = (text) => String(text).split(/(?<=[_./:])(?=\p{L})/u).flatMap((part) => [part, element("wbr")]);
+const nameOf = (name) => span("name", breakable(name));
+const say = (node, text) => node.replaceChildren(...(text ? breakable(text) : []));
 
 function marked(text, strength, title) {
   if (Math.abs(strength) < 0.005) return text;
@@ -41,21 +42,21 @@ function marked(text, strength, title) {
 }
 
 function showStatus(text, className = "") {
-  Object.assign($("status"), { textContent: text, className });
+  say($("status"), text);
+  $("status").className = className;
   $("retry").hidden = true;
 }
 
 function showReasons(columns = [], legend = "") {
   $("words").replaceChildren(...columns);
-  $("legend").textContent = legend;
+  say($("legend"), legend);
   showHints([]);
 }
 
 function showHints(columns) {
   for (const input of inputs()) {
     const unknown = columns.find(({ name }) => name === input.name)?.unknown ?? [];
-    input.nextSibling.textContent = unknown.length
-      ? `The model does not know ${quoted(unknown)}, and ignores it.` : "";
+    say(input.nextSibling, unknown.length ? `The model does not know ${quoted(unknown)}, and ignores it.` : "");
   }
 }
 
@@ -142,7 +143,7 @@ function labelButton({ label, probability, threshold }, isGiven) {
   tick.style.left = percent(threshold ?? 0);
   const hasThreshold = threshold !== undefined;
   return element("button", { label, className: isGiven ? "given" : "", onclick: () => choose(label) }, [
-    span("label", [breakable(label), " ", isGiven ? span("badge", ["given"]) : ""]),
+    span("label", [nameOf(label), " ", isGiven ? span("badge", ["given"]) : ""]),
     span("track", hasThreshold ? [bar, tick] : [bar]),
     span("value", [percent(probability)]),
     hasThreshold ? span("threshold", [`needs ${percent(threshold)}`]) : "",
@@ -167,7 +168,7 @@ async function explain(model, row, signal, label) {
   const named = found.columns.length > 1;
   const columns = found.columns.map(({ name, share, pieces = found.highlights[name] }) =>
     element("div", { className: "column" }, [
-      ...(named ? [breakable(name), span("share", [`${share < 0 ? "" : "+"}${share.toFixed(2)}`])] : []),
+      ...(named ? [nameOf(name), span("share", [`${share < 0 ? "" : "+"}${share.toFixed(2)}`])] : []),
       element("p", { dir: "auto" }, pieces.map((p) => marked(p.text, p.strength, p.share.toFixed(3)))),
     ]));
   const shares = named ? " Beside each column is its share of the score." : "";
@@ -227,7 +228,7 @@ function showFields() {
     const input = kind === "text"
       ? element("textarea", { ...shared, rows: columns.length > 1 ? 2 : 4 })
       : element("input", { ...shared, placeholder: PLACEHOLDERS[kind] });
-    const title = columns.length > 1 ? breakable(name) : "Type a text";
+    const title = columns.length > 1 ? nameOf(name) : "Type a text";
     return element("label", {}, [title, input, element("small", { className: "hint" })]);
   }));
   clearAnswer();

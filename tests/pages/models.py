@@ -1,0 +1,31 @@
+"""Small models of each kind that the page and the report have to show."""
+
+from dataclasses import replace
+
+import tallygram as tg
+from tests.classify.tickets import read_tickets, with_questions
+
+MARKUP = '"><script>window.hacked=1</script><img src=x onerror=window.hacked=1>'
+TEXTS, LABELS = read_tickets()
+
+
+def ticket_table(texts, labels):
+    """The desk gives the label away, and the amount hints at billing."""
+    return {
+        "title": [" ".join(text.split()[:3]) for text in texts],
+        "body": [" ".join(text.split()[3:]) for text in texts],
+        "desk": [f"{label}-desk" for label in labels],
+        "amount": [at % 50 + 20.0 * (label == "billing") for at, label in enumerate(labels)],
+    }
+
+
+def of_columns():
+    learner = tg.MaxEnt(text=["title", "body"], features=["desk", "amount"])
+    return learner.fit(ticket_table(TEXTS, LABELS), LABELS)
+
+
+def of_several_labels(**thresholds):
+    model = tg.MaxEnt().fit(TEXTS, with_questions(TEXTS, LABELS))
+    own = tuple(thresholds.get(label, 0.5) for label in model.classes_)
+    model.decision_ = replace(model.decision_, thresholds=own)
+    return model
