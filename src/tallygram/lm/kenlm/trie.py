@@ -36,7 +36,12 @@ QUANTISER_VERSION, POINTER_VERSION = 2, 0
 
 _GUIDE_BITS = 5  # The guide gives the high bits of every 32nd pointer, which narrows their search.
 _LISTED = 1 << 16
-_SEARCH_ROOM = 8 * BLOCK
+_WEIGHTS, _KENLM_ID, _FIRST_BIGRAM, _END_BIGRAM = range(4)  # The columns of `Trie.words`.
+# A search is for the n-gram that ends at _TOKEN. Its oldest word is _TARGET, which may be in the
+# records from _START to _STOP, whose words run from _LEAST to below _ABOVE. _RECORD is the suffix's
+# and then the next guess. A hit has only the first two columns.
+_TOKEN, _RECORD, _TARGET, _START, _STOP, _LEAST, _ABOVE = range(7)
+_SEARCH_ROOM, _HIT_ROOM = 8 * BLOCK, 2 * BLOCK
 
 
 class TrieLevel(NamedTuple):
@@ -56,8 +61,8 @@ class TrieLevel(NamedTuple):
 
 class Trie(NamedTuple):
     data: np.ndarray  # The whole file.
-    words: np.ndarray  # int64: both weights' bits, KenLM's id, and the span of its bigrams.
-    levels: np.ndarray  # int64, a Level for each order from 2.
+    words: np.ndarray  # int64: the bits of both weights, KenLM's id, and the span of its bigrams.
+    levels: np.ndarray  # int64, a TrieLevel for each order from 2.
     centres: np.ndarray  # float32
     pointers: np.ndarray  # int64
     id_count: int  # KenLM's ids are below this.
@@ -141,6 +146,7 @@ def _level(trie: Trie, number: int) -> TrieLevel:
 
 @inline
 def _bits(data: np.ndarray, at: int, count: int) -> Any:
+    """`count` bits from the bit `at`, as a number."""
     return np.int64(eight_at(data, at >> 3) >> U64(at & 7)) & ((1 << count) - 1)
 
 
@@ -151,6 +157,7 @@ def _word(trie: Trie, level: TrieLevel, record: int) -> int:
 
 @inline
 def _weights(trie: Trie, level: TrieLevel, record: int) -> tuple[np.float32, np.float32]:
+    """A record's log probability and back-off."""
     at = level.first_bit + record * level.width + level.word_bits
     if level.centres < 0:
         log_prob = as_float(_bits(trie.data, at, 31) | SIGN)
@@ -165,6 +172,10 @@ def _weights(trie: Trie, level: TrieLevel, record: int) -> tuple[np.float32, np.
 
 @inline
 def _pointer(trie: Trie, level: TrieLevel, record: int) -> int:
+    """The first record of the next order that extends this one.
+
+    Its high bits are the last step at or before the record. The guide brackets that.
+    """
     at = level.first_bit + (record + 1) * level.width - level.pointer_bits
     low = _bits(trie.data, at, level.pointer_bits)
     if level.steps < 0:
@@ -181,11 +192,56 @@ def _pointer(trie: Trie, level: TrieLevel, record: int) -> int:
 
 
 @inline
-def _aim(trie: Trie, level: TrieLevel, search: np.ndarray, word: int) -> None:
+def _guess(trie: Trie, level: TrieLevel, search: np.ndarray) -> None:
     """Guess a word's place by interpolation, since ids follow the order of the words' hashes."""
-    start, stop, least, above = search[0], search[1], search[2], search[3]
-    search[4] = start + np.int64((word - least) * np.float64(stop - start) / (above - least + 0.5))
-    prefetch(trie.data, (level.first_bit + search[4] * level.width) >> 3)
+    start, least = search[_START], search[_LEAST]
+    share = (search[_TARGET] - least) / (search[_ABOVE] - least + 0.5)
+    search[_RECORD] = start + np.int64(share * (search[_STOP] - start))
+    prefetch(trie.data, (level.first_bit + search[_RECORD] * level.width) >> 3)
+
+
+@inline
+def _follow_pointers(trie: Trie, level: TrieLevel, searches: np.ndarray, count: int) -> None:
+    """Give each search the span of the records that extend its _RECORD.
+
+    A compressed pointer takes two reads in turn, so each is started for all of them first.
+    """
+    for j in range(count if level.steps >= 0 else 0):
+        prefetch(trie.pointers, level.guide + (searches[j, _RECORD] >> _GUIDE_BITS))
+    for j in range(count if level.steps >= 0 else 0):
+        mark = U64(level.guide + (searches[j, _RECORD] >> _GUIDE_BITS))
+        prefetch(trie.pointers, level.steps + trie.pointers[mark] + 1)
+        prefetch(trie.pointers, level.steps + trie.pointers[mark + U64(1)] + 2)
+    for j in range(count):
+        search = searches[j]
+        search[_START] = _pointer(trie, level, search[_RECORD])
+        search[_STOP] = _pointer(trie, level, search[_RECORD] + 1)
+
+
+@inline
+def _run_searches(
+    trie: Trie, level: TrieLevel, searches: np.ndarray, count: int, hits: np.ndarray
+) -> int:
+    """Take a step of each search in turn, until all have ended. Returns the number of `hits`."""
+    found = 0
+    while count:
+        going = 0
+        for j in range(count):
+            old, search, hit = searches[j], searches[U64(going)], hits[U64(found)]
+            guess, target, token = old[_RECORD], old[_TARGET], old[_TOKEN]
+            held = _word(trie, level, guess)
+            hit[_TOKEN], hit[_RECORD] = token, guess
+            found += held == target
+            later = held < target
+            search[_START] = choose(later, guess + 1, old[_START])
+            search[_STOP] = choose(later, old[_STOP], guess)
+            search[_LEAST] = choose(later, held + 1, old[_LEAST])
+            search[_ABOVE] = choose(later, old[_ABOVE], held)
+            search[_TARGET], search[_TOKEN] = target, token
+            _guess(trie, level, search)
+            going += (held != target) & (search[_START] < search[_STOP])
+        count = going
+    return found
 
 
 @kernel
@@ -197,59 +253,43 @@ def find_in_trie(
     log_prob: np.ndarray,
     backoff: np.ndarray,
 ) -> None:
-    """Fill in Matches. A block's searches take one step each in turn, so that their reads overlap.
+    """Fill in Matches, one order at a time over a block, so that many reads are under way at once.
 
-    A search is its span of records, the span of their words, its guess, its word and its token.
+    An n-gram is looked for only if its suffix was found, and its prefix was and is a context.
     """
     searches = on_stack(_SEARCH_ROOM, np.int64).reshape(BLOCK, 8)
-    records, places = on_stack(BLOCK, np.int64), on_stack(BLOCK, np.int64)
+    hits = on_stack(_HIT_ROOM, np.int64).reshape(BLOCK, 2)
     for first in range(0, len(tokens), BLOCK):
-        live = 0
+        found = 0
         for i in range(first, min(first + BLOCK, len(tokens))):
-            word, search = trie.words[tokens[U64(i)]], searches[U64(live)]
-            length[U64(i)], log_prob[U64(i)] = 1, as_float(word[0])
-            backoff[0, U64(i)] = as_float(word[0] >> 32)
-            search[0], search[1], search[6] = word[2], word[3], i
-            live += (i > 0) & (tokens[U64(i)] != boundary) & (word[2] < word[3])
+            word = trie.words[tokens[U64(i)]]
+            length[U64(i)], log_prob[U64(i)] = 1, as_float(word[_WEIGHTS])
+            backoff[0, U64(i)] = as_float(word[_WEIGHTS] >> 32)
+            hits[U64(found), _TOKEN], hits[U64(found), _RECORD] = i, tokens[U64(i)]
+            found += (i > 0) & (tokens[U64(i)] != boundary)
         for k in range(1, len(backoff)):
-            level, wanted, found = _level(trie, k - 1), 0, 0
-            for j in range(live):  # Only where the prefix was found too, and leads on.
-                i, search = searches[j, 6], searches[U64(wanted)]
-                target = trie.words[tokens[U64(max(i - k, 0))], 1]
-                search[0], search[1], search[5] = searches[j, 0], searches[j, 1], target
-                search[2], search[3], search[6] = 0, trie.id_count, i
-                _aim(trie, level, search, target)
-                wanted += (length[U64(i - 1)] >= k) & is_context(backoff[U64(k - 1), U64(i - 1)])
-            while wanted:
-                live = 0
-                for j in range(wanted):
-                    old, search = searches[j], searches[U64(live)]
-                    guess, target, i = old[4], old[5], old[6]
-                    held = _word(trie, level, guess)
-                    records[U64(found)], places[U64(found)] = guess, i
-                    found += held == target
-                    later = held < target
-                    search[0], search[1] = (
-                        choose(later, guess + 1, old[0]),
-                        choose(later, old[1], guess),
-                    )
-                    search[2], search[3] = (
-                        choose(later, held + 1, old[2]),
-                        choose(later, old[3], held),
-                    )
-                    search[5], search[6] = target, i
-                    _aim(trie, level, search, target)
-                    live += (held != target) & (search[0] < search[1])
-                wanted = live
-            live = 0
+            level, wanted, count = _level(trie, k - 1), 0, 0
             for j in range(found):
-                token, search = U64(places[j]), searches[U64(live)]
-                log_prob[token], backoff[U64(k), token] = _weights(trie, level, records[j])
+                i, search = hits[j, _TOKEN], searches[U64(wanted)]
+                search[_TOKEN], search[_RECORD] = i, hits[j, _RECORD]
+                wanted += (length[U64(i - 1)] >= k) & is_context(backoff[U64(k - 1), U64(i - 1)])
+            if k > 1:
+                _follow_pointers(trie, _level(trie, k - 2), searches, wanted)
+            for j in range(wanted if k == 1 else 0):
+                word = trie.words[U64(searches[j, _RECORD])]
+                searches[j, _START], searches[j, _STOP] = word[_FIRST_BIGRAM], word[_END_BIGRAM]
+            for j in range(wanted):
+                old, search = searches[j], searches[U64(count)]
+                search[_TOKEN], search[_START], search[_STOP] = old[_TOKEN], old[_START], old[_STOP]
+                search[_TARGET] = trie.words[tokens[U64(old[_TOKEN] - k)], _KENLM_ID]
+                search[_LEAST], search[_ABOVE] = 0, trie.id_count
+                _guess(trie, level, search)
+                count += search[_START] < search[_STOP]
+            found = _run_searches(trie, level, searches, count, hits)
+            for j in range(found):
+                token, record = U64(hits[j, _TOKEN]), hits[j, _RECORD]
+                log_prob[token], backoff[U64(k), token] = _weights(trie, level, record)
                 length[token] = k + 1
-                if k + 1 < len(backoff):
-                    search[0], search[6] = _pointer(trie, level, records[j]), token
-                    search[1] = _pointer(trie, level, records[j] + 1)
-                    live += search[0] < search[1]
 
 
 @kernel
@@ -299,7 +339,7 @@ class TrieTables:
         self.arrays = stored._replace(words=stored.words[kenlm_ids])
         self.file, self.kenlm_ids = stored.data, kenlm_ids
         self.order, self.counts = len(counts), [len(kenlm_ids), *counts[1:]]
-        self._starts = np.append(stored.words[:, 2], counts[1])
+        self._starts = np.append(stored.words[:, _FIRST_BIGRAM], counts[1])
         self._our_ids = np.zeros(counts[0], np.uint32)
         self._our_ids[kenlm_ids] = np.arange(len(kenlm_ids))
         self._our_ids[0] = 0
