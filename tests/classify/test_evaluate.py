@@ -118,6 +118,8 @@ def test_mistakes_in_evaluating_get_a_message(cli, saved, model, tmp_path):
     tg.LanguageModel(order=2).fit(TEXTS).save(words := tmp_path / "words.tgm")
     assert "language model" in cli("evaluate", words, TEST, status=2).err
     assert "input too" in cli("evaluate", saved, TEST, "--report", saved, status=2).err
+    for command in (["evaluate", saved, TEST], ["cv", TRAIN]):
+        assert ".html" in cli(*command, "--report", tmp_path / "report.pdf", status=2).err
     with pytest.raises(tg.InputError, match="no labelled rows"):
         tg.evaluate(model, [], [])
 

@@ -17,6 +17,7 @@ from tallygram.classify.learner import Learner
 from tallygram.classify.validation import out_of_fold, split
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.names import listed
+from tallygram.io.output_names import check_name
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, recorded_notes
 from tallygram.runtime.options import check_options
@@ -70,6 +71,7 @@ def cross_validate(
     (3, True)
     """
     if report is not None:
+        check_name(report, ".html", ".htm")
         check_output(report)
     with recorded_notes() as notes:
         data = training_rows(learner, X, y, groups)

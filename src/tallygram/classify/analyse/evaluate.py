@@ -16,6 +16,7 @@ from tallygram.classify.predictor import Predictor, class_array
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.frames import to_batch
 from tallygram.io.names import listed
+from tallygram.io.output_names import check_name
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, recorded_notes
@@ -60,6 +61,7 @@ def evaluate(
     if not isinstance(model, Predictor):
         raise InputError(f"Expected a Tallygram classifier; got a {type(model).__name__}.")
     if report is not None:
+        check_name(report, ".html", ".htm")
         check_output(report)
     with recorded_notes() as notes:
         data = aligned_rows(model.classes_, model.scorer_.roles, X, y)
