@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from tallygram.io.conforming import BadCell
+from tallygram.io.snapshot import check_unprotected_files
 from tallygram.lm.model import NgramModel
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import logger
@@ -55,7 +56,7 @@ class Endpoint:
                 threads = self.limits.threads
                 reply = await to_thread.run_sync(self._reply, model, items, query, limiter=threads)
             elif isinstance(items, str):
-                work = partial(self.answer, model, query=query)
+                work = partial(self._checked_answer, model, query=query)
                 reply = _JsonReply(
                     await self.batcher.submit((id(model), query.options()), work, items)
                 )
@@ -85,10 +86,24 @@ class Endpoint:
 
     def _reply(self, model: ServedModel, items: Any, query: schema.Query) -> Response:
         if not isinstance(items, list):
-            return _JsonReply(self.answer(model, [items], query)[0])
+            return _JsonReply(self._checked_answer(model, [items], query)[0])
         if len(items) > self.limits.batch:
             raise TooLargeError(f"A batch holds at most {self.limits.batch:,}; got {len(items):,}.")
-        return _JsonReply({"results": self.answer(model, items, query) if items else []})
+        return _JsonReply({"results": self._checked_answer(model, items, query) if items else []})
+
+    def _checked_answer(self, model: ServedModel, items: list[Any], query: schema.Query) -> Answers:
+        _check_files()
+        answers = self.answer(model, items, query)
+        _check_files()
+        return answers
+
+
+def _check_files() -> None:
+    """A file too large to copy is used in place, so nothing may be answered once it is written."""
+    try:
+        check_unprotected_files()
+    except InputError:
+        raise HTTPException(503, "A model's file is being replaced. Try again soon.") from None
 
 
 def _is_quick(model: ServedModel, items: Any, query: schema.Query) -> bool:

@@ -1,18 +1,17 @@
 """Keeping served models in step with their files."""
 
-import os
+import gc
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from tallygram.io.atomic import PathLike
+from tallygram.io.snapshot import FileStamp, file_stamp
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note
 from tallygram.serve.answers import ServedModel, kind_of
 
 _POLL_SECONDS = 0.5
-
-Version = tuple[int, ...]  # Changes whenever a file is written or replaced.
 
 
 class ModelFiles:
@@ -22,20 +21,20 @@ class ModelFiles:
         self, paths: Mapping[str, PathLike], load: Callable[[PathLike], ServedModel]
     ) -> None:
         self._paths, self._load = paths, load
-        self._tried = {name: _version(path) for name, path in paths.items()}
+        self._tried = {name: _stamp(path) for name, path in paths.items()}
         self._last_seen = dict(self._tried)
         self.models = {name: load(path) for name, path in paths.items()}
 
     def poll(self) -> None:
         """Reload each changed file that has been at rest since the last poll."""
         for name, path in self._paths.items():
-            version = _version(path)
-            if version == self._last_seen[name] and version != self._tried[name]:
-                self._tried[name] = version
-                self._reload(name, path, version)
-            self._last_seen[name] = version
+            stamp = _stamp(path)
+            if stamp == self._last_seen[name] and stamp != self._tried[name]:
+                self._tried[name] = stamp
+                self._reload(name, path, stamp)
+            self._last_seen[name] = stamp
 
-    def _reload(self, name: str, path: PathLike, version: Version) -> None:
+    def _reload(self, name: str, path: PathLike, stamp: FileStamp | None) -> None:
         try:
             model = self._load(path)
             if (kind := kind_of(model)) != kind_of(self.models[name]):
@@ -43,8 +42,9 @@ class ModelFiles:
         except Exception as error:  # No file may stop the server, or its watch on the others.
             note(f"Still serving the old {name}: {str(error) or type(error).__name__}")
             return
-        if _version(path) == version:  # Else it was written meanwhile, and gets another try.
+        if _stamp(path) == stamp:  # Else it was written meanwhile, and gets another try.
             self.models[name] = model  # Open requests keep the model that they started with.
+            gc.collect()  # Frees the old model now, and with it any copy of its file.
             inform(f"Serving the new {name}, from {path}.")
 
     @contextmanager
@@ -63,10 +63,8 @@ class ModelFiles:
             stop.set()
 
 
-def _version(path: PathLike) -> Version:
+def _stamp(path: PathLike) -> FileStamp | None:
     try:
-        about = os.stat(path)
+        return file_stamp(path)
     except OSError:
-        return ()
-    # `cp -p` and `rsync` restore the modification time, but nothing restores the change time.
-    return about.st_dev, about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns
+        return None
