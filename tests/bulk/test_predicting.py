@@ -58,7 +58,8 @@ def test_results_stay_beside_their_rows_across_blocks(model, texts, tmp_path, th
     tg.predict_files(model, data, tmp_path / "out.parquet", keep_columns=True, threads=threads)
     out = pq.read_table(tmp_path / "out.parquet").to_pydict()
     assert out["id"] == [str(n) for n, _ in rows]
-    assert out["label"] == tg.load(model).predict([text for _, text in rows]).tolist()
+    labels = tg.load(model).predict([text for _, text in rows]).tolist()
+    assert out["label"] == [y if text else None for y, (_, text) in zip(labels, rows, strict=True)]
     assert out["needs_review"] == [not text for _, text in rows]
 
 

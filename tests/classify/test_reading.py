@@ -7,7 +7,7 @@ import pytest
 
 import tallygram as tg
 from tallygram import InputError
-from tallygram.classify.data import from_files as reading
+from tallygram.classify.data import classes
 from tallygram.classify.data.from_files import LabelledFiles, row_files
 
 ROWS = [(f"this is message number {n}", "ab"[n % 2]) for n in range(12)]
@@ -275,7 +275,7 @@ def test_groups_and_conjunctions(write):
 
 
 def test_an_id_as_the_label_is_refused_early(write, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_LABELS", 10)
+    monkeypatch.setattr(classes, "MAX_LABELS", 10)
     with pytest.raises(InputError, match="more than 10 different labels"):
         tg.read(write(table("id,text", "{n},{text}")), label="id")
 

@@ -15,7 +15,7 @@ from tallygram.bulk.resuming import Shard
 from tallygram.io.atomic import PathLike
 from tallygram.io.lines import COMPRESSIONS, is_rereadable
 from tallygram.io.snapshot import file_stamp
-from tallygram.io.suffixes import WORKBOOKS, format_suffix
+from tallygram.io.suffixes import ARROW, WORKBOOKS, format_suffix
 from tallygram.io.tables.folders import data_files
 from tallygram.io.tables.write import OUTPUT_FORMATS
 from tallygram.io.temporary import remove_partial_files
@@ -32,7 +32,11 @@ def shards_of(plan: Plan, given: Sequence[PathLike], folder: Path, overwrite: bo
         raise InputError("With --delimiter file each file is a row, so give -o a file's name.")
     folder, paths = folder.resolve(), [Path(os.path.abspath(path)) for path in given]
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
-    sources = [file for path in paths for file in (data_files(path) if path.is_dir() else [path])]
+    sources = [
+        file
+        for path in paths
+        for file in (data_files(path, plan.options) if path.is_dir() else [path])
+    ]
     if folder not in (path.resolve() for path in paths):  # Earlier outputs are not inputs.
         named = set(paths)
         sources = [s for s in sources if s in named or folder not in s.resolve().parents]
@@ -55,6 +59,8 @@ def _output_name(plan: Plan, name: Path) -> Path:
     packing = name.suffix if name.suffix.lower() in COMPRESSIONS else ""
     if plan.json:
         wanted = ".jsonl"
+    elif suffix in ARROW:
+        wanted = ".parquet"
     elif suffix in OUTPUT_FORMATS:
         wanted = ".jsonl" if suffix == ".json" and not plan.job.copies_rows else suffix
     else:
@@ -62,7 +68,7 @@ def _output_name(plan: Plan, name: Path) -> Path:
     if wanted == suffix:
         return name
     stem = name.name.removesuffix(packing)
-    if suffix in (*OUTPUT_FORMATS, *WORKBOOKS, ".txt"):
+    if suffix in (*OUTPUT_FORMATS, *WORKBOOKS, *ARROW, ".txt"):
         stem = stem[: -len(suffix)]
     return name.with_name(stem + wanted + packing)
 

@@ -156,6 +156,8 @@ class RunReport:
         With `sort_by`, the rows in each folder.
     formulas_guarded : int
         The cells that got an apostrophe, so that a spreadsheet would not run them.
+    rows_without_text : int
+        The rows that got no result, since they have no text or only repeat the header.
     bad_records : int
         The records that ``on_error="skip"`` passed over.
     faults : list of str
@@ -178,6 +180,7 @@ class RunReport:
     formulas_guarded: int = 0
     bad_records: int = 0
     faults: list[str] = field(default_factory=list)
+    rows_without_text: int = 0
 
     def add(self, other: "RunReport") -> None:
         """Count another run's work as part of this one.

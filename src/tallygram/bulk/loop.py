@@ -7,7 +7,7 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress
 from pathlib import Path
@@ -19,17 +19,17 @@ import pyarrow as pa
 from tallygram.bulk.job import Job, RunReport, Style
 from tallygram.io.atomic import Approve, PathLike
 from tallygram.io.batch import Batch, number_column, string_column
-from tallygram.io.lines import Fault, byte_order_mark
+from tallygram.io.lines import Fault, byte_order_mark, is_rereadable
 from tallygram.io.names import listed
 from tallygram.io.snapshot import check_unprotected_files
-from tallygram.io.suffixes import format_suffix
+from tallygram.io.suffixes import WORKBOOKS, format_suffix
 from tallygram.io.tables import write as writing
 from tallygram.io.tables.folders import partition_of
 from tallygram.io.tables.opening import open_table
 from tallygram.io.tables.parquet import ParquetTable
 from tallygram.io.tables.plain import FolderTable
 from tallygram.io.tables.select import Binding, bind
-from tallygram.io.tables.table import Cells, FileOptions, Parsed, Table
+from tallygram.io.tables.table import Cells, FileOptions, Hidden, Parsed, Table
 from tallygram.io.tables.write import OUTPUT_FORMATS, EncodedRows, Header, OutputRows, new_writer
 from tallygram.runtime.cluster import Mapper
 from tallygram.runtime.errors import InputError
@@ -57,27 +57,33 @@ class Plan:
         return open_table(path, self.options, given + nested if given else names, scoring=True)
 
     def reader(self, table: Table) -> "ChunkReader":
-        return ChunkReader(
-            table, [bind(table, model.roles, self.text) for model in self.job.models]
-        )
+        models = self.job.models
+        # An empty line is a text, and to a language model so is an empty cell.
+        skips_blank = [model.is_classifier and table.format != "lines" for model in models]
+        return ChunkReader(table, [bind(table, m.roles, self.text) for m in models], skips_blank)
 
 
 @dataclass(frozen=True)
 class ChunkReader:
     table: Table
     bindings: list[Binding]
+    skips_blank: list[bool]  # For each, whether a blank cell counts as no text.
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(n for binding in self.bindings for n in binding.columns.values()))
 
     def read(self, chunk: Any) -> tuple[Parsed, list[Batch], np.ndarray]:
-        """The chunk, its rows for each model, and which of them could be read."""
+        """The chunk, its rows for each model, and which of them have a text that could be read."""
         parsed = self.table.parse(chunk, self.columns)
         faults: list[Fault] = list(parsed.faults)
-        batches = [binding.conform(parsed.batch, faults) for binding in self.bindings]
+        headers, batch = self.table.repeated_headers(chunk, parsed.batch), parsed.batch
+        batch = batch.emptied(headers) if headers.any() else batch
+        batches = [binding.conform(batch, faults) for binding in self.bindings]
         by_line = {fault.line: fault for fault in reversed(faults)}
-        readable = np.ones(len(parsed.batch), bool)
+        readable = np.ones(len(batch), bool)
+        for binding, skips_blank in zip(self.bindings, self.skips_blank, strict=True):
+            readable &= ~binding.are_missing(batch, skips_blank)
         readable[np.searchsorted(parsed.batch.rows, np.array(list(by_line), np.int64))] = False
         return parsed._replace(faults=sorted(by_line.values())), batches, readable
 
@@ -102,6 +108,8 @@ def run(
     approve: Approve | None = None,
 ) -> RunReport:
     """Write the results of all the inputs to one file, or to standard output."""
+    if output is not None and format_suffix(output) == ".xlsx" and not plan.job.copies_rows:
+        _check_fits_sheet(plan, inputs)
     report = RunReport()
     with ExitStack() as stack:
         out: _Output | None = None
@@ -167,6 +175,20 @@ def run_sorted(
                 writer.finish()
                 report.formulas_guarded += writer.guarded_headings
     return report
+
+
+def _check_fits_sheet(plan: Plan, inputs: Sequence[PathLike]) -> None:
+    """Counting rows takes a small part of the time that writing them to a sheet would waste."""
+    if len(inputs) == 1 and format_suffix(inputs[0]) in WORKBOOKS:
+        return
+    room, quiet = (
+        writing.MAX_SHEET_ROWS - 1,
+        replace(plan, options=replace(plan.options, quiet=True)),
+    )
+    for path in filter(is_rereadable, inputs):
+        with quiet.open(path) as table:
+            if (room := room - table.count_rows(room)) < 0:
+                raise InputError(writing.TOO_MANY_ROWS)
 
 
 def _check_going_on(stop: threading.Event | None) -> None:
@@ -263,16 +285,17 @@ class _Output:
         records = None
         if self.verbatim and parsed.records is not None:
             records = parsed.records.column()
-            if kept is None and not readable.all():
-                lines = zip(records.to_pylist(), readable, strict=True)
-                records = string_column([record if good else "" for record, good in lines])
+            if kept is None and parsed.faults:
+                bad = {fault.line for fault in parsed.faults}
+                lines = zip(records.to_pylist(), parsed.batch.rows.tolist(), strict=True)
+                records = string_column(["" if line in bad else record for record, line in lines])
             records = _take(records, kept)
         elif self.own_columns:
             columns = dict(zip(table.names, table.originals(chunk), strict=True))
             own = [_take(columns[name], kept) for name in self.own]
         elif isinstance(table, FolderTable):
             own = [table.file_names(chunk)]
-        rows = OutputRows(own, added, records)
+        rows = OutputRows(own, added, records, _hidden_part(self._hidden(table, parsed), kept))
         parts = {"": rows} if folders is None else {f: _part(rows, at) for f, at in folders.items()}
         pieces = {folder: self.writer.render(part) for folder, part in parts.items()}
         return pieces, RunReport(
@@ -281,15 +304,33 @@ class _Output:
             counts=counts,
             folders=Counter({folder: len(at) for folder, at in (folders or {}).items()}),
             formulas_guarded=sum(piece.guarded for piece in pieces.values()),
+            rows_without_text=int((~readable).sum()) - len(parsed.faults),
             bad_records=len(parsed.faults),
             faults=[str(fault.error(table.path, table.unit)) for fault in parsed.faults],
         )
+
+    def _hidden(self, table: Table, parsed: Parsed) -> Hidden | None:
+        hidden = table.hidden(parsed.batch.rows) if self.own_columns else None
+        if hidden and self.format != "xlsx" and (hidden.columns or hidden.rows.any()):
+            message = "the sheet has hidden rows or columns. Only an .xlsx output hides them too."
+            table.note_once("hidden", int(parsed.batch.rows[0]), message)
+        return hidden
+
+
+def _hidden_part(hidden: Hidden | None, positions: np.ndarray | None) -> Hidden | None:
+    return (
+        hidden
+        if hidden is None or positions is None
+        else hidden._replace(rows=hidden.rows[positions])
+    )
 
 
 def _part(rows: OutputRows, positions: np.ndarray) -> OutputRows:
     own, added = ([_take(cells, positions) for cells in part] for part in (rows.own, rows.added))
     records = None if rows.records is None else _take(rows.records, positions)
-    return rows._replace(own=own, added=added, records=records)
+    return rows._replace(
+        own=own, added=added, records=records, hidden=_hidden_part(rows.hidden, positions)
+    )
 
 
 def _take(cells: Cells, kept: np.ndarray | None) -> Any:

@@ -14,7 +14,7 @@ from tallygram.bulk.replacing import check_replaceable
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.lines import STDIN, is_rereadable
 from tallygram.io.output_names import check_name
-from tallygram.io.suffixes import TABLES, WORKBOOKS, format_suffix
+from tallygram.io.suffixes import ARROW, TABLES, WORKBOOKS, format_suffix
 from tallygram.io.tables.folders import table_paths
 from tallygram.io.tables.table import FileOptions
 from tallygram.io.tables.write import OUTPUT_FORMATS
@@ -73,6 +73,9 @@ def run_job(
         )
     if report.bad_records:
         note(f"Skipped {report.bad_records:,} of the {report.rows:,} records as unreadable.")
+    if report.rows_without_text:
+        fate = "are left out" if job.copies_rows else "get no result"
+        note(f"Rows with no text {fate}: {report.rows_without_text:,} of {report.rows:,}.")
     return report
 
 
@@ -115,13 +118,17 @@ def _run_together(
     threads: int,
     cluster: str | None,
 ) -> RunReport:
-    inputs = given if plan.options.whole_files else table_paths(given, plan.job.reads_documents)
+    inputs = (
+        given
+        if plan.options.whole_files
+        else table_paths(given, plan.job.reads_documents, plan.options)
+    )
     _note_lines(plan, given, inputs)
     if output is not None:
         check_output(output, [*given, *inputs, *plan.job.model_paths], overwrite)
         if format_suffix(output) in set(WORKBOOKS) - {".xlsx"}:
             raise InputError(f"Cannot write {output}: the only kind of workbook written is .xlsx.")
-        own = [format_suffix(path) for path in inputs if plan.job.copies_rows]
+        own = [s for s in map(format_suffix, inputs) if plan.job.copies_rows and s not in ARROW]
         check_name(output, *dict.fromkeys([*OUTPUT_FORMATS, ".txt", *own]), compressible=True)
         if not overwrite:
             check_replaceable(

@@ -106,6 +106,8 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
             self.summary_["indicator"] = True
         if data.label_separator is not None:
             self.summary_["label_separator"] = data.label_separator
+        if data.label_names is not None:
+            self.summary_["label_names"] = list(data.label_names)
         return self
 
     def dataset(self, X: Any, y: Any = None, **per_row: Any) -> Dataset:

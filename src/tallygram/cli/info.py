@@ -9,7 +9,7 @@ from tallygram.cli.flags import Json, Threads
 from tallygram.cli.output import print_json, print_table
 
 _MOST_LABELS = 12
-_NOT_SHOWN = ("classes", "curves", "indicator", "multilabel", "priors")
+_NOT_SHOWN = ("classes", "curves", "indicator", "label_names", "multilabel", "priors")
 
 
 def info(

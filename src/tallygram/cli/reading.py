@@ -24,6 +24,8 @@ _FILE = {
     "header": flag(
         bool | None, "--header/--no-header", None, "Whether the first row names the columns."
     ),
+    "header_rows": flag(int | None, "--header-rows", "N", "How many rows the header takes up."),
+    "split": flag(str | None, "--split", "NAME", "The part of a data set to read, such as test."),
 }
 _VALUES = {
     "decimal": flag(str | None, "--decimal", "MARK", "The decimal mark of features: . or ,"),
@@ -31,6 +33,11 @@ _VALUES = {
 }
 _TEXT = {
     "text": flag(list[str] | None, "--text", "COL", "The text column, by name or number."),
+}
+_IDS = {
+    "ids": flag(
+        bool | None, "--ids", None, "Each line has an utterance id, which is not part of its text."
+    ),
 }
 _LABELS = {
     "label": flag(
@@ -43,7 +50,10 @@ _LABELS = {
         str | None, "--label-separator", "CHAR", "What stands between several labels in a cell."
     ),
     "exact_labels": flag(
-        bool | None, "--exact-labels", None, "Keep apart labels that differ in case or spacing."
+        bool | None,
+        "--exact-labels",
+        None,
+        "Keep apart labels that differ in case or spacing, and accept any that look misread.",
     ),
 }
 _TRAINING = {
@@ -64,10 +74,11 @@ _TRAINING = {
 
 with_training_flags = with_flags(_TRAINING | _LABELS | _FILE | _VALUES)
 with_test_flags = with_flags(_TEXT | _LABELS | _FILE | _VALUES)
-with_scoring_flags = with_flags(_TEXT | _FILE | _VALUES)
-with_text_flags = with_flags(_TEXT | _FILE)
+with_scoring_flags = with_flags(_TEXT | _IDS | _FILE | _VALUES)
+with_text_flags = with_flags(_TEXT | _IDS | _FILE)
 
 
 def for_test_file(reading: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the training flags that apply to a dev or test file too."""
-    return {k: v for k, v in reading.items() if k in _TEXT | _LABELS | _FILE | _VALUES}
+    shared = (_TEXT | _LABELS | _FILE | _VALUES).keys() - {"split"}
+    return {name: value for name, value in reading.items() if name in shared}

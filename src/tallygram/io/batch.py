@@ -1,8 +1,9 @@
 """A block of rows as Arrow columns, and ways to make columns without importing pandas."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +50,29 @@ def list_column(cells: Sequence[Sequence[str] | None]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_list(items.type), len(cells), buffers, children=[items])
 
 
+def retyped(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """A type with `change` applied to each of the plain types inside it."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(retyped(field.type, change)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(retyped(kind.key_type, change), retyped(kind.item_type, change))
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        inner = retyped(kind.value_type, change)
+        return kind if inner == kind.value_type else pa.large_list(inner)
+    return change(kind)
+
+
+def python_values(column: pa.Array) -> list[Any]:
+    """Like `to_pylist`. A time that Python cannot hold, such as the year 10000, is a string."""
+    try:
+        return column.to_pylist()
+    except (OverflowError, ValueError):
+        if len(column) > 1:
+            return [python_values(column[row : row + 1])[0] for row in range(len(column))]
+        spelled = retyped(column.type, lambda t: pa.string() if pa.types.is_temporal(t) else t)
+        return column.cast(spelled).to_pylist()
+
+
 @dataclass(frozen=True)
 class Batch:
     """Equally long columns, and each row's number in its source as a user would count it."""
@@ -62,6 +86,10 @@ class Batch:
     def text(self, name: str) -> Utf8:
         return Utf8.of_column(self.columns[name])
 
+    def tuples(self) -> Iterator[tuple[Any, ...]]:
+        """Each row's cells."""
+        return zip(*map(python_values, self.columns.values()), strict=True)
+
     def slice(self, start: int, stop: int) -> "Batch":
         columns = {name: column[start:stop] for name, column in self.columns.items()}
         return Batch(columns, self.rows[start:stop])
@@ -70,6 +98,11 @@ class Batch:
         indices = number_column(positions)
         columns = {name: column.take(indices) for name, column in self.columns.items()}
         return Batch(columns, self.rows[positions])
+
+    def emptied(self, rows: np.ndarray) -> "Batch":
+        """With null cells in the rows where this mask is true."""
+        indices = number_column(np.arange(len(self)), ~rows)
+        return Batch({name: c.take(indices) for name, c in self.columns.items()}, self.rows)
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":

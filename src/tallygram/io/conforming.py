@@ -42,7 +42,9 @@ def conform(batch: Batch, roles: Roles) -> Batch:
             columns[name] = text_column(column, name)
         else:
             kind, spelling = roles.features[name], roles.spellings.get(name)
-            columns[name] = convert(column, kind, spelling, name, batch.rows)
+            columns[name] = convert(
+                column, kind, spelling, name, batch.rows, roles.percent_as_fraction
+            )
     return Batch(columns, batch.rows)
 
 
@@ -89,6 +91,7 @@ def convert(
     spelling: str | None,
     name: str,
     rows: np.ndarray,
+    percent_as_fraction: bool = True,
 ) -> pa.Array:
     """One column as `kind`. A cell that is not of that kind raises `BadCell`."""
     try:
@@ -100,7 +103,7 @@ def convert(
             if is_list(column.type):
                 return column.cast(_TYPES[kind])
             return list_column([split_list(cell or "") for cell in strings(column).to_pylist()])
-        return _quantities(column, kind, spelling)
+        return _quantities(column, kind, spelling, percent_as_fraction)
     except BadValue as bad:
         row = int(rows[strings(column).to_pylist().index(bad.value)])
         raise BadCell(Fault(row, f"{bad.value[:60]!r} in column {name!r} {bad.reason}")) from None
@@ -136,21 +139,26 @@ def _only_where(column: pa.Array, keep: pa.Array) -> pa.Array:
     return pc.if_else(keep, column, pa.nulls(len(column), column.type))
 
 
-def _quantities(column: pa.Array, kind: Quantity, spelling: str | None) -> pa.Array:
+def _quantities(
+    column: pa.Array, kind: Quantity, spelling: str | None, as_fraction: bool
+) -> pa.Array:
     spelled = is_string(column.type) or pa.types.is_dictionary(column.type)
     if spelled or pa.types.is_temporal(column.type) != (kind == "date"):
-        column = _parsed(strings(column), kind, spelling)
+        column = _parsed(strings(column), kind, spelling, as_fraction)
     column = column.cast(_TYPES[kind], safe=False)
     return _finite(column) if kind == "number" else column
 
 
-def _parsed(cells: pa.Array, kind: Quantity, spelling: str | None) -> pa.Array:
+def _parsed(cells: pa.Array, kind: Quantity, spelling: str | None, as_fraction: bool) -> pa.Array:
     if spelling != ",":
         try:
             return _trimmed(cells).cast(_TYPES[kind])
         except pa.ArrowInvalid:
             pass
     coded = cells.dictionary_encode()
-    values = np.array(read_values(coded.dictionary.to_pylist(), kind, spelling), np.float64)
+    spelled = coded.dictionary.to_pylist()
+    values = np.array(read_values(spelled, kind, spelling), np.float64)
+    if as_fraction:
+        values[["%" in cell or "％" in cell for cell in spelled]] /= 100
     numbers = _finite(number_column(values)).take(coded.indices)
     return numbers if kind == "number" else numbers.cast(pa.int64(), safe=False)

@@ -56,8 +56,9 @@ class Corpus:
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             if path != STDIN and os.path.isdir(path):
                 from tallygram.io.tables.folders import data_files
+                from tallygram.io.tables.table import FileOptions
 
-                self.paths += data_files(path)
+                self.paths += data_files(path, FileOptions(**table_options))
             else:
                 self.paths.append(path)
                 if path != STDIN:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tallygram.io.batch import Batch, list_column, number_column, string_column
+from tallygram.io.batch import Batch, list_column, number_column, python_values, string_column
 from tallygram.io.conforming import column_named, is_list, is_string, text_column
 from tallygram.io.infer.columns import Column, copies_labels, is_free_text
 from tallygram.io.labels import label_key
@@ -181,7 +181,7 @@ def roles_of(
     weights = {str(name): weight for name, weight in weights.items()}
     others = map(str, [*(features or ()), *(name for pair in cross for name in pair)])
     kinds = {name: kind_of(column_named(batch, name)) for name in others if name not in weights}
-    return Roles(weights, kinds, tuple((a, b) for a, b in cross))
+    return Roles(weights, kinds, tuple((a, b) for a, b in cross), percent_as_fraction=True)
 
 
 def _sampled(labels: Any, rows: np.ndarray, count: int) -> list[str]:
@@ -198,7 +198,7 @@ def _sampled(labels: Any, rows: np.ndarray, count: int) -> list[str]:
 def _learnable(sample: Batch, names: Sequence[str], labels: list[str]) -> list[Column]:
     columns, left_out = list[Column](), list[Column]()
     for name in names:
-        cells = sample.columns[name].to_pylist()
+        cells = python_values(sample.columns[name])
         column, keys = Column(name, cells), list(map(label_key, cells))
         is_id = column.is_id and not column.is_named_as_text
         (left_out if is_id or copies_labels(column, keys, labels) else columns).append(column)

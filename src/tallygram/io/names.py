@@ -65,6 +65,16 @@ def heading_of(name: str) -> str:
     return re.sub(r" \(column \d+\)$", "", name)
 
 
+def first_of_heading(name: str) -> str:
+    """The first column under a later one's heading. pandas renames those `Labels.1` and so on."""
+    return re.sub(r"(?<=\D\D)\.\d+$", "", heading_of(name))  # But `Q2.1` is a question of its own.
+
+
+def repeats_of(names: Sequence[str], name: str) -> list[str]:
+    """The later columns under this one's heading."""
+    return [other for other in names if other != name and first_of_heading(other) == name]
+
+
 def match_name(names: Sequence[str], wanted: str) -> str | None:
     """The column called `wanted`: exactly, or else in another case or spacing."""
     if wanted in names:
@@ -81,6 +91,8 @@ def find_name(
     """The column that a user named, or numbered from 1."""
     if (name := match_name(names, str(wanted))) is not None:
         return name
+    if len(nested := [n for n in names if n.partition(".")[2] == wanted]) == 1:
+        return nested[0]  # `text` for `data.text`.
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
     raise InputError(f"There is no {what} {wanted!r} in {source}. It has {listed(names)}.")

@@ -20,6 +20,8 @@ class Roles:
     crosses: tuple[tuple[str, str], ...] = ()
     # How the training file spelled a feature's numbers or dates, for a cell that does not show it.
     spellings: dict[str, str] = field(default_factory=dict, compare=False)
+    # Whether `5%` is 0.05, as a spreadsheet holds it. To a model of 0.1 it is 5.
+    percent_as_fraction: bool = field(default=False, compare=False)
 
     @property
     def names(self) -> list[str]:
@@ -31,14 +33,24 @@ class Roles:
         return next(iter(self.text)) if len(self.text) == 1 and not self.features else None
 
     def to_json(self) -> dict[str, Any]:
-        stored = {"text": self.text, "features": self.features, "crosses": self.crosses}
+        stored: dict[str, Any] = {
+            "text": self.text,
+            "features": self.features,
+            "crosses": self.crosses,
+        }
+        if self.percent_as_fraction and "number" in self.features.values():
+            # 0.1 refuses a list here, and so cannot misread this model's percentages.
+            return stored | {"spellings": [self.spellings, "percent as fraction"]}
         return stored | ({"spellings": self.spellings} if self.spellings else {})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Roles":
         text = {name: float(weight) for name, weight in stored["text"].items()}
         crosses = tuple((a, b) for a, b in stored["crosses"])
-        return cls(text, dict(stored["features"]), crosses, dict(stored.get("spellings", {})))
+        spellings = stored.get("spellings", {})
+        if as_fraction := isinstance(spellings, list):
+            spellings, _ = spellings
+        return cls(text, dict(stored["features"]), crosses, dict(spellings), as_fraction)
 
 
 PLAIN_TEXT = Roles({"text": 1.0})

@@ -8,7 +8,8 @@ from tallygram.io.lines import COMPRESSIONS
 DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 JSON = (".jsonl", ".ndjson", ".json")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TABLES = (*DELIMITED, *JSON, *WORKBOOKS, ".parquet")
+ARROW = (".arrow", ".feather")
+TABLES = (*DELIMITED, *JSON, *WORKBOOKS, *ARROW, ".parquet")
 
 
 def format_suffix(path: PathLike) -> str:

@@ -1,7 +1,7 @@
 """Labelled rows, ready for any learner."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -40,6 +40,7 @@ class Dataset:
     times: np.ndarray | None = None  # A number per row that rises with time.
     indicator: bool = False  # Whether the labels were given as a matrix of zeros and ones.
     label_separator: str | None = None  # What a file's labels were split on.
+    label_names: Sequence[str] | None = None  # What the numbers in a file's labels stood for.
 
     def __len__(self) -> int:
         return len(self.positions)

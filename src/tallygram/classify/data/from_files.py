@@ -8,32 +8,66 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
 
+from tallygram.classify.data.classes import (
+    LabelCoding,
+    check_label_count,
+    file_coding,
+    is_label,
+    note_skipped,
+    separator_of,
+)
 from tallygram.classify.data.dataset import Dataset, Source
-from tallygram.classify.data.from_python import MAX_LABELS
 from tallygram.classify.predictor import Predictor, class_array
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, BatchBuilder, numbers_of
-from tallygram.io.labels import fold_labels, label_key, refuse_joined_labels
+from tallygram.io.infer.labels import SEPARATOR_ESCAPES, refuse_misread
+from tallygram.io.infer.tools import guess_tool
+from tallygram.io.labels import NONE_APPLIES, label_key
 from tallygram.io.lines import is_rereadable, source_name
 from tallygram.io.names import listed
 from tallygram.io.roles import Roles
-from tallygram.io.tables.labelled import LabelledBlock, LabelledTables, Labels
+from tallygram.io.tables.labelled import LabelledBlock, LabelledTables, Precedent
 from tallygram.io.tables.select import Columns
 from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import note, progress, recorded_notes
+from tallygram.runtime.notes import progress, recorded_notes
 
 Paths = PathLike | Iterable[PathLike]
 
 _SOURCES, _NOTES = "files", "notes"
+_TRAINING_SPLITS, _HELD_OUT_SPLITS = (
+    ("train", "training"),
+    ("validation", "valid", "val", "dev", "test"),
+)
 
 
 def read(paths: Paths, **options: Any) -> Dataset:
     """Labelled rows from files or a folder, for `fit`, `evaluate` and the rest.
 
-    The options are those of `LabelledFiles`.
+    The format, the header and the columns are worked out. Where two readings are plausible, an
+    `InputError` names the option that decides, as the command line spells it.
+
+    Parameters
+    ----------
+    paths : path or iterable of paths
+        Tables, which are joined by column name, folders of them, or a folder per class.
+    **options
+        Those of `LabelledFiles`, such as `text`, `label` and `like`.
+
+    Returns
+    -------
+    Dataset
+        All the rows that have a label, in memory.
+
+    Examples
+    --------
+    >>> train = tg.read("examples/tickets.csv")
+    >>> "billing" in train.classes
+    True
+    >>> test = tg.read("examples/tickets-test.csv", like=train)
+    >>> test.classes.tolist() == train.classes.tolist()
+    True
     """
     with recorded_notes() as notes:
         data = LabelledFiles(paths, **options).dataset()
@@ -42,13 +76,52 @@ def read(paths: Paths, **options: Any) -> Dataset:
 
 
 class LabelledFiles:
-    """Files of labelled rows, joined by column name.
+    """Files of labelled rows, to be read whole or, by `fit_streamed`, block by block.
 
-    Columns are named, or numbered from 1. `text` and `label` are worked out if not given.
-    Several `label` columns are a label each, which a cell such as 1 or `yes` gives to a row.
-    `text="title:2"` weights a text, `features="zip:category"` fixes a feature's kind, and
-    `cross=[("a", "b")]` adds conjunctions. `like` is a model or a `Dataset` whose columns and
-    classes these files are to have, as for test or dev rows. Other options are `FileOptions`.
+    Columns are named in any case or spacing, or numbered from 1.
+
+    Parameters
+    ----------
+    paths : path or iterable of paths
+        Tables, which are joined by column name, folders of them, or a folder per class.
+    text : column, list of columns, or dict of weights, optional
+        The texts. `"title:2"` doubles one's weight. By default one is worked out.
+    label : column or list of columns, optional
+        By default it is worked out. Several are a label each, which 1 or `yes` gives to a row.
+    features : column or list of columns, optional
+        Other columns to learn from. `"zip:category"` fixes the kind of one.
+    cross : list of pairs of columns, optional
+        Conjunctions to learn from.
+    group : column, optional
+        Rows that share its value stay together in every split.
+    time : column, optional
+        A date or number. The newest rows are the held-out ones.
+    label_separator : str, optional
+        What stands between several labels in a cell, or `"none"` if each cell is one label.
+    exact_labels : bool
+        Keep apart labels that differ in case or spacing, and accept those that look misread.
+    like : classifier or Dataset, optional
+        Whose columns and classes these files are to have, as for test or dev rows.
+    threads : int, optional
+        By default, all cores.
+    **file_options
+        `encoding`, `delimiter`, `header`, `header_rows`, `sheet`, `split`, `decimal` and `dates`,
+        as the flags of those names.
+
+    Attributes
+    ----------
+    classes : ndarray
+        After any reading, every class.
+    class_counts : ndarray
+        The rows of each class.
+    row_count : int
+        The labelled rows.
+
+    Examples
+    --------
+    >>> files = tg.LabelledFiles("examples/tickets.csv", text="text")
+    >>> len(files.dataset()) == files.row_count
+    True
     """
 
     def __init__(
@@ -67,29 +140,38 @@ class LabelledFiles:
         threads: int | None = None,
         **file_options: Any,
     ) -> None:
-        roles, self._given_classes, self._multilabel = None, [], False
-        if isinstance(like, Dataset):
-            roles, self._given_classes = like.roles, like.classes.tolist()
-            self._multilabel = like.multilabel
-            label_separator = label_separator or like.label_separator
-        elif like is not None:
-            roles, self._given_classes = like.scorer_.roles, like.classes_.tolist()
-            self._multilabel = like.decision_.multilabel
-            label_separator = label_separator or like.summary_.get("label_separator")
+        precedent = None if like is None else _precedent(like)
+        self._given_classes = precedent.classes if precedent else []
+        self._multilabel = bool(precedent and precedent.multilabel)
+        for character, escape in SEPARATOR_ESCAPES.items():
+            label_separator = character if label_separator == escape else label_separator
+        self._exact = exact_labels
+        self._separator = label_separator or (precedent.separator if precedent else None)
+        self._is_split = self._separator is not None  # Whether the reader splits the cells.
+        splits = _TRAINING_SPLITS if like is None else _HELD_OUT_SPLITS * isinstance(like, Dataset)
         self._tables = LabelledTables(
             paths,
             Columns(text, label, features, cross, group, time),
-            label_separator,
-            FileOptions(**file_options),
-            roles,
-            self._given_classes,
+            self._separator,
+            FileOptions(**file_options, usual_splits=splits),
+            precedent,
             threads,
         )
-        self._exact, self._separator = exact_labels, label_separator
-        self._numbers: dict[str, int] = {}  # The class of each spelling.
+        self._coding: LabelCoding | None = None
 
     def dataset(self) -> Dataset:
-        """All the rows, in one pass."""
+        """Read all the rows, in one pass.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> data = tg.LabelledFiles("examples/tickets.csv").dataset()
+        >>> data.multilabel
+        False
+        """
         size = sum(os.path.getsize(path) for path in self._tables.paths if is_rereadable(path))
         rows, blocks = BatchBuilder(size), []
         for block in self._survey():
@@ -98,83 +180,99 @@ class LabelledFiles:
         return self._dataset(rows.finish(), blocks)
 
     def survey(self) -> None:
-        """Read once, holding no rows, for `roles`, `classes`, `class_counts` and `row_count`."""
+        """Read once, holding no rows, for `classes`, `class_counts` and `row_count`.
+
+        Examples
+        --------
+        >>> files = tg.LabelledFiles("examples/tickets.csv")
+        >>> files.survey()
+        >>> int(files.class_counts.sum()) == files.row_count
+        True
+        """
         if streams := [source_name(p) for p in self._tables.paths if not is_rereadable(p)]:
             raise InputError(f"This reads its data twice, so it needs a file, not {streams[0]}.")
         for _ in self._survey():
             pass
 
     def datasets(self) -> Iterator[Dataset]:
-        """A `Dataset` with every class for each block of about 1 MB. It reads the files anew."""
-        if not self._numbers:
+        """Read the files anew, block by block.
+
+        Returns
+        -------
+        iterator of Dataset
+            One for each block of about 1 MB. Each has every class.
+
+        Examples
+        --------
+        >>> files = tg.LabelledFiles("examples/tickets.csv")
+        >>> sum(len(block) for block in files.datasets()) == files.row_count
+        True
+        """
+        if self._coding is None:
             self.survey()
-        return (self._dataset(b.batch, [b]) for b in self._tables.blocks() if len(b.batch))
+        return filter(len, (self._dataset(b.batch, [b]) for b in self._tables.blocks()))
 
     def _survey(self) -> Iterator[LabelledBlock]:
-        counts: Counter[str] = Counter()
-        self.row_count, unlabelled, first, has_text = 0, 0, "", False
+        """Every block. After the last, the classes are known."""
+        counts, left_out, first = Counter[str](), Counter[str](), dict[str, str]()
+        self.row_count, has_text = 0, False
         with progress("Reading"):
             for block in self._tables.blocks():
                 counts.update(block.labels.counts)
-                if len(counts) > MAX_LABELS:
-                    raise InputError(
-                        f"The column {self._tables.label!r} holds more than {MAX_LABELS:,} "
-                        "different labels, which is the limit. If it is an id, name the labels "
-                        "with --label."
-                    )
+                check_label_count(len(counts), self._tables.label)
                 self.row_count += len(block.batch)
                 roles = self._tables.roles
                 has_text = has_text or any(
                     np.ptp(block.batch.text(name).offsets) for name in roles.text
                 )
-                self._multilabel |= block.labels.are_several or (
-                    bool(self._tables.one_hot) and block.labels.sizes is not None
-                )
-                if len(block.unlabelled):
-                    unlabelled += len(block.unlabelled)
-                    first = first or f"{block.source}, {block.unit} {block.unlabelled[0]}"
+                self._multilabel |= block.labels.sizes is not None
+                for lack, rows in block.left_out.items():
+                    if len(rows):
+                        left_out[lack] += len(rows)
+                        first.setdefault(lack, f"{block.source}, {block.unit} {rows[0]}")
                 yield block
-        if not counts:
+        if not (any(map(is_label, counts)) or left_out["text"] or (counts and self._given_classes)):
             raise InputError(f"No row has a label in the column {self._tables.label!r}.")
         if not (has_text or roles.features):
             raise InputError(f"No row has any text in {listed(roles.names)}. Name it with --text.")
-        if unlabelled:
-            rows = f"{unlabelled:,} row{'s' * (unlabelled > 1)}"
-            note(f"Skipped {rows} with no label ({'the first: ' * (unlabelled > 1)}{first}).")
+        for lack, count in left_out.items():
+            note_skipped(count, f"with no {lack}", first.get(lack))
         self._name_classes(counts)
 
     def _name_classes(self, counts: Mapping[str, int]) -> None:
-        known = set(map(str, self._given_classes))
-        if self._separator is None:
-            refuse_joined_labels(sorted(counts.keys() - known), known)
-        labels = fold_labels(counts, self._given_classes, self._exact)
-        names = self._given_classes + sorted(set(labels.values()) - set(self._given_classes))
-        positions = {name: number for number, name in enumerate(names)}
-        self._numbers = {spelling: positions[label] for spelling, label in labels.items()}
-        self.roles: Roles = self._tables.roles
-        self.classes = class_array(names)
-        self.class_counts = np.zeros(len(names), np.int64)
-        np.add.at(self.class_counts, list(self._numbers.values()), list(counts.values()))
+        tables, classes = self._tables, self._given_classes
+        if width := tables.vector_width:  # As for a matrix, a label is known by its position.
+            classes, self._multilabel = list(range(width)), True
+        elif not self._is_split:
+            self._separator = separator_of(counts, classes, guess_tool(tables.names).separators)
+        self._multilabel |= tables.is_one_hot and NONE_APPLIES in counts
+        late = None if self._is_split else self._separator
+        self._coding, self._multilabel = file_coding(
+            counts, classes, late, self._multilabel, self._exact
+        )
+        self.roles: Roles = tables.roles
+        self.classes = class_array(self._coding.classes)
+        if len(self._given_classes) == width:
+            self.classes = class_array(self._given_classes)
+        self.class_counts = np.zeros(len(self.classes), np.int64)
+        for spelling, numbers in self._coding.numbers.items():
+            self.class_counts[list(numbers or ())] += counts[spelling]
+            self.row_count -= counts[spelling] * (numbers is None)
+        if not (self._exact or width or self._separator == "none"):
+            known = len(classes)
+            found = dict(
+                zip(self._coding.classes[known:], self.class_counts[known:].tolist(), strict=True)
+            )
+            refuse_misread(found, self.row_count, self._multilabel, tables.names)
 
     def _dataset(self, batch: Batch, blocks: Sequence[LabelledBlock]) -> Dataset:
-        columns = np.concatenate([self._class_numbers(block.labels) for block in blocks])
-        offsets = np.arange(len(batch) + 1, dtype=np.int32)
-        if uneven := any(block.labels.sizes is not None for block in blocks):
-            sizes = np.concatenate([block.labels.per_row() for block in blocks])
-            np.cumsum(sizes, out=offsets[1:])
-            if not self._multilabel:
-                row = batch.rows[sizes.argmin()]
-                raise InputError(f"Row {row} has an empty list of labels, but no row has several.")
-        entries = np.ones(len(columns), np.float32), columns, offsets
-        labels = csr_array(entries, shape=(len(batch), len(self.classes)))
-        if uneven:  # A row may name a label twice.
-            labels.sum_duplicates()
-            labels.data[:] = 1
+        assert self._coding is not None
+        labels, kept = self._coding.matrix([block.labels for block in blocks])
         groups = [block.groups for block in blocks if block.groups is not None]
         times = [block.times for block in blocks if block.times is not None]
         source = Source(batch, _group_numbers(pa.concat_arrays(groups)) if groups else None)
         source.kept[_SOURCES] = [run for block in blocks for run in block.files]
-        return Dataset(
+        data = Dataset(
             source,
             np.arange(len(batch)),
             self.roles,
@@ -182,13 +280,20 @@ class LabelledFiles:
             labels,
             self._multilabel,
             times=np.concatenate(times) if times else None,
+            indicator=bool(self._tables.vector_width),
             label_separator=self._separator,
+            label_names=self._tables.label_names,
         )
+        return data if kept is None else data.select(kept)
 
-    def _class_numbers(self, labels: Labels) -> np.ndarray:
-        if not self._numbers.keys() >= set(labels.spellings):
-            raise InputError("The files changed while they were being read.")
-        return np.array([self._numbers[s] for s in labels.spellings], np.int32).take(labels.codes)
+
+def _precedent(like: Predictor | Dataset) -> Precedent:
+    if isinstance(like, Dataset):
+        labels = like.multilabel, like.label_separator, like.label_names
+        return Precedent(like.roles, like.classes.tolist(), *labels)
+    facts = like.summary_
+    labels = like.decision_.multilabel, facts.get("label_separator"), facts.get("label_names")
+    return Precedent(like.scorer_.roles, like.classes_.tolist(), *labels)
 
 
 def row_files(data: Dataset) -> np.ndarray | None:

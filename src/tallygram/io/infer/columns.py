@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from tallygram.io.infer.tools import guess_tool, matching
 from tallygram.io.infer.values import kind_of_cells
-from tallygram.io.labels import label_key, split_labels
+from tallygram.io.labels import NotLabels, label_key, labels_in
 from tallygram.io.names import (
     LABEL_NAMES,
     TEXT_NAMES,
+    first_of_heading,
     fold_name,
     heading_of,
     is_position_name,
     listed,
+    repeats_of,
 )
 from tallygram.runtime.errors import InputError
 
@@ -29,6 +33,7 @@ _EXTRA_BYTES_A_WORD = 6  # In scripts without spaces: three characters of three 
 _CELL_CHARACTERS, _KIND_SAMPLE_CELLS = 300, 100  # More would show nothing new.
 _CATEGORY_CHARACTERS = 20  # Cells that are longer on average are texts, even if they repeat.
 _TELLING_ROWS = 20  # In fewer, a column may pair off with the labels by chance.
+_LIST_STARTS = ('["', "['", "[{", '{"', "{'")
 _ID_WORDS = ("id", "ids", "idx", "index", "uuid", "guid", "key", "nr", "no", "number")
 _PREDICTED = re.compile(
     r"\w*labels? \w*probabilit(y|ies)( \w*label(s|_\d+) \w*probabilit\w+)* \w*needs_review"
@@ -65,7 +70,10 @@ class Column:
             len(value.split()) + (len(value.encode()) - len(value)) // _EXTRA_BYTES_A_WORD
             for value in self.values
         )
-        structured = all(value[0] + value[-1] == "{}" for value in self.values)
+        structured = all(
+            value[0] + value[-1] in ("{}", "<>") or value[:2] in _LIST_STARTS
+            for value in self.values
+        )
         return (
             words >= _WORDY_WORDS * len(self.values) and not structured and self.kind == "category"
         )
@@ -110,10 +118,22 @@ def _last_word(name: str) -> str:
     return ["", *re.findall(r"[A-Z]?[^\WA-Z_]+|[A-Z]+", name)][-1].casefold()
 
 
+def _candidates(sample: Sample, taken: Sequence[str]) -> list[Column]:
+    """All but the `taken` columns, and those that the exporting tool keeps for itself."""
+    names = [name for name in sample if name not in taken]
+    own = matching(guess_tool(list(sample)).bookkeeping, names)
+    return [Column(name, sample[name]) for name in names if name not in own or own == names]
+
+
 def guess_text(sample: Sample, taken: Sequence[str], source: str, likely: str | None = None) -> str:
     """`likely` is a column that wins among plausible ones."""
-    columns = [Column(name, cells) for name, cells in sample.items() if name not in taken]
+    columns = _candidates(sample, taken)
     found = [column for column in columns if column.rank(TEXT_NAMES) == _PLAIN_NAME]
+    if not found:
+        usual = guess_tool(list(sample)).text
+        found = [
+            c for name in usual for c in columns if c.name == name and 2 * len(c.values) > c.rows
+        ][:1]
     if not found:
         columns = [c for c in columns if c.rank(LABEL_NAMES) > _PLAIN_NAME and not c.is_id]
         strings = [c for c in columns if c.kind == "category" and not c.is_sparse]
@@ -152,11 +172,28 @@ def other_texts(sample: Sample, taken: Sequence[str]) -> list[str]:
 
 
 def guess_label(
-    sample: Sample, taken: Sequence[str], source: str, classes: Sequence[Any] = ()
+    sample: Sample,
+    taken: Sequence[str],
+    source: str,
+    classes: Sequence[Any] = (),
+    declared: Sequence[str] = (),
 ) -> str:
-    """A model's `classes` give away the column that holds them."""
-    columns = [Column(name, cells) for name, cells in sample.items() if name not in taken]
-    found = [column for column in columns if column.rank(LABEL_NAMES) == _PLAIN_NAME]
+    """A model's `classes` give away the column that holds them.
+
+    `declared` are the columns that the file itself marks as labels.
+    """
+    columns, tool = _candidates(sample, taken), guess_tool(list(sample))
+    columns = [c for c in columns if c.name in declared] or _without_repeats(
+        columns, bool(tool.name)
+    )
+    found = [
+        column
+        for column in columns
+        if column.rank(LABEL_NAMES) == _PLAIN_NAME and (column.values or not tool.name)
+    ]
+    found = found or [c for c in columns if matching(tool.label, [c.name])]
+    if not found and len(columns) == 1 and declared:
+        found = columns
     if found and len(found[0].values) < found[0].rows / 2:  # Optional tags, beside a real label?
         rivals = [c for c in columns if _PLAIN_NAME < c.rank(LABEL_NAMES) < _VAGUE_LABEL_NAME]
         found += [c for c in rivals if len(c.values) > len(found[0].values)]
@@ -198,6 +235,18 @@ def guess_label(
     return found[0].name
 
 
+def _without_repeats(columns: list[Column], from_tool: bool) -> list[Column]:
+    """Columns under one heading are one list, if a tool wrote them or the later ones thin out."""
+    filled = {column.name: len(column.values) for column in columns}
+    return [
+        column
+        for column in columns
+        if (first := first_of_heading(column.name)) == column.name
+        or first not in filled
+        or not (from_tool or filled[column.name] < filled[first])
+    ]
+
+
 def is_free_text(column: Column) -> bool:
     """Whether a data frame's column of strings is a text, and not a category."""
     long = sum(map(len, column.values)) > _CATEGORY_CHARACTERS * len(column.values)
@@ -228,18 +277,27 @@ def _is_prediction(name: str, names: Sequence[str]) -> bool:
 
 def _overlap(column: Column, classes: Sequence[Any]) -> float:
     keys = set(map(label_key, classes))
-    firsts = ((split_labels(value, ",") or [value])[0] for value in column.values)
     known = sum(
-        label_key(value) in keys or label_key(first) in keys
-        for value, first in zip(column.values, firsts, strict=True)
+        label_key(value) in keys or label_key(_first_label(value)) in keys
+        for value in column.values
     )
     return known / max(len(column.values), 1)
+
+
+def _first_label(cell: str) -> str:
+    with suppress(NotLabels):
+        return re.split("[,;|#]", (labels_in(cell) or [cell])[0])[0].strip("{}[]")
+    return cell
 
 
 def _described(columns: Sequence[Column], sample: Sample) -> str:
     names = list(sample)
     shown = [
-        (f"column {names.index(c.name) + 1}" if is_position_name(c.name) else repr(c.name))
+        (
+            f"column {names.index(c.name) + 1}"
+            if is_position_name(c.name) or repeats_of(names, c.name)
+            else repr(c.name)
+        )
         + (f" (such as {c.values[0][:30]!r})" if c.values else "")
         for c in columns[:6]
     ]

@@ -17,6 +17,8 @@ from tallygram.io.tables.quoting import ONE_COLUMN, Dialect
 # Plain lines are as likely as a table when scoring, so there nearly all must.
 _LIKELY_FIT, _CERTAIN_FIT = 0.6, 0.95
 _MOST_HEADING_WORDS = 2  # In a lone first line, as on a pipe. More would be a sentence.
+_BETWEEN_LABELS = re.compile(rf"({LABEL_PREFIX}[^\s,;|]+)[,;|](?={LABEL_PREFIX})")
+_GLUED_LABEL = re.compile(rf"\S{LABEL_PREFIX}|{LABEL_PREFIX}[^\s,;|]*[,;|]\S")  # As in a table.
 _HEADER_SEARCH_ROWS = 30  # Title lines may stand above the header.
 
 
@@ -44,7 +46,7 @@ def guess_format(
     if delimiter is None:
         if suffix in JSON or (suffix not in DELIMITED and _is_json(lines)):
             return TextFormat("json")
-        if _is_fasttext(lines):
+        if not header and _is_fasttext(lines):
             return TextFormat("fasttext")
     if declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?\n', lines[0], re.IGNORECASE):
         delimiter, lines = delimiter or declared[1], lines[1:]
@@ -56,7 +58,7 @@ def guess_format(
 
 def _is_json(lines: Sequence[str]) -> bool:
     start = "".join(lines[:3]).lstrip()
-    if re.match(r'\[\s*\{\s*"|\{\s*\n\s*"|(\[\s*\{?|\{)\s*\Z', start):
+    if re.match(r'\[\s*[{\[]\s*"|\{\s*\n\s*"|(\[\s*\{?|\{)\s*\Z', start):
         return True
     with suppress(ValueError, RecursionError):
         return start.startswith("{") and bool(json.loads(start.partition("\n")[0]))
@@ -67,9 +69,10 @@ def _is_fasttext(lines: Sequence[str]) -> bool:
     """Whether the first line or most lines have a label, and it is no table of prefixed labels."""
     lines = [line for line in lines if line.strip()]
     labelled = [line for line in lines if LABEL_PREFIX in line]
-    if not labelled or re.search(rf"\S{LABEL_PREFIX}|{LABEL_PREFIX}[^\s,;|]*[,;|]\S", labelled[0]):
+    glued = sum(bool(_GLUED_LABEL.search(_BETWEEN_LABELS.sub(r"\1 ", line))) for line in labelled)
+    if glued >= _CERTAIN_FIT * len(labelled):
         return False
-    header = lines[0] is not labelled[0] and any(map(is_known_name, lines[0].split("\t")))
+    header = lines[0] is not labelled[0] and any(map(is_known_name, re.split("[\t,;|]", lines[0])))
     return not header and (lines[0] is labelled[0] or 2 * len(labelled) >= len(lines))
 
 

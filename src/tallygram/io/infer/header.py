@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from statistics import median, median_high
 from typing import NamedTuple
 
-from tallygram.io.names import is_known_name, known_names, listed
+from tallygram.io.infer.tools import SURVEYMONKEY, header_form
+from tallygram.io.infer.values import is_missing
+from tallygram.io.names import fold_name, is_known_name, known_names, listed, match_name
 from tallygram.runtime.errors import InputError
 
 Row = Sequence[str]
@@ -15,7 +17,11 @@ _MOST_TITLE_ROWS = 30  # More than any export's banner.
 _WIDTH_SAMPLE_ROWS = 100
 _QUESTION_MARKS = ("?", "？")
 _NUMBER_OR_DATE = re.compile(r"\W*\d[\d\WeTZ]*")
-_NUMERIC_SHARE = 0.9  # A column of numbers may have a few cells such as `n/a`.
+_ADDRESS = re.compile(r"\S+?(@|://)\S+")
+_CODE = re.compile(r"(?=.*\d)[!-~]+")  # Such as T-1042, or a hash.
+_NUMBER = "number"
+_SHAPED_SHARE = 0.9  # A column of numbers or codes may have a few cells such as `n/a`.
+_LEAST_SHAPED_ROWS = 3  # Fewer cannot make a word above them suspect.
 _LONE_SHARE = 0.05  # In a column of categories, next to no value occurs only once.
 _LEAST_CATEGORY_ROWS = 4  # Fewer cannot show that values repeat.
 _MOST_NAME_WORDS, _MOST_NAME_BYTES = 3, 30  # A longer heading would have to be a question.
@@ -34,10 +40,11 @@ class Layout(NamedTuple):
     titles: int  # The rows above the table.
     headings: list[str] | None
     doubt: str | None = None  # What to tell the user about a guess that no other column confirms.
+    subheadings: int = 0  # Further rows of the header, as surveys have.
 
     @property
     def first_data_row(self) -> int:
-        return self.titles + (self.headings is not None)
+        return self.titles + (self.headings is not None) + self.subheadings
 
 
 def filled(row: Row) -> int:
@@ -51,9 +58,82 @@ def used_width(row: Row) -> int:
 
 
 def find_layout(
+    rows: Sequence[Row],
+    header: bool | None,
+    expected: Sequence[str],
+    source: str,
+    header_rows: int | None = None,
+) -> Layout:
+    """Judge from the first rows. `expected` holds names that the user or a model brings.
+
+    `header` and `header_rows` are what the user said, if anything.
+    """
+    if header is False:
+        return _first_header(rows, False, expected, source)
+    layout = _survey_header(rows, expected) or _first_header(
+        rows, bool(header_rows) or header, expected, source
+    )
+    below = rows[layout.titles + 1 :]
+    if header_rows:
+        return layout._replace(subheadings=min(header_rows - 1, len(below)))
+    if layout.headings and not layout.subheadings and _may_be_subheadings(layout.headings, below):
+        raise InputError(
+            f"The row {listed(below[0], 5)} of {source} is unlike those below it. Add "
+            "--header-rows 2 if it is a second row of the header, or --header-rows 1 if it is data."
+        )
+    return layout
+
+
+def _survey_header(rows: Sequence[Row], expected: Sequence[str]) -> Layout | None:
+    """A header of several rows, in the form of a known tool."""
+    for top in range(min(len(rows), _MOST_TITLE_ROWS)):
+        if found := header_form(rows[top:]):
+            tool, depth = found
+            header, body = rows[top : top + depth], rows[top + depth :]
+            if tool is SURVEYMONKEY:
+                return Layout(top, _under_questions(header[0], header[1], body), None, depth - 1)
+            # A user may name a column by its code, or by its question in the next row.
+            named = max(
+                header, key=lambda row: len({*map(fold_name, row)} & {*map(fold_name, expected)})
+            )
+            return Layout(top, list(named), None, depth - 1)
+    return None
+
+
+def _under_questions(questions: Row, parts: Row, body: Sequence[Row]) -> list[str]:
+    """Only a question's first column has a heading. Those of its other options get it too."""
+    headings, question = [], ""
+    for index, heading in enumerate(questions):
+        question, part = heading or question, parts[index] if index < len(parts) else ""
+        is_option = part and all(row[index] in ("", part) for row in body if index < len(row))
+        headings.append(heading or (question if is_option else part))
+    return headings
+
+
+def _may_be_subheadings(headings: Row, rows: Sequence[Row]) -> bool:
+    """Whether the first row has no value of its columns, and words or a question out of place."""
+    if not rows or list(map(fold_name, rows[0])) == list(map(fold_name, headings)):
+        return False
+    cells = _above_columns(rows[0], rows[1:])
+    return not any(_is_value(cell, column) for cell, column in cells) and any(
+        len(column) >= _LEAST_SHAPED_ROWS
+        and (
+            (usual_shape(column) and not shape_of(cell) and not is_missing(cell))
+            or (len(cells) > 1 and _is_question_above_answers(cell, column))
+        )
+        for cell, column in cells
+    )
+
+
+def _is_question_above_answers(cell: str, column: list[str]) -> bool:
+    is_question = cell.endswith(_QUESTION_MARKS) or len(cell.split()) > _MOST_NAME_WORDS
+    return is_question and _are_answers(column) and are_categories(column)
+
+
+def _first_header(
     rows: Sequence[Row], header: bool | None, expected: Sequence[str], source: str
 ) -> Layout:
-    """Judge from the first rows. `expected` holds names that the user or a model brings."""
+    """The title rows, and a header of one row or none."""
     counts = [filled(row) for row in rows]
     if not any(counts):
         return Layout(0, None)
@@ -71,6 +151,7 @@ def find_layout(
             and (known := known_names(row, expected))
             and (usual == 1 or counts[index] > 1 or not row[0].strip())
             and (index <= first or known > 1 or (usual > 1 and 2 * counts[index - 1] <= usual))
+            and (index <= first or _outranks(rows, index, first, header, expected))
         }
         for index in [*sorted(hits, key=lambda index: -hits[index])[:1], first]:
             verdict = _is_header(rows[index], rows[index + 1 :], expected)
@@ -92,6 +173,27 @@ def find_layout(
     if titles and not start:
         start = next(index for index in range(titles[-1] + 1, len(rows)) if counts[index])
     return Layout(start, None, doubt)
+
+
+def _outranks(
+    rows: Sequence[Row], index: int, first: int, header: bool | None, expected: Sequence[str]
+) -> bool:
+    """Whether a later row with known names is the header, and not data such as `Question, SMS`."""
+    row, below = rows[index], rows[index + 1 :]
+    if [*map(fold_name, row)] == [*map(fold_name, rows[first])]:
+        return False
+    if any(match_name([cell], name) for cell in row for name in expected):
+        return not any(match_name([cell], name) for cell in rows[first] for name in expected)
+    is_narrow = used_width(rows[first]) < used_width(row)
+    return is_narrow or not (
+        header
+        or any(len(cell.split()) > _MOST_NAME_WORDS for cell in row)
+        or any(
+            _is_value(*cell)
+            for other in rows[first + 1 : index + 1]
+            for cell in _above_columns(other, below)
+        )
+    )
 
 
 def has_row_names(headings: Row, body: Sequence[Row]) -> bool:
@@ -153,15 +255,35 @@ def _is_header(row: Row, below: Sequence[Row], expected: Sequence[str]) -> bool 
     alone, has_value = len(cells) == 1, any(_is_value(cell, column) for cell, column in cells)
     votes = sum(_vote(cell, column, expected, alone, has_value) for cell, column in cells)
     if votes == _HINT:
-        return True if len(row) > 1 and all(len(cell.split()) < 2 for cell in row) else None
+        return None
     if votes == 0:
         return None if len(row) > 1 else False
     return votes > 0
 
 
-def _are_numbers(column: list[str]) -> bool:
-    numbers = sum(bool(_NUMBER_OR_DATE.fullmatch(value)) for value in column)
-    return numbers > _NUMERIC_SHARE * len(column)
+def shape_of(cell: str) -> str | None:
+    """Equal for cells of a kind that a heading is not: numbers, addresses, or codes of one form."""
+    if len(cell) > _MOST_QUESTION_CHARACTERS:
+        return None
+    if _NUMBER_OR_DATE.fullmatch(cell):
+        return _NUMBER
+    if address := _ADDRESS.fullmatch(cell):
+        return address[1]
+    return "code" + re.sub(r"[^\W_]", "", cell) if _CODE.fullmatch(cell) else None
+
+
+def usual_shape(column: list[str]) -> str | None:
+    """The shape of nearly all the cells. Codes that repeat are only categories."""
+    shape, count = max(
+        Counter(map(shape_of, column)).items(), key=lambda s: s[1], default=(None, 0)
+    )
+    is_usual = count > _SHAPED_SHARE * len(column)
+    return shape if is_usual and (shape == _NUMBER or 2 * len(set(column)) > len(column)) else None
+
+
+def are_categories(column: list[str]) -> bool:
+    lone = sum(count == 1 for count in Counter(map(str.casefold, column)).values())
+    return len(column) >= _LEAST_CATEGORY_ROWS and lone <= _LONE_SHARE * len(column)
 
 
 def _are_answers(column: list[str]) -> bool:
@@ -172,7 +294,7 @@ def _are_answers(column: list[str]) -> bool:
 
 
 def _is_value(cell: str, column: list[str]) -> bool:
-    if _NUMBER_OR_DATE.fullmatch(cell) and _are_numbers(column):
+    if (shape := shape_of(cell)) and shape == usual_shape(column):
         return True
     return cell.casefold() in map(str.casefold, column)
 
@@ -186,16 +308,16 @@ def _vote(
         return _VALUE
     if is_known_name(cell, expected):
         return _KNOWN_NAME
-    numeric = _are_numbers(column)
-    if _NUMBER_OR_DATE.fullmatch(cell):
-        return _VALUE if numeric or not column else 0
-    if numeric:
-        return _UNLIKE_VALUES
+    shape, usual = shape_of(cell), usual_shape(column)
+    if shape == _NUMBER:
+        return _VALUE if usual == _NUMBER or not column else 0
+    if usual:
+        return _VALUE if shape == usual else _UNLIKE_VALUES
     if len(cell) > _MOST_QUESTION_CHARACTERS:
         return _PROSE
     wordy, asks = len(cell.split()) > _MOST_NAME_WORDS, cell.endswith(_QUESTION_MARKS)
     lone = sum(count == 1 for count in counts.values())
-    repeats = len(column) >= _LEAST_CATEGORY_ROWS and lone <= _LONE_SHARE * len(column)
+    repeats = are_categories(column)
     if wordy and _are_answers(column):
         # A survey's question above its answers, or only the longest of some short texts.
         if alone or beside_value:

@@ -1,10 +1,21 @@
 """Where a JSON file keeps its records, and which of their nested fields are columns."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeAlias
 
-from tallygram.io.names import TEXT_NAMES, fold_name, is_known_name, match_name
+from tallygram.io.infer.tools import LABEL_STUDIO_TASKS, guess_tool
+from tallygram.io.names import (
+    TEXT_NAMES,
+    find_name,
+    fold_name,
+    is_known_name,
+    listed,
+    match_name,
+    position_name,
+)
+from tallygram.runtime.notes import note
 
 Keys: TypeAlias = tuple[str, ...]  # The way to a field, from the top of its record.
 
@@ -16,23 +27,81 @@ def is_spread(start: bytes) -> bool:
     return re.match(rb'\s*(\[|\{\s*\n|\{[^\n]*,\s*\n\s*")', start) is not None
 
 
-def wrapped_records(whole: dict[str, Any], expected: Sequence[str]) -> list[Any]:
-    """The records of `{"data": [...]}`, or of an object of columns as pandas writes it."""
-    if not whole:
-        return []
+def is_array_a_line(start: bytes) -> bool:
+    """Whether each line is a row such as `["some text", "label"]`."""
+    return re.match(rb'\s*\[\s*["\d-][^\n]*\]\s*\n\s*\[', start) is not None
+
+
+def wrapped_parts(whole: dict[str, Any], expected: Sequence[str]) -> dict[str, list[Any]]:
+    """The lists of records inside a file that is one object, by their keys.
+
+    It may be `{"data": [...]}`, a data set's splits, or columns as pandas writes them.
+    """
     text = match_name(list(whole), expected[0] if expected else "text")
-    if text is not None and isinstance(whole[text], str):
-        return []
-    lists = [value for value in whole.values() if type(value) is list and holds_objects(value)]
-    if len(lists) == 1:
-        return lists[0]
-    if not all(isinstance(cells, list | dict) for cells in whole.values()):
+    if (text is not None and isinstance(whole[text], str)) or guess_tool(
+        list(whole)
+    ) is LABEL_STUDIO_TASKS:
+        return {}
+    lists = {key: value for key, value in whole.items() if type(value) is list and value}
+    tables = {key: rows for key, rows in lists.items() if type(rows[0]) in (dict, list)}
+    as_columns = _from_columns(whole)
+    if as_columns and len(whole) > 1 and any(is_known_name(key, expected) for key in whole):
+        return {"": as_columns}
+    if tables:
+        names = lists.get("columns") if len(tables) == 1 else None
+        return {key: list(as_objects(rows, names)) for key, rows in tables.items()}
+    if as_columns:
+        return {"": as_columns}
+    inner = [value for value in whole.values() if type(value) is dict]
+    return wrapped_parts(inner[0], expected) if len(whole) == len(inner) == 1 else {}
+
+
+def _from_columns(whole: dict[str, Any]) -> list[dict[str, Any]]:
+    if not whole or not all(isinstance(cells, list | dict) for cells in whole.values()):
         return []
     columns = {k: c if type(c) is dict else dict(enumerate(c)) for k, c in whole.items()}
     rows = next(iter(columns.values())).keys()
     if any(cells.keys() != rows for cells in columns.values()):
         return []
+    if len(whole) == 1 and any(
+        type(cell) is list and holds_objects(cell) for cell in columns[next(iter(whole))].values()
+    ):
+        return []  # One more wrapper, and no column.
     return [{name: cells[row] for name, cells in columns.items()} for row in rows]
+
+
+def as_objects(rows: Iterable[Any], names: Sequence[Any] | None = None) -> Iterator[Any]:
+    """Rows that are arrays become objects. The first is their header, if its names are known."""
+    for number, row in enumerate(rows):
+        if type(row) is not list:
+            yield row
+        elif (
+            not (number or names)
+            and len(row) > 1
+            and all(type(c) is str and is_known_name(c) for c in row)
+        ):
+            names = row
+        else:
+            keys = chain(
+                map(str, names or ()), map(position_name, range(len(names or ()), len(row)))
+            )
+            record = dict(zip(keys, row, strict=False))
+            if not names and row and type(row[-1]) is dict and "cats" in row[-1]:  # spaCy's pairs.
+                record |= record.pop(position_name(len(row) - 1))
+            yield record
+
+
+def choose_split(
+    names: Sequence[str], wanted: str | None, usual: Sequence[str], source: str, quiet: bool
+) -> str | None:
+    """The split that the user named or else, among several, the first of the `usual` ones."""
+    if wanted is not None and any(names):
+        return find_name(names, wanted, source, "split")
+    chosen = next(filter(None, (match_name(names, name) for name in usual)), None)
+    if chosen and len(names) > 1 and not quiet:
+        others = listed([name for name in names if name != chosen])
+        note(f"Reading the split {chosen!r} of {source}, and not {others}. --split names another.")
+    return chosen
 
 
 def holds_objects(cell: Any) -> bool:
@@ -49,14 +118,18 @@ def nested_columns(
         for row in objects
         for key, cell in row.items()
     )
-    if has_text and not wanted:
+    is_task = guess_tool(names) is LABEL_STUDIO_TASKS  # Its `data` is the row that was imported.
+    if has_text and not (wanted or is_task):
         return {}
     paths = {".".join(path): path for row in objects for path in _paths(row) if len(path) > 1}
     return {
         name: path
         for name, path in paths.items()
         if name not in names
-        and (fold_name(name) in wanted or (not has_text and is_known_name(path[-1])))
+        and (
+            fold_name(name) in wanted
+            or (path[:-1] == ("data",) if is_task else not has_text and is_known_name(path[-1]))
+        )
     }
 
 

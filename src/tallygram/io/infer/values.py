@@ -150,7 +150,7 @@ def _shown_spelling(readings: Sequence[Readings], kind: Quantity) -> str | None:
 
 
 def read_values(cells: Sequence[str], kind: Quantity, spelling: str | None) -> list[float | None]:
-    """The value of each cell, or None where it is missing."""
+    """The value of each cell, or None where it is missing. A unit or percent sign is ignored."""
     readings = list(map(_READERS[kind], cells))
     mixed = len({r.first is None for r in readings if (r.first is None) != (r.second is None)}) > 1
     spelling = None if mixed else _shown_spelling(readings, kind) or spelling

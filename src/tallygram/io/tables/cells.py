@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallygram.io.batch import string_column
+from tallygram.io.batch import python_values, string_column
 from tallygram.io.conforming import is_list, is_string
 from tallygram.io.tables.table import Cells
 from tallygram.io.tables.workbook import cell_text
@@ -36,7 +36,7 @@ def as_bytes(lines: pa.Array) -> memoryview:
 
 
 def values(cells: Cells) -> list[Any]:
-    return cells if isinstance(cells, list) else cells.to_pylist()
+    return cells if isinstance(cells, list) else python_values(cells)
 
 
 def _is_plain(kind: pa.DataType) -> bool:
@@ -106,7 +106,7 @@ def as_json(cells: Cells) -> pa.Array:
     if is_list(cells.type) and not cells.null_count:
         return joined("[", join_items(cells, as_json, ", "), "]")
     if not (_is_plain(cells.type) or is_string(cells.type)):
-        return as_json(cells.to_pylist())
+        return as_json(python_values(cells))
     column = cells.cast(_STRING)
     if is_string(cells.type):
         column = joined('"', _escaped(column, ["\\", '"', *map(chr, range(32))]), '"')

@@ -22,6 +22,7 @@ from tallygram.io.infer.footer import (
     possible_footer,
 )
 from tallygram.io.infer.header import Layout, filled, has_row_names, least_width, used_width
+from tallygram.io.infer.spills import SpillJudge
 from tallygram.io.lines import MAX_LINE_BYTES, Block, Fault
 from tallygram.io.names import listed, unique_names
 from tallygram.io.tables.quoting import Dialect, Record, are_rows, split_records
@@ -86,6 +87,10 @@ class DelimitedTable(Table):
         self._physical_width = max(len(self.names), dialect.width)
         self._least_width = least_width(body, len(self.names))
         self._first_rows = body[:100]
+        self.header_rows = rows[titles:above]
+        self._named_width = used_width(self._headings) or len(self.names)
+        if self._named_width < len(self.names):
+            self._spills = SpillJudge(body, self._named_width, dialect.delimiter)
         skipped = records[above - 1].stop if above else 0
         if headings is not None:
             self.preamble = head.slice(records[titles].start, skipped).data
@@ -158,6 +163,43 @@ class DelimitedTable(Table):
         return _Chunk(block if whole else block.slice(0, starts[-1]), starts, records, row)
 
     def _parse(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
+        unnamed = self.names[self._named_width :]
+        if not unnamed or not set(unnamed).isdisjoint(columns):
+            return self._split(chunk, columns)
+        batch, faults, records = self._split(chunk, self.names)
+        arrays, faults = dict(batch.columns), list(faults)
+        sizes = sum(np.diff(batch.text(name).offsets) for name in unnamed)
+        if len(spilled := np.flatnonzero(sizes)):
+            arrays[self.names[self._named_width - 1]] = self._mend_spills(batch, spilled, faults)
+        return Parsed(Batch({name: arrays[name] for name in columns}, batch.rows), faults, records)
+
+    def _mend_spills(self, batch: Batch, spilled: np.ndarray, faults: list[Fault]) -> pa.Array:
+        """The last named column, with its cut texts made whole. Slipped rows join `faults`."""
+        start, delimiter = self._named_width - 1, self.dialect.delimiter
+        last = batch.columns[self.names[start]].to_pylist()
+        for position, row in zip(spilled, batch.take(spilled).tuples(), strict=True):
+            line = int(batch.rows[position])
+            if used_width(row) <= self._named_width:
+                continue
+            if (verdict := self._spills.judge(row)) == "slipped":
+                what = f"its {self._spills.last_column} has slipped to the right, under no heading."
+                faults.append(
+                    Fault(line, f"{what} Put quotes around a text that holds {delimiter!r}.")
+                )
+            elif verdict == "text":
+                last[position] = delimiter.join(row[start : used_width(row)])
+                message = (
+                    "here and perhaps below, cells under no heading are read as the rest of the "
+                    "text before them. If they are not, give their column a heading."
+                )
+                self.note_once("spill", line, message)
+            else:
+                self.note_once(
+                    "remark", line, "here and perhaps below, cells under no heading are not read."
+                )
+        return string_column(last)
+
+    def _split(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
         block, starts, records, _ = chunk
         rows = block.first_line + starts[:-1]
         owners = np.searchsorted(rows, [fault.line for fault in block.faults], "right") - 1

@@ -9,11 +9,14 @@ from urllib.parse import unquote
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.infer.format import is_folder_of_tables, is_folder_per_class
+from tallygram.io.infer.records import choose_split
 from tallygram.io.lines import (
     STDIN,
 )
 from tallygram.io.names import listed
 from tallygram.io.suffixes import TABLES, format_suffix
+from tallygram.io.tables.hugging_face import is_bookkeeping, split_of
+from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
@@ -50,9 +53,9 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def data_files(folder: PathLike) -> list[Path]:
+def data_files(folder: PathLike, options: FileOptions | None = None) -> list[Path]:
     """The files of a folder of shards. Beside tables, a README or a licence is not data."""
-    files = files_under(folder)
+    files = _of_one_split(_data_under(folder), os.fspath(folder), options or FileOptions())
     tables = [file for file in files if format_suffix(file) in TABLES]
     if parted := [f for f in tables if format_suffix(f) != ".parquet" and partition_of(f)]:
         note(
@@ -66,7 +69,27 @@ def data_files(folder: PathLike) -> list[Path]:
     return tables
 
 
-def table_paths(paths: PathLike | Iterable[PathLike], documents: bool = True) -> list[PathLike]:
+def _data_under(folder: PathLike) -> list[Path]:
+    files = files_under(folder)
+    return [file for file in files if not is_bookkeeping(file)] or files
+
+
+def _of_one_split(files: list[Path], folder: str, options: FileOptions) -> list[Path]:
+    """Training on a data set's folder must not take in its test rows."""
+    splits = {file: split_of(file) for file in files}
+    if options.split:  # Once the user names one, `test.csv` and `test/` count too.
+        splits = {
+            f: s or (f.name.split(".")[0] if f.parent == Path(folder) else f.parent.name)
+            for f, s in splits.items()
+        }
+    names = list(dict.fromkeys(filter(None, splits.values())))
+    chosen = choose_split(names, options.split, options.usual_splits, folder, options.quiet)
+    return [file for file in files if chosen is None or splits[file] in (chosen, None)]
+
+
+def table_paths(
+    paths: PathLike | Iterable[PathLike], documents: bool = True, options: FileOptions | None = None
+) -> list[PathLike]:
     """One path for each table: a folder of shards is replaced by its files.
 
     With `documents`, a folder per class stays whole. A missing file is reported at once.
@@ -76,9 +99,9 @@ def table_paths(paths: PathLike | Iterable[PathLike], documents: bool = True) ->
         if os.fspath(path) == STDIN:
             found.append(STDIN)
         elif stat.S_ISDIR(os.stat(path).st_mode) and not (
-            documents and is_folder_per_class(Path(path), files_under(path))
+            documents and is_folder_per_class(Path(path), _data_under(path))
         ):
-            found += data_files(path)
+            found += data_files(path, options)
         else:
             found.append(path)
     return found

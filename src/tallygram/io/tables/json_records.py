@@ -16,13 +16,16 @@ from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
 from tallygram.io.infer.records import (
     Keys,
+    choose_split,
     holds_objects,
     is_spread,
     nested_columns,
-    wrapped_records,
+    wrapped_parts,
 )
-from tallygram.io.lines import Block, Fault, is_rereadable, read_blocks
+from tallygram.io.infer.tools import LABEL_STUDIO_TASKS, guess_tool
+from tallygram.io.lines import Block, Fault, is_rereadable, read_blocks, source_name
 from tallygram.io.names import listed
+from tallygram.io.tables import label_studio
 from tallygram.io.tables.json_syntax import (
     SPELLED,
     TYPED,
@@ -38,6 +41,7 @@ from tallygram.io.tables.table import (
     Parsed,
     Table,
 )
+from tallygram.runtime.errors import InputError
 
 _QUICK_LOOK_LINES = 100  # Enough, if they have the keys that the caller expects.
 
@@ -61,7 +65,8 @@ class JsonTable(Table):
             self.unit, blocks = "record", one_record_a_line(path, blocks)
         first = list(islice(blocks, 1 + lone))
         is_one = lone and len(first) == 1 and not first[0].data.strip().count(b"\n")
-        if is_one and (records := wrapped_records(parse_objects(first[0], TYPED)[0][0], expected)):
+        if is_one and (parts := wrapped_parts(parse_objects(first[0], TYPED)[0][0], expected)):
+            records = parts[_part(list(parts), options, source_name(path))]
             self._unwrapped = list(in_blocks(json.dumps(record) for record in records))
             self.unit, first = "record", self._unwrapped
         head = first[0] if first else Block.of(b"", 1)
@@ -74,10 +79,18 @@ class JsonTable(Table):
         self.names = list(dict.fromkeys(chain.from_iterable(objects))) or ["text"]
         self._first_objects = objects[:: len(objects) // SAMPLE_ROWS + 1]
         self._types: dict[str, pa.DataType | None] = {}
+        self._controls: dict[str, str] = {}
         self._paths = nested_columns(self._first_objects, self.names, expected)
         self.names += self._paths
+        if guess_tool(self.names) is LABEL_STUDIO_TASKS:
+            controls = label_studio.controls(objects)
+            self._controls = {f"annotations.{c}" if c in self.names else c: c for c in controls}
+            self.label_columns = list(self._controls)
+            self.names += self._controls
 
     def _cells(self, objects: list[dict[str, Any]], name: str) -> list[Any]:
+        if name in self._controls:
+            return [label_studio.task_labels(row, self._controls[name]) for row in objects]
         first, *inner = self._paths.get(name, [name])
         cells = [row.get(first) for row in objects]
         for key in inner:
@@ -93,6 +106,7 @@ class JsonTable(Table):
             faults += [
                 Fault(line, _not_a_value(name, cell))
                 for name in columns
+                if name not in self.object_columns
                 for line, cell in enumerate(cells[name], chunk.first_line)
                 if holds_objects(cell)
             ]
@@ -102,6 +116,8 @@ class JsonTable(Table):
     def _by_arrow(self, block: Block, columns: Sequence[str]) -> list[pa.Array] | None:
         from pyarrow import json as arrow_json
 
+        if not self._controls.keys().isdisjoint(columns):
+            return None
         for name in columns:
             if name not in self._types:
                 self._types[name] = _arrow_type(self._cells(self._first_objects, name))
@@ -140,10 +156,18 @@ class JsonTable(Table):
             one_record_a_line(self.path, blocks) if self._spread else blocks
         ):
             objects, _ = parse_objects(block, TYPED)
-            for name in dict.fromkeys(chain(*objects, self._paths)):
+            for name in dict.fromkeys(chain(*objects, self._paths, self._controls)):
                 kinds[name] = _widened(kinds.get(name, pa.null()), self._cells(objects, name))
         self.names = list(kinds)
         return [pa.large_string() if kind is None else kind for kind in kinds.values()]
+
+
+def _part(names: list[str], options: FileOptions, source: str) -> str:
+    if len(names) == 1:
+        return names[0]
+    if chosen := choose_split(names, options.split, options.usual_splits, source, options.quiet):
+        return chosen
+    raise InputError(f"{source} has the parts {listed(names)}. Choose one with --split.")
 
 
 def _struct(fields: Sequence[tuple[Keys, pa.DataType]]) -> pa.StructType:

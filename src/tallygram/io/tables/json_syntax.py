@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from tallygram.io.atomic import PathLike
+from tallygram.io.infer.records import as_objects, is_array_a_line
 from tallygram.io.lines import BLOCK_BYTES, MAX_LINE_BYTES, Block, Fault
 from tallygram.runtime.errors import InputError
 
@@ -63,7 +65,14 @@ def _nesting(line: str) -> int:
 
 def one_record_a_line(path: PathLike, blocks: Iterable[Block]) -> Iterator[Block]:
     """Blocks with a line for each record. JSON's strings hold no line breaks to lose."""
-    values = (re.sub(r"[\r\n]\s*", " ", value) for value in _values(path, iter(blocks)))
+    blocks = iter(blocks)
+    first = list(islice(blocks, 1))
+    unwrap = not (first and is_array_a_line(first[0].data))
+    values = _values(path, chain(first, blocks), unwrap)
+    start = list(islice(values, 1))
+    values = (re.sub(r"[\r\n]\s*", " ", value) for value in chain(start, values))
+    if start and start[0].startswith("["):
+        return in_blocks(map(json.dumps, as_objects(map(TYPED.decode, values))))
     return in_blocks(f'{{"text": {v}}}' if v.startswith('"') else v for v in values)
 
 
@@ -79,12 +88,12 @@ def in_blocks(records: Iterable[str]) -> Iterator[Block]:
         yield Block.of(b"".join(lines), number)
 
 
-def _values(path: PathLike, blocks: Iterator[Block]) -> Iterator[str]:
-    """The spelling of each value of an array, or of each of a series of values."""
+def _values(path: PathLike, blocks: Iterator[Block], unwrap: bool) -> Iterator[str]:
+    """The spelling of each of a series of values or, with `unwrap`, of each value of its arrays."""
     text, at, line, inside, ended = "", 0, 1, False, False
     while True:
         at = _BETWEEN_VALUES.match(text, at).end()  # type: ignore[union-attr]
-        if text[at : at + 1] == ("]" if inside else "["):
+        if unwrap and text[at : at + 1] == ("]" if inside else "["):
             at, inside = at + 1, not inside
             continue
         try:

@@ -1,5 +1,6 @@
 """Opening a table: take a sample, ask `infer` what it is, and start the reader for that."""
 
+import codecs
 import io
 import os
 import sys
@@ -15,8 +16,8 @@ import numpy as np
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.infer.format import guess_format
-from tallygram.io.infer.header import find_layout
-from tallygram.io.infer.signatures import PARQUET_START, WORKBOOK_STARTS
+from tallygram.io.infer.header import Layout, Row, find_layout
+from tallygram.io.infer.signatures import ARROW_STARTS, PARQUET_START, WORKBOOK_STARTS, why_not_rows
 from tallygram.io.lines import (
     COMPRESSIONS,
     STDIN,
@@ -28,12 +29,12 @@ from tallygram.io.lines import (
     source_name,
 )
 from tallygram.io.names import listed
-from tallygram.io.suffixes import WORKBOOKS, format_suffix
+from tallygram.io.suffixes import TABLES, WORKBOOKS, format_suffix
 from tallygram.io.tables.delimited import DelimitedTable, FirstRecords
 from tallygram.io.tables.folders import files_under
 from tallygram.io.tables.json_records import JsonTable
-from tallygram.io.tables.parquet import ParquetTable
-from tallygram.io.tables.plain import FastTextTable, FolderTable, LinesTable
+from tallygram.io.tables.parquet import ArrowTable, ParquetTable
+from tallygram.io.tables.plain import FastTextTable, FolderTable, LinesTable, UtteranceTable
 from tallygram.io.tables.table import SAMPLE_ROWS, FileOptions, Table
 from tallygram.io.tables.workbook import WorkbookTable, read_sheet
 from tallygram.runtime.errors import InputError
@@ -56,6 +57,11 @@ def open_table(
     `expected` names columns that the caller will look for. For `scoring`, text is one row a line
     unless it is plainly a table, and rows from a pipe are handed on as they arrive.
     """
+    if options.ids and format_suffix(path) in set(TABLES) - {".tsv", ".tab"}:
+        raise InputError(
+            f"--ids is for lines of text, but {os.fspath(path)} is a table. Name its text with "
+            "--text, and keep its ids in an output with --keep-columns."
+        )
     with ExitStack() as stack:
         if options.whole_files:
             if path == STDIN:
@@ -105,20 +111,23 @@ def _open_binary(
         return None
     suffix = format_suffix(path)
     file: BinaryIO = stack.enter_context(open(path, "rb"))  # noqa: SIM115
-    start = file.read(5)
+    start = file.read(8)
     file.seek(0)
-    parquet, workbook = start == PARQUET_START, start.startswith(WORKBOOK_STARTS)
+    if start.startswith(ARROW_STARTS):
+        return ArrowTable(path, options, file)
+    parquet, workbook = start.startswith(PARQUET_START), start.startswith(WORKBOOK_STARTS)
     if not (parquet or workbook) and suffix in (".parquet", *WORKBOOKS):
         if Path(path).suffix.lower() in COMPRESSIONS:
             file = io.BytesIO(b"".join(decompressed(path)))
-        # Some programs call tab-separated text .xls.
-        parquet, workbook = suffix == ".parquet", suffix not in (".parquet", ".xls")
+        # Some programs call HTML or tab-separated text a workbook.
+        is_text = suffix == ".xls" or start.lstrip(codecs.BOM_UTF8 + b" \r\n").startswith(b"<")
+        parquet, workbook = suffix == ".parquet", suffix != ".parquet" and not is_text
     if parquet:
         return ParquetTable(path, options, file)
     if not workbook:
         return None
     sheet = read_sheet(file, source_name(path), options.sheet, expected)
-    layout = find_layout(sheet.first_rows, options.header, expected, source_name(path))
+    layout = _layout(sheet.first_rows, path, options, expected)
     return WorkbookTable(path, options, sheet, layout)
 
 
@@ -136,11 +145,19 @@ def _open_text(
         table = LinesTable(path, options, blocks)
         table.is_empty = True
         return table
+    if options.ids:
+        return UtteranceTable(path, options, taken[0], chain(taken[1:], blocks))
     if options.delimiter == "none":
         return LinesTable(path, options, chain(taken, blocks))
     head, rest = taken[0], chain(taken[1:], blocks)
     if not (live or final):
         head = _long_enough(head, rest)
+    while live and head.line_count < (options.header_rows or 0) and (more := next(rest, None)):
+        head = Block.join([head, more])
+    if options.delimiter is None and (
+        reason := why_not_rows(head.data[:_SAMPLE_BYTES].decode(errors="ignore"), source_name(path))
+    ):
+        raise InputError(reason)
     count = max(_LEAST_SAMPLE_LINES, int(np.searchsorted(head.offsets, _SAMPLE_BYTES)))
     count = min(count, SAMPLE_ROWS)
     # On a pipe only the first line counts, or the reading would depend on timing.
@@ -152,7 +169,7 @@ def _open_text(
         suffix,
         expected,
         delimiter=delimiter,
-        header=options.header,
+        header=bool(options.header_rows) or options.header,
         scoring=scoring,
         final=final,
     )
@@ -165,11 +182,17 @@ def _open_text(
         if scoring and live and "\t" in lines[0].strip():
             note("Reading each line as one text. If this is a table, add --delimiter tab.")
         return LinesTable(path, options, chain([head], rest))
-    if live and options.header is None:
+    if live and options.header is None and not options.header_rows:
         options = replace(options, header=found.named)
     first = FirstRecords.of(head.slice(found.skipped, head.line_count), count, found.dialect, final)
-    layout = find_layout(first.rows, options.header, expected, source_name(path))
+    layout = _layout(first.rows, path, options, expected)
     return DelimitedTable(path, options, first, rest, found.dialect, layout)
+
+
+def _layout(
+    rows: Sequence[Row], path: PathLike, options: FileOptions, expected: Sequence[str]
+) -> Layout:
+    return find_layout(rows, options.header, expected, source_name(path), options.header_rows)
 
 
 def _long_enough(head: Block, rest: Iterator[Block]) -> Block:

@@ -2,19 +2,27 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, list_column, string_column
+from tallygram.io.infer.corpus import id_place
 from tallygram.io.labels import LABEL_PREFIX
 from tallygram.io.lines import BLOCK_BYTES, Block, Fault, read_blocks
-from tallygram.io.tables.table import FileOptions, Parsed, Table
+from tallygram.io.tables.table import SAMPLE_ROWS, FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S*)[ \t]*", re.ASCII)
+# People often put a comma between labels, which is no part of either.
+_LABEL = re.compile(
+    r"(?<![^\s,;|])__label__(\S*?)(?:(?<=[^_])[,;|])?(?:[ \t]+|(?=\s|$)|(?<=[,;|])(?=__label__))",
+    re.ASCII,
+)
+_ID_AT_START = r"^\s*(?P<id>\S*)\s*(?P<text>.*)"
+_ID_AT_END = r"^(?P<text>.*?)\s*(?:\((?P<id>\S+)\))?\s*$"
 
 
 class LinesTable(Table):
@@ -23,6 +31,34 @@ class LinesTable(Table):
 
     def _parse(self, chunk: Block, columns: Sequence[str]) -> Parsed:
         batch = Batch({"text": chunk.bare_lines().column()}, chunk.line_numbers())
+        return Parsed(batch, chunk.faults, chunk.lines())
+
+
+class UtteranceTable(Table):
+    """Each line has an id and a text. The id is its first word, or its last in brackets."""
+
+    format = "utterances"
+    names = ["id", "text"]  # noqa: RUF012
+    key = ("id",)
+
+    def __init__(
+        self, path: PathLike, options: FileOptions, first: Block, rest: Iterator[Block]
+    ) -> None:
+        super().__init__(path, options, chain([first], rest))
+        lines = first.slice(0, min(first.line_count, SAMPLE_ROWS)).data.decode().split("\n")
+        place = id_place(lines)
+        self._pattern = _ID_AT_END if place == "end" else _ID_AT_START
+        if (
+            not any(re.search(r"\d", line.split()[0]) for line in lines if line.split())
+            and not place
+        ):
+            self.note_once("ids", 1, "--ids takes each line's first word for its id, and skips it.")
+
+    def _parse(self, chunk: Block, columns: Sequence[str]) -> Parsed:
+        from pyarrow import compute
+
+        parts = compute.extract_regex(chunk.bare_lines().column(), self._pattern)
+        batch = Batch({name: parts.field(name) for name in columns}, chunk.line_numbers())
         return Parsed(batch, chunk.faults, chunk.lines())
 
 
@@ -50,6 +86,7 @@ class FolderTable(Table):
 
     format = "folder"
     names = ["file", "label", "text"]  # noqa: RUF012
+    key = ("file",)
     unit = "file"
 
     def __init__(
@@ -62,6 +99,9 @@ class FolderTable(Table):
             self.names = ["file", "text"]
         if not (options.quiet or self._is_one_file):
             inform(f"Reading each of the {len(files):,} files in {self.name} as one text.")
+
+    def count_rows(self, most: int) -> int:
+        return len(self.files)
 
     def file_names(self, chunk: range) -> list[str]:
         if self._is_one_file:

@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
+import numpy as np
 import pyarrow as pa
 
-from tallygram.io.batch import Batch
-from tallygram.io.conforming import BadCell, conform, strings
+from tallygram.io.batch import Batch, numbers_of
+from tallygram.io.conforming import BadCell, conform, is_string, strings
 from tallygram.io.infer.columns import Column, guess_label, guess_text
 from tallygram.io.infer.values import TWO_WAYS, Quantity, kind_of_cells, spelling_of
 from tallygram.io.lines import Fault, is_rereadable
-from tallygram.io.names import find_name, is_position_name, listed, match_name
+from tallygram.io.names import find_name, is_position_name, listed, match_name, repeats_of
 from tallygram.io.roles import Kind, Roles
 from tallygram.io.tables.delimited import DelimitedTable
 from tallygram.io.tables.opening import open_table
 from tallygram.io.tables.table import Table
+from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
 
@@ -87,15 +89,18 @@ def assign(table: Table, columns: Columns) -> Assigned:
     if table.format in ("fasttext", "folder"):
         text, label = text or {"text": 1.0}, label or "label"
     if not text:
-        taken = [*asked, *others, *labels]
+        taken = [*asked, *others, *labels, *table.label_columns]
+        taken += [name for given in labels for name in repeats_of(table.names, given)]
         text = {guess_text(table.sample, taken, table.name): 1.0}
-    label = label or guess_label(table.sample, [*text, *asked, *others], table.name)
+    label = label or guess_label(
+        table.sample, [*text, *asked, *others], table.name, (), table.label_columns
+    )
     if read := [name for name in (label, *labels) if name in text or name in asked]:
         raise InputError(f"The column {read[0]!r} is the label, so the model cannot read it too.")
     if both := [name for name in text if name in asked]:
         raise InputError(f"The column {both[0]!r} is either a --text or a --feature, not both.")
     features = {name: _kind(table.sample[name], suffix) for name, suffix in asked.items()}
-    return Assigned(Roles(text, features, crosses), label)
+    return Assigned(Roles(text, features, crosses, percent_as_fraction=True), label)
 
 
 def _weight(suffix: str | None) -> float:
@@ -147,6 +152,29 @@ class Binding:
         halves = batch.slice(0, len(batch) // 2), batch.slice(len(batch) // 2, len(batch))
         return Batch.join([self.conform(half, faults) for half in halves])
 
+    def are_missing(self, batch: Batch, or_blank: bool) -> np.ndarray:
+        """Which rows of the table's batch have no value in any of the model's columns."""
+        missing = np.ones(len(batch), bool)
+        for name in self.columns.values():
+            column = batch.columns[name]
+            if or_blank and is_string(column.type):
+                missing &= _are_blank(batch.text(name))
+            else:
+                missing &= (
+                    numbers_of(column.is_null().cast(pa.int8())) > 0 if column.null_count else False
+                )
+        return missing
+
+
+def _are_blank(texts: Utf8) -> np.ndarray:
+    """Only the few texts that start with a space or a control character are looked at whole."""
+    data, offsets = texts
+    blank = offsets[1:] == offsets[:-1]
+    rows = np.flatnonzero(~blank)
+    for row in rows[data[offsets[rows]] <= ord(" ")].tolist():
+        blank[row] = data[offsets[row] : offsets[row + 1]].tobytes().isspace()
+    return blank
+
 
 def bind(
     table: Table, roles: Roles, text: Sequence[str | int] = (), taken: Sequence[str] = ()
@@ -187,7 +215,7 @@ def _only_text(table: Table, name: str, found: str | None, taken: Sequence[str])
     """The text for a model that reads nothing else, and has no name for it that the table has."""
     if len(table.names) == 1:
         return table.names[0]
-    guess = guess_text(table.sample, taken, table.name, found)
+    guess = guess_text(table.sample, [*taken, *table.label_columns], table.name, found)
     # A subject does not stand in for the body that the model was trained on.
     vague = name == "text" or is_position_name(name) or is_position_name(guess)
     if not vague and not Column(guess, ()).is_named_as_body:

@@ -1,7 +1,7 @@
 """What every kind of table gives its readers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
@@ -11,16 +11,20 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Batch
-from tallygram.io.infer.header import Layout, Row, filled
+from tallygram.io.batch import Batch, python_values
+from tallygram.io.infer.header import Layout, Row, filled, used_width
 from tallygram.io.infer.values import SPELLINGS
 from tallygram.io.lines import Fault, source_name
+from tallygram.io.names import fold_name, listed
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
 
 SAMPLE_ROWS = 1000
+_MOST_HEADER_ROWS = 20
+# What may stand around a repeated heading: nothing, a space, a byte-order mark, that and quotes.
+_HEADING_PADDING = np.array([0, 1, 3, 5])
 
 # A column for a writer: typed as a whole, or cell by cell as in a workbook.
 Cells: TypeAlias = pa.Array | list[Any]
@@ -34,12 +38,24 @@ class FileOptions:
     sheet: str | int | None = None
     delimiter: str | None = None  # A character, "tab", "none" (a text a line) or "file".
     header: bool | None = None
+    header_rows: int | None = None
+    split: str | None = None  # The part to read, of a data set that has several, such as "test".
+    usual_splits: tuple[str, ...] = ()  # Those to look for where the user names none.
     decimal: str | None = None  # "." or ",", for a column such as 1,234 that does not show it.
     dates: str | None = None  # "day-first" or "month-first", likewise.
+    ids: bool = False  # Whether each line is an utterance id and a text.
     tolerant: bool = False  # Whether a bad record becomes an empty row and a `Fault`.
     quiet: bool = False  # For a second reading, whose notes would repeat the first's.
 
     def __post_init__(self) -> None:
+        if self.ids and self.delimiter not in (None, "none"):
+            raise InputError("--ids reads an id and a text on each line. Leave out --delimiter.")
+        if self.header_rows is not None and not 1 <= self.header_rows <= _MOST_HEADER_ROWS:
+            raise InputError(
+                f"--header-rows takes 1 to {_MOST_HEADER_ROWS}; got {self.header_rows}."
+            )
+        if self.header_rows and self.header is False:
+            raise InputError("Give either --header-rows or --no-header.")
         for flag, kind in (("decimal", "number"), ("dates", "date")):
             if self.spellings[kind] not in (None, *SPELLINGS[kind]):
                 choices = " or ".join(map(repr, SPELLINGS[kind]))
@@ -60,6 +76,13 @@ class Parsed(NamedTuple):
     records: Utf8 | None = None  # Each row as a text file spells it, line end included.
 
 
+class Hidden(NamedTuple):
+    """What a spreadsheet does not show."""
+
+    rows: np.ndarray  # True for each hidden one.
+    columns: Sequence[str]
+
+
 class Table(ABC):
     """An open table, to be read once. Empty rows are rows, and no cell changes its spelling.
 
@@ -68,6 +91,7 @@ class Table(ABC):
 
     format: str
     names: list[str]
+    key: tuple[str, ...] = ()  # The columns without which results for its rows mean nothing.
     unit = "line"  # What `Batch.rows` counts.
     has_header = True
     live = False  # Whether the next row may be a long time coming.
@@ -75,6 +99,10 @@ class Table(ABC):
     is_empty = False  # Whether the file holds nothing, not even a header.
     preamble = b""  # The header, as a text file spells it.
     spelling: tuple[Any, ...] = ()  # Equal for tables whose records may follow one another.
+    header_rows: Sequence[Row] = ()
+    metadata: dict[bytes, bytes] | None = None  # Of a Parquet or Arrow file.
+    label_columns: Sequence[str] = ()  # Those that the file itself declares to hold labels.
+    object_columns: Collection[str] = ()  # Those whose cells may be objects, spelled as JSON.
 
     def __init__(self, path: PathLike, options: FileOptions, chunks: Iterator[Any]) -> None:
         self.path, self.name, self.options = path, source_name(path), options
@@ -110,7 +138,7 @@ class Table(ABC):
         self._chunks = chain([first], self._chunks)
         batch = self._parse(first, self.names).batch
         batch = batch.take(np.arange(0, len(batch), len(batch) // SAMPLE_ROWS + 1))
-        return {name: column.to_pylist() for name, column in batch.columns.items()}
+        return {name: python_values(column) for name, column in batch.columns.items()}
 
     @property
     def headings(self) -> list[str]:
@@ -123,9 +151,54 @@ class Table(ABC):
 
     def are_filled(self, chunk: Any, positions: np.ndarray) -> np.ndarray:
         """Which of these rows of a chunk have anything in any column."""
-        columns = self._parse(chunk, self.names).batch.take(positions).columns.values()
-        rows = zip(*(column.to_pylist() for column in columns), strict=True)
+        rows = self._parse(chunk, self.names).batch.take(positions).tuples()
         return np.array([any(map(_is_filled, row)) for row in rows], bool)
+
+    def repeated_headers(self, chunk: Any, batch: Batch) -> np.ndarray:
+        """Which rows of a chunk's batch are the header again, as in files joined end to end."""
+        found = np.zeros(len(batch), bool)
+        if not len(suspects := self._named_like_headings(batch)):
+            return found
+        headers = [_folded(row) for row in self.header_rows]
+        rows = self._parse(chunk, self.names).batch.take(suspects).tuples()
+        for position, row in zip(suspects, rows, strict=True):
+            found[position] = _folded(row) in headers
+            if not found[position] and sorted(_folded(row)) == sorted(headers[0]):
+                reason = (
+                    f"this is a second header, with the columns in another order: {listed(row)}. "
+                    "Save each table as a file of its own, and name them all."
+                )
+                raise Fault(int(batch.rows[position]), reason).error(self.path, self.unit)
+        return found
+
+    def _named_like_headings(self, batch: Batch) -> np.ndarray:
+        """The rows whose first cell is some heading. Lengths rule out nearly all, and quickly."""
+        headings = {cell.strip() for row in self.header_rows for cell in row} - {""}
+        if not (headings and batch.columns):
+            return batch.rows[:0]
+        name = next(iter(batch.columns))
+        lengths = np.add.outer([len(cell.encode()) for cell in headings], _HEADING_PADDING)
+        is_possible = np.zeros(lengths.max() + 2, bool)
+        is_possible[lengths] = True
+        rows = np.flatnonzero(is_possible.take(np.diff(batch.text(name).offsets), mode="clip"))
+        if not len(rows):
+            return rows
+        cells, keys = batch.columns[name], {cell.strip('"').casefold() for cell in headings}
+        return rows[
+            [cells[row].as_py().strip('\ufeff" ').casefold() in keys for row in rows.tolist()]
+        ]
+
+    def count_rows(self, most: int) -> int:
+        """The number of rows, or any number above `most`. This may use up the table."""
+        count = 0
+        for chunk in self.chunks(self.names[:1]):
+            if (count := count + len(self._parse(chunk, self.names[:1]).batch)) > most:
+                break
+        return count
+
+    def hidden(self, rows: np.ndarray) -> Hidden | None:
+        """What the file hides, of its columns and of these `Batch.rows`."""
+        return None
 
     def shown_rows(self, chunk: Any, rows: np.ndarray) -> np.ndarray:
         """The numbers that a spreadsheet shows beside these of a chunk's `Batch.rows`."""
@@ -152,3 +225,7 @@ class Table(ABC):
 
 def _is_filled(cell: Any) -> bool:
     return cell not in (None, []) and bool(str(cell).strip())
+
+
+def _folded(row: Row) -> list[str]:
+    return [fold_name(cell).strip('"') for cell in row[: used_width(row)]]

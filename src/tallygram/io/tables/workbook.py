@@ -1,12 +1,9 @@
 """Reading a sheet of a workbook."""
 
 import datetime
-import re
-import zipfile
-import zlib
+import threading
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial, reduce
+from functools import cached_property, partial
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -18,11 +15,11 @@ from tallygram.io.infer.footer import MAYBE_FOOTER, MOST_FOOTER_ROWS, possible_f
 from tallygram.io.infer.header import Layout
 from tallygram.io.infer.sheets import SHEET_SAMPLE_ROWS, SheetSample, guess_sheet
 from tallygram.io.names import find_name, unique_names
-from tallygram.io.tables.table import SAMPLE_ROWS, Cells, FileOptions, Parsed, Table
+from tallygram.io.tables.table import SAMPLE_ROWS, Cells, FileOptions, Hidden, Parsed, Table
+from tallygram.io.tables.workbook_xml import check_extent, hidden_ranges
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
-MAX_SHEET_CELLS = 100_000_000
 _SHEET_CHUNK_ROWS = 4096
 
 
@@ -30,7 +27,9 @@ class Sheet(NamedTuple):
     name: str
     grid: list[list[Any]]  # The smallest rectangle around the filled cells.
     top: int  # The rows above it.
+    left: int  # The columns before it.
     first_rows: list[list[str]]
+    file: BinaryIO
 
 
 class WorkbookTable(Table):
@@ -39,7 +38,8 @@ class WorkbookTable(Table):
 
     def __init__(self, path: PathLike, options: FileOptions, sheet: Sheet, layout: Layout) -> None:
         super().__init__(path, options, iter(()))
-        self.sheet, self._grid, top, rows = sheet
+        self.sheet, self._grid, top, self._left, rows, self._file = sheet
+        self._lock = threading.Lock()
         titles, headings = layout.titles, layout.headings
         self._note_layout(layout, rows, top + titles + 1)
         last = _spelled(self._grid[-MOST_FOOTER_ROWS:])
@@ -49,6 +49,7 @@ class WorkbookTable(Table):
         self._headings = headings or [""] * len(rows[0] if rows else [""])
         self.names, self._top = unique_names(self._headings), top
         self._start = layout.first_data_row
+        self.header_rows = rows[titles : self._start]
         starts = range(self._start, len(self._grid), _SHEET_CHUNK_ROWS)
         self._chunks = iter(slice(start, start + _SHEET_CHUNK_ROWS) for start in starts)
 
@@ -60,6 +61,27 @@ class WorkbookTable(Table):
         rows, indices = self._grid[chunk], {name: self.names.index(name) for name in columns}
         arrays = {n: string_column([cell_text(row[i]) for row in rows]) for n, i in indices.items()}
         return Parsed(Batch(arrays, np.arange(len(rows)) + self._top + chunk.start + 1))
+
+    def hidden(self, rows: np.ndarray) -> Hidden:
+        with self._lock:
+            return Hidden(self._hidden.rows[rows], self._hidden.columns)
+
+    @cached_property
+    def _hidden(self) -> Hidden:
+        """With every row of the sheet, by its number."""
+        if (ranges := hidden_ranges(self._file, self.sheet)) is None:
+            note(
+                f"If {self.name} hides rows or columns, the output shows them. "
+                "To keep them hidden, save it as .xlsx first."
+            )
+        rows, columns = ranges or ([], [])
+        is_hidden = np.zeros(self._top + len(self._grid) + 1, bool)
+        for run in rows:
+            is_hidden[run.start : run.stop] = True
+        numbered = enumerate(self.names, self._left + 1)
+        return Hidden(
+            is_hidden, [name for at, name in numbered if any(at in run for run in columns)]
+        )
 
     def originals(self, chunk: slice) -> list[Cells]:
         return [list(map(_typed, cells)) for cells in zip(*self._grid[chunk], strict=True)]
@@ -82,7 +104,7 @@ def read_sheet(
     """The `wanted` sheet, or else the one that holds the data."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    _check_extent(file, name)
+    check_extent(file, name)
     try:
         book = CalamineWorkbook.from_filelike(file)
         file.seek(0)
@@ -99,27 +121,11 @@ def read_sheet(
             if first >= top and rows and 0 <= column - left < len(rows[0]):
                 for row in rows:  # A cell that is merged down is shown beside each of its rows.
                     row[column - left] = rows[0][column - left]
-        return Sheet(sheet.name, grid, top, _spelled(grid[:SAMPLE_ROWS]))
+        return Sheet(sheet.name, grid, top, left, _spelled(grid[:SAMPLE_ROWS]), file)
     except CalamineError as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). If it is a zip archive, unpack it."
         ) from None
-
-
-def _check_extent(file: BinaryIO, name: str) -> None:
-    """A sheet is held as a full grid, so one stray cell in its far corner would exhaust memory."""
-    with suppress(zipfile.BadZipFile, zlib.error, RuntimeError), zipfile.ZipFile(file) as archive:
-        for part in archive.namelist():
-            with archive.open(part) as content:
-                start = content.read(4096) if part.startswith("xl/worksheets/") else b""
-            if extent := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"', start):
-                columns = reduce(lambda number, letter: 26 * number + letter - 64, extent[1], 0)
-                if columns * int(extent[2]) > MAX_SHEET_CELLS:
-                    raise InputError(
-                        f"A sheet of {name} reaches {(extent[1] + extent[2]).decode()}, past the "
-                        f"limit of {MAX_SHEET_CELLS:,} cells. Delete its unused rows and columns."
-                    )
-    file.seek(0)
 
 
 def _data_sheet(sheets: list[Any], name: str, expected: Sequence[str]) -> Any:

@@ -30,7 +30,8 @@ from tallygram.io.tables.cells import (
     values,
 )
 from tallygram.io.tables.delimited import DelimitedTable
-from tallygram.io.tables.table import Cells, Table
+from tallygram.io.tables.hugging_face import METADATA_KEY
+from tallygram.io.tables.table import Cells, Hidden, Table
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
@@ -43,6 +44,11 @@ OUTPUT_FORMATS = {
     ".parquet": "parquet",
     ".xlsx": "xlsx",
 }
+MAX_SHEET_ROWS = 1_048_576
+TOO_MANY_ROWS = (
+    f"A sheet holds at most {MAX_SHEET_ROWS:,} rows, with its header. Write CSV or Parquet."
+)
+
 _FRACTION = re.compile(r"-?\d+([.,])(\d\d?|\d{4,})")  # Three digits may be thousands.
 _ROW_GROUP_BYTES = 32 << 20
 _DECIMALS = 6
@@ -62,6 +68,7 @@ class OutputRows(NamedTuple):
     own: list[Cells]
     added: list[Cells]
     records: pa.Array | None = None  # The input's own spelling of each row, in place of `own`.
+    hidden: Hidden | None = None
 
 
 class EncodedRows(NamedTuple):
@@ -207,8 +214,11 @@ class JsonArrayWriter(JsonLinesWriter):
 
 
 class ParquetWriter(Writer):
-    def __init__(self, file: BinaryIO, header: Header) -> None:
+    def __init__(self, file: BinaryIO, header: Header, source: Table | None) -> None:
         super().__init__(file, header)
+        # Without this entry, the numbers in a column of labels would lose their names.
+        entry = header.own and source and (source.metadata or {}).get(METADATA_KEY)
+        self._metadata = {METADATA_KEY: entry} if entry else None
         self._names = [*header.own, *header.added]
         self._writer: Any = None
         self._waiting: list[pa.Table] = []
@@ -218,7 +228,7 @@ class ParquetWriter(Writer):
         types = self.header.types or [pa.large_string()] * len(rows.own)
         own = [_typed(cells, kind) for cells, kind in zip(rows.own, types, strict=True)]
         added = [_decoded(pa.array(c) if isinstance(c, list) else c) for c in rows.added]
-        return EncodedRows(pa.Table.from_arrays(own + added, self._names))
+        return EncodedRows(pa.Table.from_arrays(own + added, self._names, metadata=self._metadata))
 
     def write(self, piece: EncodedRows) -> None:
         self._waiting.append(piece.content)
@@ -295,7 +305,6 @@ _WRITERS: dict[str, type[Writer]] = {
     "records": RecordsWriter,
     "jsonl": JsonLinesWriter,
     "json": JsonArrayWriter,
-    "parquet": ParquetWriter,
 }
 
 
@@ -314,6 +323,8 @@ def new_writer(
             delimiter = source.dialect.delimiter
             decimal_comma = delimiter == ";" and _has_decimal_comma(source)
         return DelimitedWriter(file, header, delimiter, guard, decimal_comma)
+    if format == "parquet":
+        return ParquetWriter(file, header, source)
     if format == "xlsx":
         from tallygram.io.tables.write_workbook import WorkbookWriter
 

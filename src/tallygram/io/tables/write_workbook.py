@@ -14,11 +14,19 @@ from xlsxwriter.exceptions import FileCreateError
 from tallygram.io.tables.cells import text_of, values
 from tallygram.io.tables.table import Table
 from tallygram.io.tables.workbook import WorkbookTable
-from tallygram.io.tables.write import EncodedRows, Header, OutputRows, Writer
+from tallygram.io.tables.write import (
+    MAX_SHEET_ROWS,
+    TOO_MANY_ROWS,
+    EncodedRows,
+    Header,
+    OutputRows,
+    Writer,
+)
 from tallygram.io.temporary import scratch_folder
 from tallygram.runtime.errors import InputError
 
-_MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
+_MOST_COLUMNS, _MOST_CHARACTERS = 16_384, 32_767
+_WIDTH = 20  # Narrower columns show dates as ####.
 _PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,10})\.\d{0,3}[1-9]", re.ASCII)
 _TIME_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -60,10 +68,10 @@ class WorkbookWriter(Writer):
         names = [*header.headings, *header.added]
         if len(names) > _MOST_COLUMNS:
             raise InputError(f"A sheet holds at most {_MOST_COLUMNS:,} columns. Write CSV instead.")
-        self._sheet.set_column(0, len(names) - 1, 20)  # Narrower columns show dates as ####.
+        self._sheet.set_column(0, len(names) - 1, _WIDTH)
         self._sheet.set_row(0, None, self._book.add_format({"bold": True}))
         self._sheet.freeze_panes(1, 0)
-        self.write(EncodedRows([names]))
+        self.write(EncodedRows(([names], None)))
 
     def render(self, rows: OutputRows) -> EncodedRows:
         own = [
@@ -72,12 +80,17 @@ class WorkbookWriter(Writer):
             else values(cells)
             for cells, is_number in zip(rows.own, self._numbers, strict=True)
         ]
-        return EncodedRows(list(zip(*own, *map(values, rows.added), strict=True)))
+        return EncodedRows((list(zip(*own, *map(values, rows.added), strict=True)), rows.hidden))
 
     def write(self, piece: EncodedRows) -> None:
-        if self._row + len(piece.content) > _MOST_ROWS:
-            raise InputError(f"A sheet holds at most {_MOST_ROWS:,} rows. Write CSV or Parquet.")
-        for cells in piece.content:
+        rows, hidden = piece.content
+        if self._row + len(rows) > MAX_SHEET_ROWS:
+            raise InputError(TOO_MANY_ROWS)
+        for column in map(self.header.own.index, hidden.columns if hidden else ()):
+            self._sheet.set_column(column, column, _WIDTH, None, {"hidden": True})
+        for position, cells in enumerate(rows):
+            if hidden and hidden.rows[position]:
+                self._sheet.set_row(self._row, None, None, {"hidden": True})
             for column, cell in enumerate(cells):
                 if cell is not None:
                     self._put(column, cell)
