@@ -21,7 +21,7 @@ import numpy as np
 from joblib.numpy_pickle import NumpyUnpickler
 
 import tallygram
-from tallygram.io.atomic import PathLike, atomic_output, check_model_output
+from tallygram.io.atomic import PathLike, atomic_output, check_output
 from tallygram.io.pickling import LEARNED, Picklable
 from tallygram.runtime.errors import InputError, MissingExtraError
 
@@ -50,7 +50,7 @@ def upgrade(old: PathLike, new: PathLike) -> None:
     new : path
         The file to write, in the same format and compressed in the same way.
     """
-    check_model_output(new, [old])
+    check_output(new, [old])
     data = Path(old).read_bytes()
     compressor = next((own for start, own in _COMPRESSORS.items() if data.startswith(start)), None)
     written = io.BytesIO()
@@ -191,17 +191,17 @@ def _features(state: dict[str, Any]) -> tuple[Parts, Arrays]:
 
 def _language_model(state: dict[str, Any]) -> tuple[Parts, Arrays]:
     tables, lexicon, splitter = (state.pop(name) for name in ("tables", "lexicon", "splitter"))
-    unsaved = {}
+    settings, unsaved = {"unit": splitter.unit, "tokenise": splitter.tokenise}, {}
     if splitter.prepare is not None:
         proto = splitter.prepare._processor.serialized_model_proto()
         unsaved["sentencepiece"] = np.frombuffer(proto, np.uint8)
     if not tables.arguments:  # KenLM's tables, whose first array is the whole file.
-        return ("kenlm", {}, {"file": tables.arrays.arguments[0]}), unsaved
+        return ("kenlm", settings, {"file": tables.arrays.arguments[0]}), unsaved
     names = "unigrams", "routes", "region_entries", "region_starts", "cells"
     arrays = dict(zip(names, tables.arguments, strict=True))
     _, spelling, offsets = lexicon.arrays
     arrays["words"] = spelling[: offsets[lexicon._size[0]]]
-    return ("ngram", {"unit": splitter.unit, "tokenise": splitter.tokenise}, arrays), unsaved
+    return ("ngram", settings, arrays), unsaved
 
 
 # An attribute that each kind of fitted object had, and what takes its internals out of its state.
