@@ -236,5 +236,52 @@ def test_quantize_leaves_what_it_cannot_shrink(tmp_path, caplog):
     tiny.quantize()
     assert "stays as it is" in caplog.text
     assert tiny.predict("love")[0] == ("__label__a",)
-    with pytest.raises(ValueError, match="quantise this one with fastText"):
-        fasttext.load_model(MODELS["words"].write(tmp_path / "m.bin")).quantize()
+
+
+@pytest.mark.parametrize("cutoff", [0, 400])
+def test_fasttext_reads_its_own_model_as_we_quantise_and_save_it(trained, tmp_path, cutoff):
+    _, original, path, texts = trained
+    ours = fasttext.load_model(original.predictor)
+    ours.quantize(cutoff=cutoff)
+    for model in (original, ours):
+        model.save_model(saved := str(tmp_path / "model.ftz"))
+        theirs = pytest.importorskip("fasttext").load_model(saved)
+        assert_same_predictions(theirs, model, texts, 2, 0.0)
+    assert ours.is_quantized() and theirs.is_quantized()
+    assert ours.test(path)[1] >= original.test(path)[1] - 0.02
+
+
+def test_the_inner_object_matches_fasttexts(trained):
+    theirs, ours, _, texts = trained
+    lines = [text + end for text in texts[-8:] for end in ("", "\n", "\nw3 w3")]
+    for line in [*lines, b"w1 caf\xe9\n"]:
+        found, expected = (model.f.predict(line, 1, 0.0, "strict") for model in (ours, theirs))
+        assert found == [(pytest.approx(p, abs=1 / 120), label) for p, label in expected]
+    for part in (lines, lines[1::3]):
+        found, expected = (m.f.multilinePredict(part, 1, 0.0, "strict") for m in (ours, theirs))
+        assert found[0] == expected[0]
+
+
+def test_the_inner_object_agrees_with_predict(model):
+    labels, values = model.predict("w1 good", 2)
+    assert model.f.predict("w1 good\n", 2, 0.0, "strict") == list(zip(values, labels, strict=True))
+
+
+def test_a_test_files_labels_are_not_part_of_its_texts(tmp_path):
+    model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["good", "bad"]))
+    line = "__label__bad __label__bad good"
+    assert model.predict(line)[0][0] == model.predict([line, ""])[0][0][0] == "__label__good"
+    (tmp_path / "test.txt").write_text(line)
+    assert model.test(tmp_path / "test.txt") == (1, 0, 0)
+
+
+def test_bytes_that_are_not_utf_8(tmp_path):
+    (path := tmp_path / "train.txt").write_bytes(b"__label__a caf\xe9\n__label__\xe8 caf\xe8\n" * 3)
+    assert fasttext.train_supervised(path).test(path) == (6, 1, 1)
+    real = pytest.importorskip("fasttext").train_supervised(
+        str(path), epoch=200, thread=10, verbose=0
+    )
+    real.save_model(str(tmp_path / "real.bin"))
+    assert (
+        fasttext.load_model(tmp_path / "real.bin").test(path) == real.test(str(path)) == (6, 1, 1)
+    )

@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
+from tallygram.classify.fasttext import tables
+from tallygram.classify.fasttext.shrink import quantise
 from tallygram.compat import fasttext
 from tests.compat.fasttext_models import MODELS, WORDS, Model
 
@@ -113,6 +115,46 @@ def test_commands_open_the_file(cli, tmp_path):
     assert json.loads(cli("evaluate", path, data, "--json").out)["accuracy"] == 1
     assert json.loads(cli("info", path, "--json").out)["loss"] == "hs"
     assert "café" in cli("explain", path, "bad café").out
+
+
+@pytest.mark.parametrize("name", ["words", "bigrams", "subwords"])
+def test_a_large_matrix_is_used_where_it_lies(name, tmp_path, monkeypatch):
+    reference = MODELS[name]
+    path = reference.write(tmp_path / "m.bin")
+    strongest = tg.load(path).strongest_features(2)
+    monkeypatch.setattr(tables, "MAX_PRIVATE_BYTES", 0)
+    monkeypatch.setattr(tables, "_WORD_ROW_BYTES", 4 * reference.dim * 3)
+    model = tg.load(path)
+    assert np.shares_memory(model.scorer_.inputs.rows, model.scorer_.model.arrays["input"])
+    assert len(model.scorer_.inputs.word_rows) == 3
+    texts = [*SAMPLES, " ".join(WORDS[1:] * 90)]
+    expected = [reference.probabilities(text) for text in texts]
+    np.testing.assert_allclose(model.predict_proba(texts), expected, atol=3e-5)
+    for label, words in model.strongest_features(2).items():
+        assert dict(words) == pytest.approx(dict(strongest[label]), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["bigrams", "subwords", "pruned"])
+def test_quantised_weights_stay_within_half_a_step(name, tmp_path):
+    reference = MODELS[name]
+    small = quantise(tg.load(reference.write(tmp_path / "m.bin"))).scorer_.model
+    error = abs(tables.matrix(small, "input")[1](slice(None)) - reference.input).max(axis=1)
+    assert (error <= 1.05 * abs(reference.input).max(axis=1) / 15).all()
+
+
+@pytest.mark.parametrize("kept", [-1, 2000])
+def test_shrinking_fits_the_size_and_keeps_the_largest_rows(tmp_path, kept):
+    reference = Model(word_ngrams=2, buckets=3000, kept=kept)
+    model = tg.load(reference.write(tmp_path / "m.bin"))
+    tg.shrink(model, 16_000).save(tmp_path / "m.tgm")
+    assert 15_000 < (tmp_path / "m.tgm").stat().st_size <= 16_000
+    small = tg.load(tmp_path / "m.tgm").scorer_.model
+    buckets = small.arrays["kept_buckets"][:, 0].tolist()
+    norms = np.linalg.norm(reference.input[len(WORDS) :], axis=1)
+    rows = [reference.rows_of.get(bucket, bucket) for bucket in buckets]
+    assert set(rows) == set(np.argsort(-norms)[: len(rows)])
+    with pytest.raises(tg.InputError, match="needs at least"):
+        tg.shrink(model, 1000)
 
 
 def with_field(offset, layout, value):

@@ -16,6 +16,7 @@ from tallygram.io.batch import Batch
 from tallygram.io.conforming import conform
 from tallygram.io.container import Stored, require, write_model
 from tallygram.io.frames import blocks, to_batch
+from tallygram.io.output_names import model_format
 from tallygram.io.pickling import Picklable
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map, thread_count
@@ -325,6 +326,7 @@ class Predictor(Picklable):
         >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
         >>> model.save("films.tgm")
         """
+        model_format(path)  # Refuses a name that promises another format.
         write_model(path, self.stored())
 
     def stored(self) -> Stored:

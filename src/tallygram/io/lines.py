@@ -110,16 +110,19 @@ def read_blocks(
     *,
     live: bool = False,
     tolerant: bool = False,
+    raw: bool = False,
 ) -> Generator[Block, None, None]:
     """Read a plain or compressed file, or standard input as `-`. A byte-order mark is dropped.
 
     With `live`, a line from a pipe is yielded as soon as it arrives. With `tolerant`, a line that
-    cannot be read is listed in its block's `faults` instead of being refused.
+    cannot be read is listed in its block's `faults` instead of being refused. With `raw`, the
+    bytes are neither decoded nor checked.
     """
     # Freeing one large buffer raises glibc's threshold for handing memory back to the system,
     # which would otherwise fault in fresh pages for every block.
     bytes(min(8 * block_bytes, 16 << 20))
-    chunks = _as_utf8(decompressed(path, block_bytes, live and is_stream(path)), encoding)
+    chunks: Iterator[bytes] = decompressed(path, block_bytes, live and is_stream(path))
+    chunks = _without_mark(chunks) if raw else _as_utf8(chunks, encoding)
     line = 1
     try:
         for data in _whole_lines(chunks):
@@ -127,7 +130,7 @@ def read_blocks(
                 reason = f"it is longer than the limit of {MAX_LINE_BYTES >> 20} MiB."
                 block = Block.of(b"\n", line, (Fault(line, reason),))
             else:
-                block = _validated(Block.of(data, line), encoding)
+                block = Block.of(data, line) if raw else _validated(Block.of(data, line), encoding)
             if block.faults and not tolerant:
                 raise block.faults[0].error(path)
             yield block
@@ -181,6 +184,11 @@ def byte_order_mark(path: PathLike, encoding: str = "utf-8") -> bytes:
 
 def _is_skippable(file: Any) -> bool:
     return hasattr(file, "peek") and file.peek(4)[1:4] == b"\x2a\x4d\x18"
+
+
+def _without_mark(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    yield from chunks
 
 
 def _as_utf8(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:

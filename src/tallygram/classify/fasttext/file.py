@@ -1,10 +1,13 @@
 """fastText's `.bin` and `.ftz` files, as settings and named arrays."""
 
+import struct
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from tallygram.io.atomic import PathLike
+from tallygram.io.atomic import PathLike, atomic_output
 from tallygram.io.binary import Cursor
 from tallygram.io.container import Stored, require
 from tallygram.runtime.errors import InputError
@@ -12,13 +15,14 @@ from tallygram.runtime.jit.kernel import kernel
 
 CENTROIDS = 256  # In each block of a product quantiser.
 
+_MAGIC, _VERSION = 793712314, 12
 _LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}
 _SUPERVISED = 3
 _TRAILER = 10  # After each word: a NUL, its count, and whether it is a label.
 
 
 def read_fasttext(path: PathLike) -> Stored:
-    """Map a supervised model. Its arrays lie within the file; the scorer checks what they hold."""
+    """Open a supervised model. Its arrays lie within the file; the scorer checks what they hold."""
     cursor = Cursor(path)
     _, version = cursor.fields("2i")
     if version not in (11, 12):
@@ -73,6 +77,7 @@ def _dictionary(cursor: Cursor, entries: int, words: int) -> dict[str, np.ndarra
 
 @kernel
 def _find_ends(data: np.ndarray, ends: np.ndarray) -> bool:
+    """Where each entry's spelling ends. Returns whether all the entries lie within `data`."""
     at = 0
     for entry in range(len(ends)):
         while at < len(data) and data[at]:
@@ -95,3 +100,42 @@ def _quantised_matrix(
         arrays[f"{name}_norm_codes"] = cursor.array(np.uint8, rows)
         require(cursor.fields("4i") == (1, 1, 1, 1), "its norms are malformed")
         arrays[f"{name}_norms"] = cursor.array(np.float32, CENTROIDS)
+
+
+def write_fasttext(path: PathLike, model: Stored) -> None:
+    """The inverse of `read_fasttext`. Settings that only training uses get their defaults."""
+    settings, arrays = model.settings, model.arrays
+    loss = next(number for number, name in _LOSSES.items() if name == settings["loss"])
+    window, epochs, min_count, negatives, update_rate, sampling = 5, 5, 1, 5, 100, 1e-4
+    header = [_MAGIC, _VERSION, settings["dimension"], window, epochs, min_count, negatives]
+    header += [settings["word_ngrams"], loss, _SUPERVISED, settings["buckets"]]
+    header += [settings["shortest_subword"], settings["longest_subword"], update_rate, sampling]
+    words, counts, kept = settings["words"], arrays["counts"].tolist(), arrays.get("kept_buckets")
+    header += [len(counts), words, len(counts) - words, sum(counts)]
+    spellings, spans = arrays["spellings"].tobytes(), pairwise(arrays["spelling_offsets"].tolist())
+    with atomic_output(path) as file:
+        file.write(struct.pack("<14id3i2q", *header, -1 if kept is None else len(kept)))
+        file.writelines(
+            spellings[start:end] + struct.pack("<xq?", counts[entry], entry >= words)
+            for entry, (start, end) in enumerate(spans)
+        )
+        file.write(b"" if kept is None else kept.tobytes())
+        for name in ("input", "output"):
+            file.writelines(_matrix_parts(model, name))
+
+
+def _matrix_parts(model: Stored, name: str) -> Iterator[Any]:
+    arrays, dimension = model.arrays, model.settings["dimension"]
+    if name in arrays:
+        yield struct.pack("<?2q", False, *arrays[name].shape)
+        yield arrays[name].reshape(-1).view(np.uint8)
+        return
+    codes, width = arrays[f"{name}_codes"], model.settings[f"{name}_block_width"]
+    has_norms, (rows, blocks) = f"{name}_norms" in arrays, codes.shape
+    yield struct.pack("<2?2qi", True, has_norms, rows, dimension, codes.size)
+    yield codes.tobytes()
+    yield struct.pack("<4i", dimension, blocks, width, dimension - width * (blocks - 1))
+    yield arrays[f"{name}_centroids"].tobytes()
+    if has_norms:
+        yield arrays[f"{name}_norm_codes"].tobytes() + struct.pack("<4i", 1, 1, 1, 1)
+        yield arrays[f"{name}_norms"].tobytes()

@@ -1,4 +1,9 @@
-"""fastText's features and output layers, in one pass over UTF-8 bytes."""
+"""fastText's features and output layers, in one pass over UTF-8 bytes.
+
+A text's features are its known words, its words' character n-grams (subwords) and its word
+n-grams. The last two are hashed into buckets. Each feature has a row of the input matrix, and the
+output matrix is applied to the mean of those rows.
+"""
 
 from typing import Any, NamedTuple
 
@@ -20,22 +25,26 @@ _END = np.frombuffer(b"</s>", np.uint8)
 _END_HASH = np.uint64(3617362777)  # What `_fnv_step` makes of it.
 _LABEL = np.frombuffer(LABEL_PREFIX.encode(), np.uint8)
 _ZERO: Any = np.int64(0)  # A plain 0 would have a type of its own, and callees compiled twice.
-_QUEUE = 256  # Rows wait here while their memory is fetched.
+_OPEN, _CLOSE = b"<>"  # fastText puts these around a word before it cuts subwords.
+_QUEUE = 256  # Rows are added in batches of this many, so that their memory is fetched meanwhile.
 _QUEUE_ROOM = _QUEUE + MAX_WORD_NGRAMS
 
 
 class InputLayer(NamedTuple):
     """What turns a text into a sum of rows."""
 
-    # Open addressing. Each slot is a key (0 if empty), then entry << 32 | its number of features.
+    # The dictionary's hash table. A slot is two numbers: a word's key (0 if empty), and then
+    # its entry << 32 | the number of features that its row stands for.
     slots: np.ndarray  # uint64
-    # The words, each with its subwords added in, then the buckets.
+    # The input matrix: the words, then the buckets. It may lie in the file, unaligned.
     rows: np.ndarray  # float32
+    # The first words' rows, each with its subwords' rows added in. fastText sorts by count.
+    word_rows: np.ndarray  # float32
     # Per 32 buckets, the row of the first one kept << 32 | a bit for each. Empty if all are kept.
     kept: np.ndarray  # uint64
     words: int
     buckets: int
-    shortest: int
+    shortest: int  # Characters in a subword.
     longest: int
     word_ngrams: int
 
@@ -57,7 +66,7 @@ def _fnv_step(state: np.uint64, byte: int) -> np.uint64:
 
 @inline
 def _key_step(key: np.uint64, byte: int) -> np.uint64:
-    """Words are told apart by a longer hash. Signed bytes make fastText's collide often."""
+    """Add a byte to our own 64-bit hash of a word. fastText's 32 bits collide too often."""
     return (key ^ np.uint64(byte)) * _MIX
 
 
@@ -94,6 +103,7 @@ def _find_slot(slots: np.ndarray, key: np.uint64) -> np.uint64:
 
 @inline
 def _count_bits(bits: np.uint64) -> np.uint64:
+    """The number of ones in a 32-bit number."""
     bits -= (bits >> np.uint64(1)) & np.uint64(0x55555555)
     bits = (bits & np.uint64(0x33333333)) + ((bits >> np.uint64(2)) & np.uint64(0x33333333))
     bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F)
@@ -101,7 +111,14 @@ def _count_bits(bits: np.uint64) -> np.uint64:
 
 
 @inline
+def _clear(values: np.ndarray) -> None:
+    for at in range(len(values)):
+        values[at] = 0
+
+
+@inline
 def _queue_row(rows: np.ndarray, row: int, queue: np.ndarray, waiting: int) -> None:
+    """Put a row's number after the `waiting` ones, and start fetching both its ends."""
     queue[np.uint64(waiting)] = row
     prefetch(rows, row * rows.shape[1])
     prefetch(rows, (row + 1) * rows.shape[1] - 1)
@@ -109,7 +126,7 @@ def _queue_row(rows: np.ndarray, row: int, queue: np.ndarray, waiting: int) -> N
 
 @inline
 def _queue_bucket(model: InputLayer, bucket: np.uint64, queue: np.ndarray, waiting: int) -> Any:
-    """Returns 1, or 0 if the bucket was pruned away."""
+    """Queue a bucket's row. Returns 1, or 0 if the bucket was pruned away."""
     if not len(model.kept):
         _queue_row(model.rows, model.words + np.int64(bucket), queue, waiting)
         return 1
@@ -121,7 +138,7 @@ def _queue_bucket(model: InputLayer, bucket: np.uint64, queue: np.ndarray, waiti
 
 @kernel
 def _add_rows(rows: np.ndarray, queue: np.ndarray, waiting: int, total: np.ndarray) -> None:
-    """Four at a time, so that `total` is read and written less often."""
+    """Add the queued rows to `total`: four at a time, so that it is written less often."""
     whole = waiting - waiting % 4
     for at in range(0, whole, 4):
         a, b = rows[queue[at]], rows[queue[at + 1]]
@@ -144,17 +161,17 @@ def _queue_subwords(
     waiting: int,
     total: np.ndarray,
 ) -> tuple[int, int]:
-    """The character n-grams of `<word>`. Returns their number, and how many rows now wait."""
+    """Queue the subwords of `data[start:end]`. Returns their number, and the queue's length."""
     count = -waiting
     for first in range(start - 1, end):
-        byte = 60 if first < start else np.int64(data[np.uint64(first)])
-        if byte & 0xC0 == 0x80:
+        byte = _OPEN if first < start else np.int64(data[np.uint64(first)])
+        if byte & 0xC0 == 0x80:  # Inside a character.
             continue
         state, at = _FNV_BASIS, first
         for length in range(1, model.longest + 1):
             while True:
                 state, at = _fnv_step(state, byte), at + 1
-                byte = np.int64(data[np.uint64(at)]) if at < end else 62
+                byte = np.int64(data[np.uint64(at)]) if at < end else _CLOSE
                 if byte & 0xC0 != 0x80:
                     break
             if length >= model.shortest and (length > 1 or first >= start):
@@ -172,18 +189,17 @@ def _queue_subwords(
 def index_words(
     model: InputLayer, data: np.ndarray, offsets: np.ndarray, total: np.ndarray
 ) -> None:
-    """Fill the slots, and add each word's subwords into its own row."""
+    """Fill the slots, and add each word's subwords into its row of `word_rows`."""
     queue, end_key = on_stack(_QUEUE, np.uint32), _key(_END, 0, len(_END))
     for entry in range(len(offsets) - 1):
         start, end = offsets[entry], offsets[entry + 1]
         key, count = _key(data, start, end), 0
-        if entry < model.words and model.longest and key != end_key:
-            for column in range(len(total)):
-                total[column] = 0
+        if entry < len(model.word_rows) and model.longest and key != end_key:
+            _clear(total)
             count, waiting = _queue_subwords(model, data, start, end, queue, _ZERO, total)
             _add_rows(model.rows, queue, waiting, total)
             for column in range(len(total)):
-                model.rows[entry, column] += total[column]
+                model.word_rows[entry, column] += total[column]
         slot = _find_slot(model.slots, key)
         model.slots[slot] = key
         model.slots[slot + np.uint64(1)] = entry << 32 | (count + 1)
@@ -203,11 +219,11 @@ def sum_text(
 
     `add_eos` appends the word `</s>`. With `stop_at_eos`, it ends the text wherever it stands.
     """
-    queue = on_stack(_QUEUE_ROOM, np.uint32)
+    queue = on_stack(_QUEUE_ROOM, np.uint32)  # For `rows`.
+    word_queue, words_waiting = on_stack(_QUEUE, np.uint32), _ZERO  # For `word_rows`.
     ngrams = on_stack(MAX_WORD_NGRAMS, np.uint64)  # [n]: the hash of the last n + 1 words.
     end_key, waiting, count, seen, known = _key(_END, 0, len(_END)), _ZERO, _ZERO, 0, False
-    for column in range(len(total)):
-        total[column] = 0
+    _clear(total)
     while True:
         while at < end and _is_space(data[np.uint64(at)]):
             at += 1
@@ -221,18 +237,26 @@ def sum_text(
             key, state = end_key, _END_HASH
         found = model.slots[_find_slot(model.slots, key) + np.uint64(1)]
         entry, features = np.int64(found >> np.uint64(32)), np.int64(np.uint32(found))
-        if entry >= model.words if features else _has_label_prefix(data, start, at):
+        is_label = entry >= model.words if features else _has_label_prefix(data, start, at)
+        if is_label:
             if start == end:
                 break
             continue
         if waiting >= _QUEUE:
             _add_rows(model.rows, queue, waiting, total)
             waiting = _ZERO
-        if features:
+        if words_waiting == _QUEUE:
+            _add_rows(model.word_rows, word_queue, words_waiting, total)
+            words_waiting = _ZERO
+        if features and entry < len(model.word_rows):
+            _queue_row(model.word_rows, entry, word_queue, words_waiting)
+            words_waiting += 1
+        else:
             _queue_row(model.rows, entry, queue, waiting)
-            waiting += 1
-        elif model.longest and key != end_key:
-            features, waiting = _queue_subwords(model, data, start, at, queue, waiting, total)
+            waiting += features  # One for a known word, none for another.
+            if model.longest and key != end_key:
+                added, waiting = _queue_subwords(model, data, start, at, queue, waiting, total)
+                count += added
         count += features
         hashed = np.uint64(np.int64(np.int32(state)))
         for length in range(min(seen, model.word_ngrams - 1), 0, -1):
@@ -242,6 +266,7 @@ def sum_text(
         ngrams[0], seen = hashed, seen + 1
         if start == end or (stop_at_eos and key == end_key):
             break
+    _add_rows(model.word_rows, word_queue, words_waiting, total)
     _add_rows(model.rows, queue, waiting, total)
     return count, known
 
@@ -266,9 +291,9 @@ def sum_texts(
 
 @inline
 def multiply_row(model: OutputLayer, total: np.ndarray, count: int, logits: np.ndarray) -> None:
+    """`logits = weights @ (total / count)`, four columns of the weights at a time."""
     matrix, whole = model.transposed, len(total) - len(total) % 4
-    for label in range(len(logits)):
-        logits[label] = 0
+    _clear(logits)
     for at in range(0, whole, 4):
         a, b, c, d = matrix[at], matrix[at + 1], matrix[at + 2], matrix[at + 3]
         p, q, r, s = total[at], total[at + 1], total[at + 2], total[at + 3]
@@ -302,13 +327,16 @@ def text_logits(
 
 @inline
 def table_logit(logit: np.float32) -> float:
-    """fastText reads the sigmoid from a table of steps, and takes it to be 0 or 1 beyond 8."""
+    """The logit rounded down to a step of fastText's table of the sigmoid, from -8 to 8."""
     return np.floor((logit + np.float32(8)) * np.float32(32)) / 32 - 8
 
 
 @kernel
 def step_logits(logits: np.ndarray, scores: np.ndarray) -> None:
-    """Logits of the table's values, tilted so that the later label wins a tie, as in fastText."""
+    """Scores whose sigmoid is the value in fastText's table, which is 0 or 1 beyond its ends.
+
+    A little is added for each label's place, so that the later one wins a tie, as in fastText.
+    """
     for row in range(len(logits)):
         for label in range(logits.shape[1]):
             logit = logits[row, label]

@@ -12,7 +12,7 @@ from tallygram.classify.decision import Decision
 from tallygram.classify.fasttext import kernels
 from tallygram.classify.fasttext.file import read_fasttext
 from tallygram.classify.fasttext.kernels import InputLayer
-from tallygram.classify.fasttext.tables import dictionary, layers
+from tallygram.classify.fasttext.tables import dictionary, end_of_sentence, layers
 from tallygram.classify.predictor import Predictor, class_array
 from tallygram.classify.scorer import Contributions, Scorer, Scores, Share
 from tallygram.io.atomic import PathLike
@@ -92,7 +92,8 @@ class FastTextScorer(Scorer):
         ]
         parts = self._word_logits([word[0].encode() for word in words] + [b"</s>"])
         if self.outputs.link == kernels.TREE:
-            # Each turn's log-probability is shared out along a straight line from the bias.
+            # A label's score sums log-sigmoids along its path in the tree. Each is shared among
+            # the words by the slope of its chord, from the logit of `</s>` alone to the whole.
             base, full = parts[-1].astype(np.float64), parts.sum(axis=0, dtype=np.float64)
             full = np.where(abs(full - base) < 1e-6, base + 1e-6, full)
             slope = ((_log_sigmoid(full) - _log_sigmoid(base)) / (full - base)).astype(np.float32)
@@ -103,7 +104,12 @@ class FastTextScorer(Scorer):
         return Contributions(score - math.fsum(values), shares)
 
     def _word_logits(self, words: list[bytes]) -> np.ndarray:
-        """Half of what each word adds to the words before it, and half to those after it."""
+        """Each word's part of the logits, which add up to those of all the words together.
+
+        It is the mean of what the word adds when put after the words before it, and when put
+        before the words after it. That counts its own features whole, and half of each word
+        n-gram that it ends or starts.
+        """
         offsets = np.array([0, *accumulate(len(word) + 1 for word in words)], np.int64)
         data = Utf8.of(b" ".join([*words, b""]), offsets).data
 
@@ -120,14 +126,13 @@ class FastTextScorer(Scorer):
 
     def strongest(self, count: int) -> list[list[tuple[str, float]]]:
         """The words that give each class its highest score when they stand alone."""
-        words, step = self.inputs.words, (1 << 20) // self.width + 1
-        slots = self.inputs.slots[1::2].astype(np.int64)
-        features = np.zeros(words + self.width, np.int64)
-        features[slots[slots > 0] >> 32] = slots[slots > 0] & 0xFFFFFFFF
+        words, step = self.inputs.words, (1 << 20) // max(self.width, self.inputs.rows.shape[1]) + 1
+        data, offsets = dictionary(self.model)
         best, weights = np.empty((0, self.width), np.int64), np.empty((0, self.width))
         for start in range(0, words, step):
             part = slice(start, min(start + step, words))
-            scores = self._logits(self.inputs.rows[part], features[part])
+            sums, counts, _ = sum_spans(self.inputs, data, offsets[part], offsets[1:][part], False)
+            scores = self._logits(sums, counts)
             if self.outputs.link == kernels.TREE:
                 # Log-probabilities level off at zero, so take the lead over the next best class.
                 scores = self._link(scores)
@@ -188,8 +193,4 @@ def open_file(path: PathLike, threads: int | None) -> Predictor:
 
 def _lines_trained_on(model: Stored) -> int:
     """The count of `</s>`, plus one for a last line with no line break."""
-    data, offsets = dictionary(model)
-    entries = np.flatnonzero(np.diff(offsets) == 4)
-    for place, byte in enumerate(b"</s>"):
-        entries = entries[data[offsets[entries] + place] == byte]
-    return int(model.arrays["counts"][entries].sum()) + 1
+    return int(model.arrays["counts"][end_of_sentence(model)].sum()) + 1

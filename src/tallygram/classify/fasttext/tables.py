@@ -20,6 +20,10 @@ _LINKS = {
 }
 _LARGEST_WEIGHT = 1e9  # Far above any trained weight, and no sum of products overflows.
 _BLOCK_VALUES = 1 << 18
+# A process's own copy of the input matrix is faster: it is aligned, perhaps narrower, and has
+# every word's subwords added in. Beyond this size the file's is used, which processes share.
+MAX_PRIVATE_BYTES = 200_000_000
+_WORD_ROW_BYTES = 16 << 20  # Then only this much is copied: the commonest words' rows.
 
 
 def dictionary(model: Stored) -> Utf8:
@@ -30,6 +34,15 @@ def dictionary(model: Stored) -> Utf8:
     require(inside and 0 <= model.settings["words"] < len(offsets) - 1, "its words do not add up")
     data.flags.writeable = offsets.flags.writeable = False
     return Utf8(data, offsets)
+
+
+def end_of_sentence(model: Stored) -> np.ndarray:
+    """The entry of the word `</s>`, in an array that is empty if there is none."""
+    data, offsets = dictionary(model)
+    entries = np.flatnonzero(np.diff(offsets[: model.settings["words"] + 1]) == 4)
+    for place, byte in enumerate(b"</s>"):
+        entries = entries[data[offsets[entries] + place] == byte]
+    return entries
 
 
 def matrix(model: Stored, name: str) -> tuple[int, Callable[[slice | np.ndarray], np.ndarray]]:
@@ -43,13 +56,13 @@ def matrix(model: Stored, name: str) -> tuple[int, Callable[[slice | np.ndarray]
     require(width > 0, "its quantiser is malformed")
     codes = model.array(f"{name}_codes", np.uint8, None, -(-dimension // width))
     centroids = _checked(model.array(f"{name}_centroids", np.float32, CENTROIDS * dimension))
-    books = [
+    codebooks = [
         centroids[CENTROIDS * start : CENTROIDS * (start + width)].reshape(CENTROIDS, -1)
         for start in range(0, dimension, width)
     ]
 
     def decode(rows: slice | np.ndarray) -> np.ndarray:
-        blocks = zip(books, codes[rows].T, strict=True)
+        blocks = zip(codebooks, codes[rows].T, strict=True)
         values = np.hstack([book.take(column, axis=0) for book, column in blocks])
         if f"{name}_norms" in model.arrays:
             norms = _checked(model.array(f"{name}_norms", np.float32, CENTROIDS))
@@ -73,7 +86,7 @@ def layers(model: Stored) -> tuple[InputLayer, OutputLayer]:
     count, read = matrix(model, "output")
     require(count == labels, "its output does not fit its labels")
     weights, projection = read(slice(None)).copy(), None
-    if 2 * labels <= weights.shape[1]:
+    if 2 * labels <= weights.shape[1] and not _stays_in_file(model, labels):
         weights, projection = np.eye(labels, dtype=np.float32), weights.T.copy()
     link = _LINKS[model.settings["loss"]]
     counts = model.array("counts", np.int64, model.settings["words"] + labels)[-labels:]
@@ -81,7 +94,14 @@ def layers(model: Stored) -> tuple[InputLayer, OutputLayer]:
     return input_layer(model, projection), OutputLayer(weights, weights.T.copy(), children, link)
 
 
+def _stays_in_file(model: Stored, width: int) -> bool:
+    """Whether the input matrix can be used as it is, and is too large to copy at this width."""
+    plain = "input" in model.arrays and "kept_buckets" not in model.arrays
+    return plain and 4 * len(model.arrays["input"]) * width > MAX_PRIVATE_BYTES
+
+
 def input_layer(model: Stored, projection: np.ndarray | None = None) -> InputLayer:
+    """With a `projection`, each row is multiplied by it."""
     names = "words", "buckets", "shortest_subword", "longest_subword", "word_ngrams"
     words, buckets, shortest, longest, word_ngrams = (int(model.settings[n]) for n in names)
     require(0 <= buckets < 2**31 and max(abs(shortest), abs(longest)) < 2**31, "a size is wrong")
@@ -99,19 +119,34 @@ def input_layer(model: Stored, projection: np.ndarray | None = None) -> InputLay
 
     dimension = model.settings["dimension"]
     width = dimension if projection is None else projection.shape[1]
-    rows = padded_zeros(count * width)[:-LANES].reshape(count, width)  # Aligned to a cache line.
     step = _BLOCK_VALUES // dimension + 1
-    for start in range(0, count, step):
-        part = slice(start, start + step)
-        values = read(part if order is None else order[part])
-        rows[part] = values if projection is None else values @ projection
+    parts = [slice(start, start + step) for start in range(0, count, step)]
+    if projection is None and _stays_in_file(model, width):
+        for part in parts:
+            read(part)  # This checks the weights.
+        rows = model.arrays["input"][:]
+        word_rows = _aligned_zeros(min(words, _WORD_ROW_BYTES // (4 * width)), width)
+        word_rows[:] = rows[: len(word_rows)]
+    else:
+        rows = _aligned_zeros(count, width)
+        for part in parts:
+            values = read(part if order is None else order[part])
+            rows[part] = values if projection is None else values @ projection
+        word_rows = rows[:words]
+    rows.flags.writeable = False
 
     spellings = dictionary(model)
     slots = np.zeros(4 << len(spellings.offsets).bit_length(), np.uint64)
     longest, word_ngrams = (max(longest, 0), max(word_ngrams, 1)) if buckets else (0, 1)
-    inputs = InputLayer(slots, rows, kept, words, buckets, shortest, longest, word_ngrams)
+    inputs = InputLayer(
+        slots, rows, word_rows, kept, words, buckets, shortest, longest, word_ngrams
+    )
     kernels.index_words(inputs, *spellings, np.empty(rows.shape[1], np.float32))
     return inputs
+
+
+def _aligned_zeros(rows: int, width: int) -> np.ndarray:
+    return padded_zeros(rows * width)[:-LANES].reshape(rows, width)
 
 
 def _kept_buckets(pairs: np.ndarray, words: int, buckets: int) -> tuple[np.ndarray, np.ndarray]:

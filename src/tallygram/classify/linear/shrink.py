@@ -43,6 +43,10 @@ def shrink(model: Predictor, max_size: str | int) -> Predictor:
     True
     """
     scorer, limit = model.scorer_, parse_size(max_size)
+    if scorer.kind == "fasttext":
+        from tallygram.classify.fasttext.shrink import quantise
+
+        return model if stored_size(model.stored()) <= limit else quantise(model, max_size=limit)
     if not isinstance(scorer, LinearScorer) or scorer.log_prior is not None:
         raise InputError("Only a linear model can be shrunk: no encoder, and no alpha of 0.")
     if stored_size(model.stored()) <= limit:

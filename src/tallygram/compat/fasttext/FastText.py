@@ -1,40 +1,52 @@
 """fastText's model class, under the names that programs import."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import tallygram
+from tallygram.classify.fasttext.file import write_fasttext
 from tallygram.classify.fasttext.kernels import InputLayer
 from tallygram.classify.fasttext.scorer import WORD, FastTextScorer, sum_spans
 from tallygram.classify.fasttext.tables import input_layer
 from tallygram.classify.predictor import Predictor
-from tallygram.compat.fasttext.ranking import rank_lines
-from tallygram.compat.fasttext.training import bind_arguments, labelled_lines, train
+from tallygram.compat.fasttext.binding import NativeModel, predict_list
+from tallygram.compat.fasttext.ranking import ONE_LINE, ranker_for
+from tallygram.compat.fasttext.testing import count_labels
+from tallygram.compat.fasttext.training import bind_arguments, quantised, train
 from tallygram.io.atomic import PathLike
-from tallygram.io.container import stored_size
-from tallygram.io.frames import blocks
-from tallygram.io.labels import LABEL_PREFIX
+from tallygram.io.container import write_model
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.jit.direct import direct
-from tallygram.runtime.notes import note
-from tallygram.runtime.parallel import ordered_map
 
 EOS = "</s>"
 
-_ONE_LINE = "predict processes one line at a time (remove '\\n')"
-_NO_ENDS = np.empty(0, np.int64)
-_BLOCK_BYTES = 1 << 17
-_BLOCK_RESULTS = 1 << 12
-
 
 class _FastText:
-    """A classifier from fastText or from Tallygram. `predictor` is the same, as `tg.load` gives."""
+    """A classifier from fastText or from Tallygram, with fastText's methods.
+
+    Parameters
+    ----------
+    model_path : path or Predictor
+        A supervised fastText model, or a Tallygram classifier of plain text.
+    threads : int, optional
+        For lists and files. By default, all cores.
+
+    Attributes
+    ----------
+    predictor : Predictor
+        The same model, as `tg.load` gives it.
+    f : NativeModel
+        The calls of fastText's inner object.
+
+    Examples
+    --------
+    >>> from tallygram.compat.fasttext.FastText import _FastText
+    >>> _FastText(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"])).labels
+    ['__label__no', '__label__yes']
+    """
 
     def __init__(self, model_path: PathLike | Predictor, threads: int | None = None) -> None:
         if isinstance(model_path, Predictor):
@@ -51,28 +63,13 @@ class _FastText:
         return _FastText, (self.predictor,)
 
     def _use(self, predictor: Predictor) -> None:
-        self.predictor, scorer = predictor, predictor.scorer_
-        self._prefix = predictor.summary_.get("label_prefix", LABEL_PREFIX)
-        self._fasttext = scorer if isinstance(scorer, FastTextScorer) else None
-        if isinstance(scorer, FastTextScorer):
-            self._spellings = scorer.labels
-            self._scratch = scorer.inputs.rows.shape[1] + 2 * scorer.width
-            layers, results = (scorer.inputs, scorer.outputs), self._results(1, 1)
-            self._rank = partial(direct(rank_lines, *layers, b"", _NO_ENDS, 0.0, *results), *layers)
-        else:
-            self._spellings = [f"{self._prefix}{c}".encode() for c in predictor.classes_.tolist()]
-        self._names: dict[str, np.ndarray] = {}
+        self.predictor, self.ranker = predictor, ranker_for(predictor)
+        self.f = NativeModel(self.ranker)
+        self._fasttext = (
+            predictor.scorer_ if isinstance(predictor.scorer_, FastTextScorer) else None
+        )
         for stale in ("labels", "words", "_unprojected"):
             vars(self).pop(stale, None)
-
-    def _results(self, rows: int, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        shape = rows, k + 1
-        return np.empty(self._scratch, np.float32), np.empty(shape), np.empty(shape, np.int64)
-
-    def _decoded(self, errors: str) -> np.ndarray:
-        names = [label.decode("utf-8", errors) for label in self._spellings]
-        self._names[errors] = np.array(names, object)
-        return self._names[errors]
 
     def predict(
         self,
@@ -81,124 +78,124 @@ class _FastText:
         threshold: float = 0.0,
         on_unicode_error: str = "strict",
     ) -> tuple[Any, Any]:
-        """The `k` likeliest labels (all, for -1) and their probabilities, of a line or of each."""
-        if (names := self._names.get(on_unicode_error)) is None:
-            names = self._decoded(on_unicode_error)
-        if k == -1 or k > len(names):
-            k = len(names)
-        elif k < 1:
-            raise InputError("k needs to be 1 or higher!")
+        """The likeliest labels of a line, or of each line of a list.
+
+        Parameters
+        ----------
+        text : str or list of str
+            Without line breaks.
+        k : int
+            The most labels to give; -1 for all.
+        threshold : float
+            The least probability.
+        on_unicode_error : str
+            How to decode a label that is not UTF-8, as for `bytes.decode`.
+
+        Returns
+        -------
+        labels, probabilities
+            A tuple and an array, best first. For a list, a list of each.
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> model.predict("good")
+        (('__label__yes',), array([0...]))
+        """
+        names = self.f.names[on_unicode_error]
+        if k != 1:
+            k = self.ranker.checked(k)
         if not isinstance(text, str):
-            return self._predict_lines(list(text), k, float(threshold), names)
+            return predict_list(self.ranker, list(text), k, float(threshold), names)
         if "\n" in text:
-            raise InputError(_ONE_LINE)
-        if self._fasttext:
-            scratch, values, labels = self._results(1, k)
-            data = text.encode("utf-8", "replace")
-            held = self._rank(data, _NO_ENDS, float(threshold), scratch, values, labels)
-        else:
-            values, labels, held = self._rank_own([text], k, threshold)
-        if held == 1:
+            raise InputError(ONE_LINE)
+        data = text.encode("utf-8", "replace")
+        values, labels, count = self.ranker.line(data, True, k, float(threshold))
+        if count == 1:
             return (names[labels.item(0)],), values[0, :1]
-        return tuple(names[labels[0, :held]].tolist()), values[0, :held]
-
-    def _rank_own(self, texts: list[str], k: int, least: float) -> tuple[Any, Any, int]:
-        """What `rank_lines` gives, for a model that Tallygram trained."""
-        probabilities = self.predictor.predict_proba(texts)
-        if k == 1:
-            labels = probabilities.argmax(axis=1)[:, None]
-        else:
-            labels = np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
-        values = probabilities[np.arange(len(texts))[:, None], labels]
-        if least <= 0:
-            return values, labels, k
-        labels[values < least] = -1
-        return values, labels, int((labels >= 0).sum(axis=1).min())
-
-    def _rank_fasttext(self, texts: list[str], k: int, least: float) -> tuple[Any, Any, int]:
-        data = "\n".join(texts).encode("utf-8", "replace")
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")).astype(np.int64)
-        if len(ends) >= len(texts):
-            raise InputError(_ONE_LINE)
-        scratch, values, labels = self._results(len(texts), k)
-        return values, labels, self._rank(data, ends, least, scratch, values, labels)
-
-    def _predict_lines(
-        self, texts: list[str], k: int, threshold: float, names: np.ndarray
-    ) -> tuple[list[list[str]], list[np.ndarray]]:
-        if not texts:
-            return [], []
-        ranked: Iterator[tuple[Any, Any, int]]
-        if self._fasttext:
-            parts = blocks(texts, _BLOCK_BYTES, _BLOCK_RESULTS // k + 1)
-            rank = partial(self._rank_fasttext, k=k, least=threshold)
-            ranked = ordered_map(rank, parts, self.predictor.threads)
-        elif any("\n" in text for text in texts):
-            raise InputError(_ONE_LINE)
-        else:
-            parts = blocks(texts, _BLOCK_BYTES << 7, (_BLOCK_RESULTS << 10) // len(names) + 1)
-            ranked = (self._rank_own(part, k, threshold) for part in parts)
-        all_labels, all_values = [], []
-        for values, labels, shortest in ranked:
-            if shortest == k:
-                all_labels += names[labels[:, :k]].tolist()
-                all_values += list(values[:, :k].astype(np.float32))
-                continue
-            kept = labels[:, :k] >= 0
-            found, ends = names[labels[:, :k][kept]].tolist(), kept.sum(axis=1).cumsum().tolist()
-            spans = list(map(slice, [0, *ends], ends))
-            all_labels += map(found.__getitem__, spans)
-            all_values += map(values[:, :k][kept].astype(np.float32).__getitem__, spans)
-        return all_labels, all_values
-
-    def _count_outcomes(
-        self, path: PathLike, k: int, threshold: float
-    ) -> tuple[int, list[Counter[str]]]:
-        """The lines with a known label; and by label, the predicted, the true and the correct."""
-        known, lines = set(self.labels), 0
-        predicted, true, correct = Counter[str](), Counter[str](), Counter[str]()
-        prefix = self._prefix
-        if not all(label.startswith(prefix) for label in known):
-            # fastText does not store the prefix, and finds these labels by their spelling alone.
-            prefix = os.path.commonprefix(self.labels)  # noqa: RUF071
-        for texts, labels in labelled_lines(path, prefix):
-            if self._fasttext and prefix != LABEL_PREFIX:
-                unknown = ([label for label in row if label not in known] for row in labels)
-                texts = [" ".join([*row, text]) for row, text in zip(unknown, texts, strict=True)]
-            for guesses, row in zip(self.predict(texts, k, threshold)[0], labels, strict=True):
-                if row := [label for label in row if label in known]:
-                    lines += 1
-                    predicted.update(guesses)
-                    true.update(row)
-                    correct.update(label for label in guesses if label in row)
-        return lines, [predicted, true, correct]
+        return tuple(names[labels[0, :count]].tolist()), values[0, :count]
 
     def test(self, path: PathLike, k: int = 1, threshold: float = 0.0) -> tuple[int, float, float]:
-        """The number of lines with a known label, and the precision and recall at `k`."""
-        lines, outcomes = self._count_outcomes(path, k, threshold)
-        predicted, true, correct = (counts.total() for counts in outcomes)
-        return lines, _ratio(correct, predicted), _ratio(correct, true)
+        r"""Score a file of labelled lines.
+
+        Parameters
+        ----------
+        path : path
+        k, threshold
+            As for `predict`.
+
+        Returns
+        -------
+        lines, precision, recall
+            Over the lines that have a known label.
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> with open("test.txt", "w") as file:
+        ...     print("__label__yes good\n__label__yes bad", file=file)
+        >>> model.test("test.txt")
+        (2, 0.5, 0.5)
+        """
+        return count_labels(self.ranker, path, k, float(threshold)).overall()
 
     def test_label(
         self, path: PathLike, k: int = 1, threshold: float = 0.0
     ) -> dict[str, dict[str, float]]:
-        """Each label's precision, recall and F1, which are NaN where nothing defines them."""
-        _, (predicted, true, correct) = self._count_outcomes(path, k, threshold)
-        return {
-            label: {
-                "precision": _ratio(correct[label], predicted[label]),
-                "recall": _ratio(correct[label], true[label]),
-                "f1score": _ratio(2 * correct[label], predicted[label] + true[label]),
-            }
-            for label in self.labels
-        }
+        """Score a file of labelled lines, label by label.
+
+        Parameters
+        ----------
+        path : path
+        k, threshold
+            As for `predict`.
+
+        Returns
+        -------
+        dict
+            Each label's precision, recall and F1, which are NaN where nothing defines them.
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> with open("test.txt", "w") as file:
+        ...     print("__label__yes good", file=file)
+        >>> model.test_label("test.txt")["__label__yes"]
+        {'precision': 1.0, 'recall': 1.0, 'f1score': 1.0}
+        """
+        scores = count_labels(self.ranker, path, k, float(threshold)).by_label()
+        return dict(zip(self.labels, scores, strict=True))
 
     @cached_property
     def labels(self) -> list[str]:
+        """The labels, with their prefix."""
         return self.get_labels()
 
     def get_labels(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
-        labels = self._decoded(on_unicode_error).tolist()
+        """The labels, with their prefix.
+
+        Parameters
+        ----------
+        include_freq : bool
+            Also give how often each occurred in training.
+        on_unicode_error : str
+            As for `predict`.
+
+        Returns
+        -------
+        list of str, or that and an array
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> model.get_labels(include_freq=True)
+        (['__label__no', '__label__yes'], array([1, 1]))
+        """
+        labels = self.f.names[on_unicode_error].tolist()
         if not include_freq:
             return labels
         counts = self.predictor.summary_["labels"]
@@ -206,10 +203,30 @@ class _FastText:
 
     @cached_property
     def words(self) -> list[str]:
+        """What `get_words` gives."""
         return self.get_words()
 
     def get_words(self, include_freq: bool = False, on_unicode_error: str = "strict") -> Any:
-        """A model of Tallygram's keeps only its strongest features' spelling, and no counts."""
+        """The words. A model of Tallygram's can spell only its strongest features.
+
+        Parameters
+        ----------
+        include_freq : bool
+            Also give how often each occurred in training. Tallygram's models give zeros.
+        on_unicode_error : str
+            As for `predict`.
+
+        Returns
+        -------
+        list of str, or that and an array
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> "good" in model.get_words()
+        True
+        """
         if self._fasttext:
             spellings = self._fasttext.spellings(0, self._fasttext.inputs.words)
             words = [word.decode("utf-8", on_unicode_error) for word in spellings]
@@ -221,10 +238,22 @@ class _FastText:
         return (words, counts) if include_freq else words
 
     def get_dimension(self) -> int:
-        """The length of a sentence vector."""
-        return (
-            self._fasttext.model.settings["dimension"] if self._fasttext else len(self._spellings)
-        )
+        """The length of a sentence vector.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> model.get_dimension()
+        2
+        """
+        if self._fasttext:
+            return self._fasttext.model.settings["dimension"]
+        return len(self.ranker.spellings)
 
     @cached_property
     def _unprojected(self) -> InputLayer:
@@ -233,9 +262,26 @@ class _FastText:
         return self._fasttext.inputs if whole else input_layer(self._fasttext.model)
 
     def get_sentence_vector(self, text: str) -> np.ndarray:
-        """The mean of a line's input rows; from Tallygram's models, each label's score."""
+        """The mean of a line's input rows; from Tallygram's models, each label's score.
+
+        Parameters
+        ----------
+        text : str
+            Without line breaks.
+
+        Returns
+        -------
+        ndarray of float32
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> model.get_sentence_vector("good").shape
+        (2,)
+        """
         if "\n" in text:
-            raise InputError(_ONE_LINE)
+            raise InputError(ONE_LINE)
         if not self._fasttext:
             return self.predictor.scores([text]).values[0].astype(np.float32)
         if EOS in text:
@@ -258,39 +304,109 @@ class _FastText:
         dsub: int = 2,
         qnorm: bool = False,
     ) -> None:
-        """Shrink a model that Tallygram trained, in place. The arguments have no meaning."""
-        if self.is_quantized():
-            return
-        if self._fasttext:
-            raise InputError(
-                "Only a model that Tallygram trained can be quantised. Train it again with "
-                "train_supervised, or quantise this one with fastText."
-            )
-        size = stored_size(self.predictor.stored())
-        try:
-            self._use(tallygram.shrink(self.predictor, size // 3))
-        except InputError as error:  # A tiny model is mostly header.
-            note(f"The model stays as it is, at {size:,} bytes. {error}")
+        """Shrink the model in place: one of fastText's to an eighth, one of Tallygram's to a third.
+
+        Parameters
+        ----------
+        cutoff : int
+            Keep only this many of a fastText model's words and n-grams. A model of Tallygram's
+            becomes no larger than that would leave one of fastText's default dimension.
+        input, qout, retrain, epoch, lr, thread, verbose, dsub, qnorm
+            Accepted, with no meaning.
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> tg.MaxEnt().fit(tg.read("examples/tickets.csv")).save("tickets.tgm")
+        >>> model = fasttext.load_model("tickets.tgm")
+        >>> model.quantize()
+        >>> model.is_quantized()
+        True
+        """
+        if not self.is_quantized():
+            self._use(quantised(self.predictor, cutoff, retrain))
 
     def is_quantized(self) -> bool:
+        """Whether the weights have been shrunk.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> model.is_quantized()
+        False
+        """
         return bool(self.predictor.info().get("quantised"))
 
     def save_model(self, path: PathLike) -> None:
-        """Write Tallygram's own format, whatever the name. fastText cannot read it."""
-        self.predictor.save(path)
+        """Write the model. fastText can read it only if fastText trained it.
+
+        Parameters
+        ----------
+        path : path
+            A model of fastText's is written in its format, unless this ends in `.tgm`. Any other
+            is written in Tallygram's, whatever the name.
+
+        Examples
+        --------
+        >>> from tallygram.compat import fasttext
+        >>> model = fasttext.load_model(tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]))
+        >>> model.save_model("model.bin")
+        """
+        if self._fasttext and not os.fspath(path).endswith(".tgm"):
+            write_fasttext(path, self._fasttext.model)
+        else:
+            write_model(path, self.predictor.stored())
 
 
-def _ratio(part: int, whole: int) -> float:
-    return part / whole if whole else float("nan")
+def load_model(path: PathLike | Predictor, threads: int | None = None) -> _FastText:
+    """Open a supervised fastText model, or a Tallygram classifier.
 
+    Parameters
+    ----------
+    path : path or Predictor
+    threads : int, optional
+        For lists and files. By default, all cores.
 
-def load_model(path: PathLike, threads: int | None = None) -> _FastText:
-    """Open a supervised fastText model, or a Tallygram classifier. Lists use `threads` threads."""
+    Returns
+    -------
+    _FastText
+
+    Examples
+    --------
+    >>> from tallygram.compat import fasttext
+    >>> tg.NaiveBayes().fit(["good", "bad"], ["yes", "no"]).save("model.tgm")
+    >>> fasttext.load_model("model.tgm").predict("bad")[0]
+    ('__label__no',)
+    """
     return _FastText(path, threads)
 
 
 def train_supervised(*arguments: Any, **named: Any) -> _FastText:
-    """Train a `tallygram.Classifier` on a file of labelled lines. Takes fastText's arguments."""
+    r"""Train a `tallygram.Classifier` on a file of labelled lines.
+
+    Parameters
+    ----------
+    *arguments, **named
+        fastText's. Those that count are `input`, `label`, `minCountLabel`, `seed`, `thread`,
+        `autotuneValidationFile` and `autotuneModelSize`; the classifier tunes the rest itself.
+
+    Returns
+    -------
+    _FastText
+
+    Examples
+    --------
+    >>> from tallygram.compat import fasttext
+    >>> with open("train.txt", "w") as file:
+    ...     print("__label__yes love it\n__label__no hate it", file=file)
+    >>> fasttext.train_supervised("train.txt").predict("love")[0]
+    ('__label__yes',)
+    """
     settings = bind_arguments(arguments, named)
     model = _FastText(train(settings))
     vars(model).update(settings)
@@ -298,5 +414,20 @@ def train_supervised(*arguments: Any, **named: Any) -> _FastText:
 
 
 def tokenize(text: str) -> list[str]:
-    """Words as fastText splits them. A line break is the word `</s>`."""
+    r"""Words as fastText splits them. A line break is the word `</s>`.
+
+    Parameters
+    ----------
+    text : str
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> from tallygram.compat import fasttext
+    >>> fasttext.tokenize("Hello, world\n")
+    ['Hello,', 'world', '</s>']
+    """
     return WORD.findall(text.replace("\n", f" {EOS} "))

@@ -1,18 +1,18 @@
-"""`train_supervised`'s arguments and files, turned into a Tallygram classifier."""
+"""fastText's arguments to `train_supervised` and `quantize`, carried out by Tallygram."""
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 import tallygram
-from tallygram.classify.fasttext.scorer import WORD
+from tallygram.classify.fasttext.scorer import WORD, FastTextScorer
+from tallygram.classify.fasttext.shrink import quantise
 from tallygram.classify.predictor import Predictor
+from tallygram.compat.fasttext.files import GAPS, as_utf8, label_pattern, line_blocks
 from tallygram.io.atomic import PathLike
+from tallygram.io.container import stored_size
 from tallygram.io.labels import LABEL_PREFIX
-from tallygram.io.lines import read_blocks
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 from tallygram.runtime.options import parse_size
@@ -51,6 +51,7 @@ _ALIASES = {
     "label_prefix": "label",
     "pretrained_vectors": "pretrainedVectors",
 }
+_ROW_BYTES = 60  # What a quantised row takes in fastText's file, at its default dimension.
 _USED = {"input", "minCountLabel", "loss", "thread", "label", "verbose", "seed"}
 _USED |= {"autotuneValidationFile", "autotuneModelSize"}
 
@@ -76,20 +77,17 @@ def bind_arguments(positional: tuple[Any, ...], named: dict[str, Any]) -> dict[s
     return settings
 
 
-def labelled_lines(path: PathLike, prefix: str) -> Iterator[tuple[list[str], list[list[str]]]]:
-    """In blocks, each line's text and its labels: the words that start with `prefix`."""
-    if not os.path.exists(path):
-        raise InputError(f"{path} cannot be opened: there is no such file.")
-    gaps = " \t\v\f\r\0"
-    # The prefix leads, so that the search can skip to it; the look back finds a word's start.
-    label = re.compile(f"({re.escape(prefix)}(?<![^{gaps}].{{{len(prefix)}}})[^{gaps}]*) *")
-    for block in read_blocks(path):
-        lines = [label.split(line) for line in block.data.decode().split("\n")[:-1]]
-        yield ["".join(parts[::2]).strip(gaps) for parts in lines], [parts[1::2] for parts in lines]
+def _labelled_lines(path: PathLike, prefix: str) -> Iterator[tuple[str, list[str]]]:
+    """Each line's text, and its labels: the words that start with `prefix`."""
+    label_word = label_pattern(prefix.encode())
+    for block in line_blocks(path):
+        for parts in map(label_word.split, as_utf8(block.data).split(b"\n")[:-1]):
+            yield b"".join(parts[::2]).strip(GAPS).decode(), [*map(bytes.decode, parts[1::2])]
 
 
 def _examples(path: PathLike, prefix: str, least: int) -> tuple[list[str], list[list[str]]]:
-    rows = [row for block in labelled_lines(path, prefix) for row in zip(*block, strict=True)]
+    """The lines that have a label seen at least `least` times, and those labels."""
+    rows = list(_labelled_lines(path, prefix))
     counts = Counter(label for _, labels in rows for label in labels)
     names = {label: label.removeprefix(prefix) for label in counts if counts[label] >= least}
     kept = [(text, [*{names[x]: 0 for x in labels if x in names}]) for text, labels in rows]
@@ -118,3 +116,18 @@ def train(settings: dict[str, Any]) -> Predictor:
     model = learner.fit(texts, targets(labels), dev=dev)
     model.summary_["label_prefix"] = prefix
     return tallygram.shrink(model, max_size) if max_size else model
+
+
+def quantised(model: Predictor, cutoff: int, retrain: bool) -> Predictor:
+    if cutoff < 0:
+        raise InputError(f"cutoff cannot be negative; got {cutoff}")
+    if isinstance(model.scorer_, FastTextScorer):
+        if cutoff and retrain:
+            note("A model that fastText trained is pruned without retraining.")
+        return quantise(model, rows=cutoff or None)
+    size = stored_size(model.stored())
+    try:
+        return tallygram.shrink(model, min(size // 3, cutoff * _ROW_BYTES or size))
+    except InputError as error:  # A tiny model is mostly header.
+        note(f"The model stays as it is, at {size:,} bytes. {error}")
+        return model
