@@ -109,6 +109,7 @@ def create_app(
             responses=_PROBLEMS,
             openapi_extra={"requestBody": body | {"required": True}},
         )(Endpoint(answer, query, models, limits).handle)
+    app.routes.append(app.routes.pop(0))  # The schema's route would be tried before /classify.
     if hosts is not None:
         app.add_middleware(_HostCheck, hosts)
     html = page_html()

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Callable, Hashable
 from typing import Any
 
-Work = Callable[[list[str]], list[Any]]
+from tallygram.serve.answers import Answers, ServedModel
+from tallygram.serve.schema import Query
 
 _MOST_TEXTS = 256
+
+Waiting = list[tuple[str, asyncio.Future[Any]]]
 
 
 class Batcher:
@@ -15,26 +18,29 @@ class Batcher:
     A call to a model costs about ten times what one more short text adds to it.
     """
 
-    def __init__(self) -> None:
-        self._waiting: dict[Hashable, list[tuple[str, asyncio.Future[Any]]]] = {}
+    def __init__(self, answer: Callable[[ServedModel, list[str], Query], Answers]) -> None:
+        self._answer = answer
+        self._waiting: dict[Hashable, Waiting] = {}
 
-    def submit(self, key: Hashable, work: Work, text: str) -> asyncio.Future[Any]:
-        """The result for `text`. Calls with equal keys must have interchangeable `work`."""
+    def submit(self, model: ServedModel, text: str, query: Query) -> asyncio.Future[Any]:
+        """The answer for `text`, made together with others for the same model and options."""
         loop = asyncio.get_running_loop()
-        group = self._waiting.get(key := (loop, key))
-        if group is None or len(group) >= _MOST_TEXTS:
-            group = self._waiting[key] = []
-            loop.call_soon(self._answer, key, work, group)
-        group.append((text, future := loop.create_future()))
+        batch = self._waiting.get(key := (loop, id(model), query.options()))
+        if batch is None or len(batch) >= _MOST_TEXTS:
+            batch = self._waiting[key] = []
+            loop.call_soon(self._run, key, model, batch, query)
+        batch.append((text, future := loop.create_future()))
         return future
 
-    def _answer(self, key: Hashable, work: Work, group: list[tuple[str, Any]]) -> None:
+    def _run(self, key: Hashable, model: ServedModel, batch: Waiting, query: Query) -> None:
         self._waiting.pop(key, None)
-        texts, futures = zip(*group, strict=True)
+        texts, futures = zip(*batch, strict=True)
         try:
-            for future, result in zip(futures, work(list(texts)), strict=True):
+            for future, answer in zip(
+                futures, self._answer(model, list(texts), query), strict=True
+            ):
                 if not future.done():  # It may have been cancelled.
-                    future.set_result(result)
+                    future.set_result(answer)
         except Exception as error:
             for future in futures:
                 if not future.done():

@@ -4,7 +4,6 @@ import re
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from anyio import CapacityLimiter, to_thread
@@ -45,7 +44,7 @@ class Endpoint:
         limits: Limits,
     ) -> None:
         self.answer, self.query, self.models, self.limits = answer, query, models, limits
-        self.batcher = Batcher()
+        self.batcher = Batcher(self._checked_answer)
 
     async def handle(self, request: Request, response: Response) -> Response:
         try:
@@ -56,10 +55,7 @@ class Endpoint:
                 threads = self.limits.threads
                 reply = await to_thread.run_sync(self._reply, model, items, query, limiter=threads)
             elif isinstance(items, str):
-                work = partial(self._checked_answer, model, query=query)
-                reply = _JsonReply(
-                    await self.batcher.submit((id(model), query.options()), work, items)
-                )
+                reply = _JsonReply(await self.batcher.submit(model, items, query))
             else:
                 reply = self._reply(model, items, query)
         except Exception as error:
