@@ -10,10 +10,14 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -87,6 +91,24 @@ def load(url: str, process: psutil.Process, script: Path) -> Run:
     return Run(rate, requests, sum(map(int, errors)), 1e6 * spent / requests)
 
 
+def slowest_beside_explaining(url: str) -> float:
+    """The seconds that `/classify` takes at worst, while 1,000 tiny texts are being explained."""
+
+    def post(path: str, body: dict) -> float:
+        start = time.perf_counter()
+        with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
+            connection.request("POST", path, json.dumps(body))
+            assert connection.getresponse().status == 200
+        return time.perf_counter() - start
+
+    with ThreadPoolExecutor(1) as pool:
+        explaining, waits = pool.submit(post, "/explain", {"texts": ["my card"] * 1000}), []
+        while not explaining.done():
+            waits.append(post("/classify", {"text": "my card"}))
+        explaining.result()
+    return max(waits)
+
+
 def measure(name: str, folder: str, empty_url: str, empty: psutil.Process) -> list[str]:
     train, (texts, _) = read_split(name)
     tg.MaxEnt().fit(*train).save(model := Path(folder, f"{name}.tgm"))
@@ -100,6 +122,7 @@ def measure(name: str, folder: str, empty_url: str, empty: psutil.Process) -> li
         while sum(run.requests for run in ours) < ENDURANCE and len(ours) < MOST_ROUNDS:
             ours.append(load(url + "classify", process, script))
         growth = process.memory_info().rss - before
+        wait = slowest_beside_explaining(url)
     both = baseline, ours[:ROUNDS]
     rates = [max(run.rate for run in runs) for runs in both]
     failures = sum(run.failures for run in [warm_up, *ours])
@@ -110,6 +133,7 @@ def measure(name: str, folder: str, empty_url: str, empty: psutil.Process) -> li
         " / ".join(f"{min(run.microseconds for run in runs):.0f}" for runs in both),
         f"{failures} in {sum(run.requests for run in ours):,}",
         f"{growth / 1e6:.1f} MB",
+        f"{1000 * wait:.0f} ms",
     ]
 
 
@@ -119,6 +143,7 @@ def main() -> None:
     nothing = "from benchmarks.serve import serve_nothing; serve_nothing()"
     header = ["Texts", "Empty, requests/s", "`/classify`", "Share"]
     header += ["Processor µs a request, empty / ours", "Failures", "Memory growth"]
+    header += ["Longest wait beside `/explain`"]
     with tempfile.TemporaryDirectory() as folder, server("-c", nothing) as empty:
         names = sys.argv[1:] or ["banking77", "imdb"]
         print_markdown(header, (measure(name, folder, *empty) for name in names))

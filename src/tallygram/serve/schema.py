@@ -88,18 +88,18 @@ class ScoreQuery(Query):
         return self.per_token
 
 
-class Ranked(TypedDict):
+class LabelProbability(TypedDict):
     label: Label
     probability: float
 
 
-class Candidate(Ranked):
+class Candidate(LabelProbability):
     """`threshold` is the probability that this label needs, if there is one."""
 
     threshold: NotRequired[float]
 
 
-class Classified(Ranked):
+class Classified(LabelProbability):
     """The best label. `labels` holds all that a multi-label model gives."""
 
     needs_review: bool
@@ -132,7 +132,7 @@ class ColumnShare(TypedDict):
     pieces: NotRequired[list[Piece]]
 
 
-class Explained(Ranked):
+class Explained(LabelProbability):
     """`start` and `end` count code points. A column's `highlights`, joined, are its text."""
 
     score: float
