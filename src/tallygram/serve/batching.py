@@ -13,7 +13,7 @@ Waiting = list[tuple[str, asyncio.Future[Any]]]
 
 
 class Batcher:
-    """Joins the texts that arrive in one turn of the event loop. No request is held back.
+    """Joins texts until a turn of the event loop brings no more. No request waits on a timer.
 
     A call to a model costs about ten times what one more short text adds to it.
     """
@@ -28,11 +28,16 @@ class Batcher:
         batch = self._waiting.get(key := (loop, id(model), query.options()))
         if batch is None or len(batch) >= _MOST_TEXTS:
             batch = self._waiting[key] = []
-            loop.call_soon(self._run, key, model, batch, query)
+            loop.call_soon(self._run, key, model, batch, query, 1)
         batch.append((text, future := loop.create_future()))
         return future
 
-    def _run(self, key: Hashable, model: ServedModel, batch: Waiting, query: Query) -> None:
+    def _run(
+        self, key: Hashable, model: ServedModel, batch: Waiting, query: Query, seen: int
+    ) -> None:
+        if len(batch) > seen:
+            asyncio.get_running_loop().call_soon(self._run, key, model, batch, query, len(batch))
+            return
         self._waiting.pop(key, None)
         texts, futures = zip(*batch, strict=True)
         try:
