@@ -19,7 +19,7 @@ from tallygram.classify.metrics.measures import has_label
 from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.neural.backend import find_device, torch_threads
 from tallygram.classify.neural.network import Network, NeuralScorer, in_range
-from tallygram.classify.neural.optimiser import Average, Optimiser
+from tallygram.classify.neural.optimiser import Optimiser, WeightAverage
 from tallygram.classify.neural.options import DescentOptions
 from tallygram.classify.scorer import Scores
 from tallygram.classify.validation import tuning_rows
@@ -34,7 +34,7 @@ DEV_SHARE = 0.1
 # Fewer rows cannot spare enough to tell one epoch from another.
 LEAST_ROWS_TO_SPLIT = 200
 
-_MOST_SETBACKS = 3
+_MOST_RESTARTS = 3
 _STEPS_PER_SAMPLE = 8
 _SCORED_TOKENS = 1 << 16
 
@@ -68,7 +68,7 @@ class NetworkExamples:
         return losses @ torch.from_numpy(self.weights[rows]).to(scores.device)
 
 
-class _Result(NamedTuple):
+class _EpochResult(NamedTuple):
     accuracy: float  # For multi-label rows, how often the best label is one of the row's.
     loss: float
     scores: np.ndarray
@@ -81,7 +81,7 @@ class _History:
     weights: list[Tensor]
     curves: dict[str, list[float]] = field(default_factory=dict)
     best_epoch: int = 0
-    best: _Result | None = None
+    best: _EpochResult | None = None
     last_gain: int = 0
 
     @property
@@ -107,7 +107,7 @@ def split_off_dev(
     return (data.select(~held), data.select(held)) if held.any() else (data, None)
 
 
-def built(network: Callable[..., N], *shape: Any) -> N:
+def build_network(network: Callable[..., N], *shape: Any) -> N:
     """The network of this shape, unless it is far too large."""
     with torch.device("meta"):
         count = sum(tensor.numel() for tensor in network(*shape).parameters())
@@ -119,21 +119,21 @@ def built(network: Callable[..., N], *shape: Any) -> N:
     return network(*shape)
 
 
-def draw_weights(tensor: Tensor, spread: float, random: np.random.Generator) -> None:
+def initialise_uniform(tensor: Tensor, spread: float, random: np.random.Generator) -> None:
     """Uniform between plus and minus `spread`."""
     values = random.random(dtype=np.float32, out=tensor.detach().numpy())
     values -= 0.5
     values *= 2 * spread
 
 
-def start_bias(bias: Tensor, data: Dataset) -> None:
+def initialise_bias(bias: Tensor, data: Dataset) -> None:
     """Rare labels start as rare, or the first steps would be spent on learning that."""
     if data.multilabel:
         odds = (data.class_counts + 0.5) / (len(data) - data.class_counts + 0.5)
         bias.detach().copy_(torch.from_numpy(np.log(odds)))
 
 
-def descend(
+def train_network(
     scorer: NeuralScorer,
     train: NetworkExamples,
     dev: NetworkExamples | None,
@@ -174,7 +174,7 @@ def _run(
     rate = first_rate = float(options.learning_rate or usual)
     # As in the linear models, penalties are set against the summed loss. A step takes the mean.
     l1, l2 = options.l1 / train.total_weight, options.l2 / train.total_weight
-    for _ in range(_MOST_SETBACKS + 1):
+    for _ in range(_MOST_RESTARTS + 1):
         optimiser = Optimiser(network, options.optimiser, rate, l1, l2)
         try:
             _epochs(network, optimiser, train, dev, options, history, random)
@@ -200,10 +200,10 @@ def _epochs(
     history: _History,
     random: np.random.Generator,
 ) -> None:
-    # Guessing costs this much. A network that does far worse is lost, even if it is finite.
+    # The loss of uniform guesses. A network that does far worse has diverged, even short of NaN.
     classes = train.labels.shape[1]
     chance = classes * math.log(2) if train.multilabel else math.log(classes)
-    average = Average(network.averaged())
+    average = WeightAverage(network.averaged())
     while history.epochs < options.epochs:
         epoch = history.epochs + 1
         with progress(f"Epoch {epoch}", len(train.rows)) as advance:
@@ -236,8 +236,8 @@ def _epochs(
             return
 
 
-def _is_best(result: _Result, history: _History) -> bool:
-    """By accuracy and then by loss. A hair's fall in loss would keep training for ever."""
+def _is_best(result: _EpochResult, history: _History) -> bool:
+    """By accuracy and then by loss. A tiny fall in loss would keep training for ever."""
     best = history.best
     if best is None or result.accuracy > best.accuracy:
         return True
@@ -277,7 +277,7 @@ def _step(
 
 
 @torch.no_grad()
-def _evaluate(network: nn.Module, examples: NetworkExamples, rows: np.ndarray) -> _Result:
+def _evaluate(network: nn.Module, examples: NetworkExamples, rows: np.ndarray) -> _EpochResult:
     network.eval()
     sizes = np.cumsum(examples.rows.lengths[rows] + 16) // _SCORED_TOKENS
     parts = np.split(rows, np.flatnonzero(np.diff(sizes)) + 1)
@@ -285,4 +285,4 @@ def _evaluate(network: nn.Module, examples: NetworkExamples, rows: np.ndarray) -
     weights = examples.weights[rows]
     right = has_label(examples.labels, rows, scores.numpy().argmax(1))
     accuracy = float(weights[right].sum(dtype=np.float64) / len(rows))
-    return _Result(accuracy, examples.loss(scores, rows).item() / len(rows), scores.numpy())
+    return _EpochResult(accuracy, examples.loss(scores, rows).item() / len(rows), scores.numpy())

@@ -34,11 +34,11 @@ _IN_TORCH: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 class _State(NamedTuple):
-    """Zeros take no memory until they are touched."""
+    """What a rule remembers of one tensor. Its zeros take no memory until they are touched."""
 
-    mean: np.ndarray
-    square: np.ndarray
-    last_step: np.ndarray
+    mean: np.ndarray  # Of the gradient; for Adadelta, of the squared updates.
+    square: np.ndarray  # The running mean or sum of the squared gradient.
+    last_step: np.ndarray  # By row: when it was last updated.
 
 
 class Optimiser:
@@ -75,18 +75,21 @@ class Optimiser:
     ) -> None:
         """A sparse gradient names each row at most once. A dense one is a single row."""
         if gradient.is_sparse:
-            rows, slopes = gradient._indices().numpy()[0], gradient._values().contiguous().numpy()
+            rows, gradients = (
+                gradient._indices().numpy()[0],
+                gradient._values().contiguous().numpy(),
+            )
         else:
             weights = weights.reshape(1, -1)
-            rows, slopes = _WHOLE, gradient.contiguous().numpy().reshape(1, -1)
+            rows, gradients = _WHOLE, gradient.contiguous().numpy().reshape(1, -1)
         if number not in self.states:
             means = np.zeros(weights.shape, np.float32), np.zeros(weights.shape, np.float32)
             self.states[number] = _State(*means, np.zeros(len(weights), np.int64))
         state = self.states[number]
-        _descend(self.rule, self.steps, self.rate, l1, l2, rows, slopes, weights, *state)
+        _update_rows(self.rule, self.steps, self.rate, l1, l2, rows, gradients, weights, *state)
 
 
-class Average:
+class WeightAverage:
     """A running mean of weights, mostly over the last quarter of the steps.
 
     Each step jolts the weights towards its own batch. Their mean does better on new rows.
@@ -111,82 +114,97 @@ class Average:
 
 
 @kernel
-def _descend(
+def _update_rows(
     rule: int,
     step: int,
     rate: float,
     l1: float,
     l2: float,
     rows: np.ndarray,
-    slopes: np.ndarray,
+    gradients: np.ndarray,
     weights: np.ndarray,
     means: np.ndarray,
     squares: np.ndarray,
     last_step: np.ndarray,
 ) -> None:
-    unbiased = math.sqrt(1 - _ADAM_DECAY**step)
-    adam_rate = rate * unbiased / (1 - _MOMENTUM_DECAY**step)
+    """Update these rows of `weights` by the rule, from a row of `gradients` for each.
+
+    `gap` is the number of steps since a row's last update, so running means decay `gap` times.
+    """
+    bias_correction = math.sqrt(1 - _ADAM_DECAY**step)
+    adam_rate = rate * bias_correction / (1 - _MOMENTUM_DECAY**step)
     for number, row in enumerate(rows):
         if number + 2 < len(rows):
             prefetch_row(weights, rows[number + 2])
             prefetch_row(means, rows[number + 2])
             prefetch_row(squares, rows[number + 2])
         gap, last_step[row] = step - last_step[row], step
-        weight, slope, mean, square = weights[row], slopes[number], means[row], squares[row]
+        weight, gradient, mean, square = weights[row], gradients[number], means[row], squares[row]
         if l1 or l2:
-            _penalise(weight, slope, np.float32(gap * l1), np.float32(gap * l2))
+            _penalise(weight, gradient, np.float32(gap * l1), np.float32(gap * l2))
         if rule == _ADAM:
-            _adam(weight, slope, mean, square, np.float32(adam_rate), gap, unbiased)
+            _adam(weight, gradient, mean, square, np.float32(adam_rate), gap, bias_correction)
         elif rule == _ADADELTA:
-            _adadelta(weight, slope, mean, square, np.float32(rate), gap)
+            _adadelta(weight, gradient, mean, square, np.float32(rate), gap)
         elif rule == _RMSPROP:
-            _scaled(weight, slope, square, rate, _RMSPROP_DECAY**gap, 1 - _RMSPROP_DECAY)
+            _rmsprop(weight, gradient, square, rate, _RMSPROP_DECAY**gap, 1 - _RMSPROP_DECAY)
         elif rule == _ADAGRAD:
-            _scaled(weight, slope, square, rate, 1.0, 1.0)
+            _rmsprop(weight, gradient, square, rate, 1.0, 1.0)
         else:
-            _plain(weight, slope, mean, rate, _MOMENTUM_DECAY if rule == _MOMENTUM else 0.0, gap)
+            _sgd(weight, gradient, mean, rate, _MOMENTUM_DECAY if rule == _MOMENTUM else 0.0, gap)
 
 
 @inline
-def _penalise(weight: np.ndarray, slope: np.ndarray, l1: float, l2: float) -> None:
+def _penalise(weight: np.ndarray, gradient: np.ndarray, l1: float, l2: float) -> None:
+    """Add the penalties' gradient."""
     for i in range(len(weight)):
-        slope[i] += l1 * np.sign(weight[i]) + l2 * weight[i]
+        gradient[i] += l1 * np.sign(weight[i]) + l2 * weight[i]
 
 
 @inline
-def _plain(
-    weight: np.ndarray, slope: np.ndarray, mean: np.ndarray, rate: float, decay: float, gap: int
+def _sgd(
+    weight: np.ndarray, gradient: np.ndarray, mean: np.ndarray, rate: float, decay: float, gap: int
 ) -> None:
+    """Gradient descent with momentum `decay`, which is 0 for none."""
     kept = np.float32(decay**gap)
     gain = np.float32((1 - kept) / (1 - decay))
     for i in range(len(weight)):
-        mean[i] = kept * mean[i] + gain * slope[i] + _TINY
+        mean[i] = kept * mean[i] + gain * gradient[i] + _TINY
         weight[i] -= np.float32(rate) * mean[i]
 
 
 @inline
-def _scaled(
-    weight: np.ndarray, slope: np.ndarray, square: np.ndarray, rate: float, kept: float, gain: float
+def _rmsprop(
+    weight: np.ndarray,
+    gradient: np.ndarray,
+    square: np.ndarray,
+    rate: float,
+    kept: float,
+    gain: float,
 ) -> None:
+    """Divide the step by the root of past squared gradients. `kept = gain = 1` is Adagrad."""
     for i in range(len(weight)):
-        square[i] = np.float32(kept) * square[i] + np.float32(gain) * slope[i] * slope[i] + _TINY
-        weight[i] -= np.float32(rate) * slope[i] / (np.sqrt(square[i]) + np.float32(1e-8))
+        square[i] = (
+            np.float32(kept) * square[i] + np.float32(gain) * gradient[i] * gradient[i] + _TINY
+        )
+        weight[i] -= np.float32(rate) * gradient[i] / (np.sqrt(square[i]) + np.float32(1e-8))
 
 
 @inline
 def _adadelta(
     weight: np.ndarray,
-    slope: np.ndarray,
+    gradient: np.ndarray,
     moves: np.ndarray,
     square: np.ndarray,
     rate: float,
     gap: int,
 ) -> None:
+    """Adadelta (Zeiler, 2012). `moves` is the running mean of the squared updates."""
     idle, kept = np.float32(_ADADELTA_DECAY ** (gap - 1)), np.float32(_ADADELTA_DECAY)
     gain, floor = np.float32(1 - _ADADELTA_DECAY), np.float32(1e-6)
     for i in range(len(weight)):
-        square[i] = kept * idle * square[i] + gain * slope[i] * slope[i] + _TINY
-        move = slope[i] * np.sqrt((idle * moves[i] + floor) / (square[i] + floor))
+        square[i] = kept * idle * square[i] + gain * gradient[i] * gradient[i] + _TINY
+        move = gradient[i] * np.sqrt((idle * moves[i] + floor) / (square[i] + floor))
         moves[i] = kept * idle * moves[i] + gain * move * move + _TINY
         weight[i] -= rate * move
 
@@ -194,17 +212,18 @@ def _adadelta(
 @inline
 def _adam(
     weight: np.ndarray,
-    slope: np.ndarray,
+    gradient: np.ndarray,
     mean: np.ndarray,
     square: np.ndarray,
     rate: float,
     gap: int,
-    unbiased: float,
+    bias_correction: float,
 ) -> None:
+    """Adam (Kingma and Ba, 2015). `rate` has the bias corrections in it."""
     kept, square_kept = np.float32(_MOMENTUM_DECAY**gap), np.float32(_ADAM_DECAY**gap)
     gain, square_gain = np.float32(1 - kept), np.float32(1 - _ADAM_DECAY)
-    floor = np.float32(1e-8 * unbiased)
+    floor = np.float32(1e-8 * bias_correction)
     for i in range(len(weight)):
-        mean[i] = kept * mean[i] + gain * slope[i] + _TINY
-        square[i] = square_kept * square[i] + square_gain * slope[i] * slope[i] + _TINY
+        mean[i] = kept * mean[i] + gain * gradient[i] + _TINY
+        square[i] = square_kept * square[i] + square_gain * gradient[i] * gradient[i] + _TINY
         weight[i] -= rate * mean[i] / (np.sqrt(square[i]) + floor)

@@ -10,11 +10,11 @@ from tallygram.classify.embedding.ragged import Ragged
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 from tallygram.runtime.jit.simd import LANES, load, splat, store
 
-_AHEAD = 4
+_AHEAD = 4  # How many table rows ahead to prefetch.
 
 
 class SparseProduct(torch.autograd.Function):
-    """`apply(table, rows)`."""
+    """`apply(table, rows)` is `rows @ table`, for rows of feature ids and values."""
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, rows: Ragged) -> Tensor:
@@ -25,11 +25,11 @@ class SparseProduct(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, slopes: Tensor) -> Any:
+    def backward(ctx: Any, gradients: Tensor) -> Any:
         rows = ctx.rows
         used, places = distinct(rows.ids, ctx.shape[0])
         sums = np.zeros((len(used), ctx.shape[1]), np.float32)
-        _scatter(places, rows.values, rows.offsets, slopes.contiguous().numpy(), sums)
+        _scatter(places, rows.values, rows.offsets, gradients.contiguous().numpy(), sums)
         parts = torch.from_numpy(used)[None], torch.from_numpy(sums)
         return torch.sparse_coo_tensor(*parts, ctx.shape, check_invariants=False), None
 
@@ -37,12 +37,18 @@ class SparseProduct(torch.autograd.Function):
 def distinct(ids: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The different ids, which are below `count`, and each id's place among them. No sorting."""
     used, places = np.empty_like(ids), np.empty_like(ids)
-    return used[: _number(ids, np.empty(count, np.uint32), used, places)], places
+    return used[: _number_distinct(ids, np.empty(count, np.uint32), used, places)], places
 
 
 @kernel
-def _number(ids: np.ndarray, guesses: np.ndarray, used: np.ndarray, places: np.ndarray) -> int:
-    """`guesses` may hold anything: a guess counts only if `used` agrees with it."""
+def _number_distinct(
+    ids: np.ndarray, guesses: np.ndarray, used: np.ndarray, places: np.ndarray
+) -> int:
+    """List the distinct ids in `used`, set `places` to each id's index there, and count them.
+
+    `guesses` maps an id to that index. It need not be cleared, since an entry counts only if
+    `used` agrees with it: the sparse set of Briggs and Torczon.
+    """
     size = 0
     for at, number in enumerate(ids):
         if guesses[number] >= size or used[guesses[number]] != number:
@@ -54,7 +60,10 @@ def _number(ids: np.ndarray, guesses: np.ndarray, used: np.ndarray, places: np.n
 
 @inline
 def add_scaled(total: np.ndarray, factor: float, part: np.ndarray) -> None:
-    """The compiler's own loop would spend most of a short row on its last few numbers."""
+    """`total += factor * part`, in whole vector registers.
+
+    The compiler's own loop would spend most of a short row on its last few numbers.
+    """
     last, factors = len(total) - LANES, splat(factor)
     if last < 0:
         for column in range(len(total)):
@@ -76,6 +85,7 @@ def prefetch_row(table: np.ndarray, row: int) -> None:
 def _gather(
     ids: np.ndarray, values: np.ndarray, offsets: np.ndarray, table: np.ndarray, sums: np.ndarray
 ) -> None:
+    """`sums += X @ table`, where X is the sparse matrix of ids, values and offsets."""
     for row in range(len(sums)):
         for at in range(offsets[row], offsets[row + 1]):
             prefetch_row(table, ids[min(at + _AHEAD, len(ids) - 1)])
@@ -84,8 +94,13 @@ def _gather(
 
 @kernel
 def _scatter(
-    ids: np.ndarray, values: np.ndarray, offsets: np.ndarray, slopes: np.ndarray, sums: np.ndarray
+    ids: np.ndarray,
+    values: np.ndarray,
+    offsets: np.ndarray,
+    gradients: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    for row in range(len(slopes)):
+    """`sums += X.T @ gradients`: the gradient of `_gather` by its table."""
+    for row in range(len(gradients)):
         for at in range(offsets[row], offsets[row + 1]):
-            add_scaled(sums[ids[at]], values[at], slopes[row])
+            add_scaled(sums[ids[at]], values[at], gradients[row])

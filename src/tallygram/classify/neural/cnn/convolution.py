@@ -22,7 +22,7 @@ from tallygram.classify.neural.sparse import add_scaled, prefetch_row
 from tallygram.runtime.jit.kernel import inline, kernel
 from tallygram.runtime.jit.simd import LANES, load, padded_zeros, splat, store
 
-_AHEAD = 2
+_AHEAD = 2  # How many words ahead to prefetch.
 _STRIDE = 64  # Of the compiler's widest loops, which then leave no remainder.
 
 
@@ -54,15 +54,15 @@ class ConvolveAndPool(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, slopes: Tensor) -> Any:
+    def backward(ctx: Any, gradients: Tensor) -> Any:
         vectors, filters = (tensor.detach().contiguous().numpy() for tensor in ctx.saved_tensors)
         *layout, ends = ctx.layout
         (words, size), texts, wanted = vectors.shape, len(ends), ctx.needs_input_grad[0]
         padded, to_vectors = _lane_rows(words, size), _lane_rows(words * wanted, size)
         padded[:, :size], to_filters = vectors, np.empty_like(filters)
-        by_unit = slopes.numpy().T.copy(), *layout, ends.T.copy()
+        by_unit = gradients.numpy().T.copy(), *layout, ends.T.copy()
         scratch = _lane_rows(2, size), np.empty(texts, np.int64), np.empty(texts, np.float32)
-        _unpool(*by_unit, padded, filters, to_vectors, to_filters, *scratch)
+        _pool_backward(*by_unit, padded, filters, to_vectors, to_filters, *scratch)
         first = torch.from_numpy(to_vectors[:, :size]) if wanted else None
         return first, torch.from_numpy(to_filters), None, None, None
 
@@ -83,6 +83,10 @@ def _pool(
     ends: np.ndarray,
     window: np.ndarray,
 ) -> None:
+    """Max-over-time pooling: each filter's largest window sum in `best`, and its end in `ends`.
+
+    `table` has each word's product with every tap. `window` is scratch, for one window's sums.
+    """
     widest = len(lags) - 1
     for text in range(len(best)):
         words, top, at = tokens[offsets[text] : offsets[text + 1]], best[text], ends[text]
@@ -101,8 +105,8 @@ def _pool(
 
 
 @kernel
-def _unpool(
-    slopes: np.ndarray,
+def _pool_backward(
+    gradients: np.ndarray,
     tokens: np.ndarray,
     offsets: np.ndarray,
     lags: np.ndarray,
@@ -115,19 +119,22 @@ def _unpool(
     starts: np.ndarray,
     factors: np.ndarray,
 ) -> None:
-    """Tap by tap, so that a tap's gradient is summed in registers.
+    """The gradient by the vectors and by the filters, through each filter's winning window.
 
-    The vectors, their gradient and the scratch `taps` are padded to whole lanes.
+    It goes tap by tap, so that a tap's gradient is summed in registers. For each text whose winning
+    window has a word under the tap, the scratch `starts` has that word's offset in `vectors`, and
+    `factors` the pooled value's gradient. The scratch `taps` holds the tap and its gradient. It,
+    the vectors and their gradient are padded to whole lanes.
     """
     room, tap, total = vectors.shape[1], taps[0], taps[1]
     for lag in range(len(lags) - 1):
         for unit in range(lags[lag + 1] - lags[lag]):
             count = 0
-            for text in range(slopes.shape[1]):
+            for text in range(gradients.shape[1]):
                 place = offsets[text] + ends[unit, text] - lag
                 inside = (place >= offsets[text]) & (place < offsets[text + 1])
-                starts[count], factors[count] = place, slopes[unit, text]
-                count += inside & (slopes[unit, text] != 0)
+                starts[count], factors[count] = place, gradients[unit, text]
+                count += inside & (gradients[unit, text] != 0)
             for entry in range(count):
                 starts[entry] = tokens[starts[entry]] * room
             _copy(tap, filters[lags[lag] + unit], filters.shape[1])

@@ -132,12 +132,12 @@ def _masked(values: Tensor, lengths: Tensor) -> Tensor:
     return values * (torch.arange(values.shape[2], device=values.device) < lengths[:, None, None])
 
 
-class _Products:
+class _WordProducts:
     """Each word's products with the filters, worked out when the word is first met."""
 
     def __init__(self, module: ConvolutionalNetwork) -> None:
         count = len(module.channels[0])
-        self.module, self.made_for = module, _identity(module)
+        self.module, self.made_for = module, _weights_version(module)
         taps = len(module.filters)
         self.table = np.empty((min(count, _FIRST_TABLE_SIZE // taps), taps), np.float32)
         self.slots, self.filled, self.lock = np.full(count, -1), 0, threading.Lock()
@@ -164,7 +164,7 @@ class _Products:
         return self.slots[ids]
 
 
-def _identity(module: ConvolutionalNetwork) -> list[int]:
+def _weights_version(module: ConvolutionalNetwork) -> list[int]:
     """Changes when a user edits the weights, and in a forked child, where a lock may be stuck."""
     return [os.getpid(), *(tensor._version for tensor in (module.filters, *module.channels))]
 
@@ -176,21 +176,21 @@ class CNNScorer(NeuralScorer):
     def __init__(self, module: ConvolutionalNetwork, vocabulary: HashIndex, roles: Roles) -> None:
         self.module, self.vocabulary, self.roles = module, vocabulary, roles
         self.width = len(module.output.bias)
-        self._products: _Products | None = None
+        self._products: _WordProducts | None = None
 
     def encode(self, batch: Batch) -> Ragged:
         hashes, offsets = tokens(joined(batch, self.roles))
         return Ragged(np.add(self.vocabulary.find(hashes), 1, dtype=np.int64), offsets)
 
     def known(self, rows: Ragged) -> np.ndarray:
-        return rows.any(self._telling[rows.ids])
+        return rows.any(self._is_word[rows.ids])
 
     @cached_property
-    def _telling(self) -> np.ndarray:
+    def _is_word(self) -> np.ndarray:
         """Which ids are words, and not punctuation."""
-        telling = np.ones(len(self.vocabulary) + 1, np.bool_)
-        telling[UNKNOWN] = telling[self.vocabulary.find(punctuation_hashes()) + 1] = False
-        return telling
+        is_word = np.ones(len(self.vocabulary) + 1, np.bool_)
+        is_word[UNKNOWN] = is_word[self.vocabulary.find(punctuation_hashes()) + 1] = False
+        return is_word
 
     def logits(self, rows: Ragged) -> Tensor:
         if self.module.stacked or not self.module.fused:
@@ -201,8 +201,8 @@ class CNNScorer(NeuralScorer):
 
     def _table(self, rows: Ragged) -> tuple[np.ndarray, np.ndarray]:
         products = self._products
-        if products is None or products.made_for != _identity(self.module):
-            products = self._products = _Products(self.module)
+        if products is None or products.made_for != _weights_version(self.module):
+            products = self._products = _WordProducts(self.module)
         slots = products.rows_of(rows.ids)  # First, since it may replace the table.
         return products.table, slots
 
@@ -229,12 +229,12 @@ class CNNScorer(NeuralScorer):
         best, (ends,) = pool(table, slots, rows.offsets, lags)
         windows = torch.from_numpy(best).requires_grad_()
         score = self.module.from_windows(windows)[0, label]
-        slopes, shares = torch.autograd.grad(score, windows)[0][0].numpy(), np.zeros(len(slots))
+        gradients, shares = torch.autograd.grad(score, windows)[0][0].numpy(), np.zeros(len(slots))
         for lag, count in enumerate(np.diff(lags)):
             places = ends[:count] - lag
             units = np.flatnonzero((places >= 0) & (places < len(slots)))
             taps = table[slots[places[units]], lags[lag] + units]
-            np.add.at(shares, places[units], slopes[units] * taps)
+            np.add.at(shares, places[units], gradients[units] * taps)
         return score, shares
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -12,11 +12,11 @@ from tallygram.classify.learner import FitResult
 from tallygram.classify.neural.cnn.scorer import UNKNOWN, CNNScorer, ConvolutionalNetwork
 from tallygram.classify.neural.loop import (
     NetworkExamples,
-    built,
-    descend,
-    draw_weights,
+    build_network,
+    initialise_bias,
+    initialise_uniform,
     split_off_dev,
-    start_bias,
+    train_network,
 )
 from tallygram.classify.neural.options import CNNOptions
 from tallygram.io.atomic import PathLike
@@ -49,7 +49,7 @@ def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> FitRes
     ids, read = np.arange(0), np.zeros((0, options.dimensions), np.float32)
     if options.vectors is not None:
         ids, read = _pretrained(options.vectors, options.frequent_words, data, vocabulary)
-    network = built(
+    network = build_network(
         ConvolutionalNetwork,
         len(vocabulary) + 1,
         read.shape[1],
@@ -60,22 +60,22 @@ def train_cnn(options: CNNOptions, data: Dataset, dev: Dataset | None) -> FitRes
         len(data.classes),
     )
     first, *others = (channel.detach() for channel in network.channels)
-    draw_weights(first, _RANDOM_SPREAD, random)
+    initialise_uniform(first, _RANDOM_SPREAD, random)
     first[UNKNOWN] = 0
     first[ids] = torch.from_numpy(read)
     for channel in others:
         channel.copy_(first)
-    draw_weights(network.filters, _FILTER_SPREAD, random)
+    initialise_uniform(network.filters, _FILTER_SPREAD, random)
     for weight in (layer.get_parameter("weight") for layer in network.stacked):
-        draw_weights(weight, math.sqrt(6 / weight.shape[1]), random)
-    start_bias(network.output.bias, data)
+        initialise_uniform(weight, math.sqrt(6 / weight.shape[1]), random)
+    initialise_bias(network.output.bias, data)
 
     scorer = CNNScorer(network, vocabulary, data.roles)
     train = NetworkExamples.of(scorer.encode(data.batch), data)
     held = None if dev is None else NetworkExamples.of(scorer.encode(dev.batch), dev)
     # The more classes compete, the further apart their scores have to move from zero.
-    haste = 1.0 if data.multilabel else min(2.0, max(1.0, math.log(len(data.classes)) / 2))
-    return descend(scorer, train, held, options, haste * RATES[options.optimiser])
+    rate_factor = 1.0 if data.multilabel else min(2.0, max(1.0, math.log(len(data.classes)) / 2))
+    return train_network(scorer, train, held, options, rate_factor * RATES[options.optimiser])
 
 
 def _pretrained(
@@ -90,8 +90,8 @@ def _pretrained(
     size = math.sqrt(np.einsum("ij,ij->", vectors, vectors, dtype=np.float64) / (vectors.size or 1))
     if not (found and size):
         raise InputError(f"{path} has a vector for none of the words in the training texts.")
-    say = note if found < words / 4 else inform
-    say(f"{path} has vectors for {found:,} of the {words:,} words in the training texts.")
+    report = note if found < words / 4 else inform
+    report(f"{path} has vectors for {found:,} of the {words:,} words in the training texts.")
     vectors /= size / _VECTOR_SIZE
     return vocabulary.add(keys[kept]).astype(np.int64) + 1, vectors
 

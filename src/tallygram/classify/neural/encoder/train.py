@@ -36,7 +36,7 @@ from tallygram.classify.neural.encoder.scorer import (
     plain_config,
     without_pooler,
 )
-from tallygram.classify.neural.loop import NetworkExamples, descend, split_off_dev
+from tallygram.classify.neural.loop import NetworkExamples, split_off_dev, train_network
 from tallygram.classify.neural.options import EncoderOptions
 from tallygram.classify.scorer import Scores
 from tallygram.classify.validation import split
@@ -170,7 +170,7 @@ def train_encoder(options: EncoderOptions, data: Dataset, dev: Dataset | None) -
     scorer = _scorer(copy.deepcopy(frozen.encoder), head, data.roles)
     train = NetworkExamples.of(_beginnings(scorer.encode(data.batch)), data)
     held = None if dev is None else NetworkExamples.of(scorer.encode(dev.batch), dev)
-    trained = descend(scorer, train, held, options, RATES[options.optimiser])
+    trained = train_network(scorer, train, held, options, RATES[options.optimiser])
     scorer.module.to(find_device(options.device))
     return trained
 

@@ -104,9 +104,9 @@ class MLPScorer(NeuralScorer):
             score = self.module.from_products(products)[0, label].item()
             path = products * (torch.arange(_PATH_STEPS)[:, None] + 0.5) / _PATH_STEPS
             scores = self.module.from_products(path.requires_grad_())[:, label]
-            slopes = torch.autograd.grad(scores.mean(), path)[0].sum(0).numpy()
+            gradients = torch.autograd.grad(scores.mean(), path)[0].sum(0).numpy()
         table = self.module.table.detach().numpy()
-        shares = feature_shares(self.featuriser, row, lambda ids: table[ids] @ slopes)
+        shares = feature_shares(self.featuriser, row, lambda ids: table[ids] @ gradients)
         return Contributions(score - math.fsum(share.share for share in shares), shares)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -9,11 +9,11 @@ from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.fit import fit_features, most_features, rows_of
 from tallygram.classify.neural.loop import (
     NetworkExamples,
-    built,
-    descend,
-    draw_weights,
+    build_network,
+    initialise_bias,
+    initialise_uniform,
     split_off_dev,
-    start_bias,
+    train_network,
 )
 from tallygram.classify.neural.mlp.scorer import MLPScorer, Perceptron, layer_sizes, ragged
 from tallygram.classify.neural.options import MLPOptions
@@ -37,13 +37,15 @@ def train_mlp(options: MLPOptions, data: Dataset, dev: Dataset | None) -> FitRes
     units = layer_sizes(options.hidden, options.activation, classes)[0]
     # Training holds four copies of the table: its own, the best, and the optimiser's two.
     fitted = fit_features(data, options, options.threads, most_features(2 * units))
-    network = built(Perceptron, fitted.size, options.hidden, options.activation, classes)
-    draw_weights(network.table, _TABLE_SPREAD if options.hidden else 0, random)
+    network = build_network(Perceptron, fitted.size, options.hidden, options.activation, classes)
+    initialise_uniform(network.table, _TABLE_SPREAD if options.hidden else 0, random)
     for weight in (layer.get_parameter("weight") for layer in network.layers):
-        draw_weights(weight, math.sqrt(6 / sum(weight.shape)), random)
-    start_bias(network.layers[-1].get_parameter("bias") if options.hidden else network.bias, data)
+        initialise_uniform(weight, math.sqrt(6 / sum(weight.shape)), random)
+    initialise_bias(
+        network.layers[-1].get_parameter("bias") if options.hidden else network.bias, data
+    )
 
     train = NetworkExamples.of(ragged(rows_of(fitted, data)), data)
     held = None if dev is None else NetworkExamples.of(ragged(rows_of(fitted, dev)), dev)
     rate = RATES[options.optimiser] * (1 if options.hidden else _WITHOUT_HIDDEN)
-    return descend(MLPScorer(network, fitted.featuriser, classes), train, held, options, rate)
+    return train_network(MLPScorer(network, fitted.featuriser, classes), train, held, options, rate)
