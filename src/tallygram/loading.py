@@ -31,7 +31,10 @@ _FOREIGN = {
 
 
 def load(
-    path: PathLike, threads: int | None = None, sentencepiece: PathLike | None = None
+    path: PathLike,
+    threads: int | None = None,
+    sentencepiece: PathLike | None = None,
+    device: str | None = None,
 ) -> "Predictor | NgramModel":
     """Open a classifier or a language model. The file's content tells which, not its name.
 
@@ -43,6 +46,8 @@ def load(
         Threads for the model to use; by default the usable cores.
     sentencepiece : path, optional
         The SentencePiece model that split a language model's training text.
+    device : str, optional
+        Where a neural model or an encoder predicts: `cpu` (the default), `cuda`, `cuda:1`, `mps`.
 
     Returns
     -------
@@ -58,8 +63,12 @@ def load(
     if sentencepiece is not None:
         from tallygram.lm.pieces import reading_pieces
 
-        return reading_pieces(load(path, threads), sentencepiece)
+        return reading_pieces(load(path, threads, device=device), sentencepiece)
     model = _open(path, threads)
+    if device not in (None, "cpu"):
+        if not hasattr(model, "scorer_"):
+            raise InputError("A language model runs only on the CPU. Leave out the device.")
+        model.scorer_ = model.scorer_.on(str(device))
     if hasattr(model, "file_name"):
         model.file_name = os.path.basename(path)
     return model

@@ -108,6 +108,16 @@ class Scorer(ABC):
         """For each class, the features that speak for it most, with their weights."""
         raise InputError(f"A {self.kind} model has no strongest features. Give a text to explain.")
 
+    def stages(self, batch: Batch, threads: int) -> np.ndarray:
+        """The kind of scorer that answers each row. Only in a cascade does it vary."""
+        return np.full(len(batch), self.kind, object)
+
+    def on(self, device: str) -> "Scorer":
+        """The same scorer, predicting on this device: `cpu`, or one of PyTorch's."""
+        if device != "cpu":
+            raise InputError(f"A {self.kind} model runs only on the CPU. Leave out the device.")
+        return self
+
     @abstractmethod
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """JSON settings and arrays, for `restore(stored)` in the scorer's module.

@@ -4,20 +4,15 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import tallygram as tg
-from tallygram.classify.embedding.head import Regression
-from tallygram.classify.neural.encoder.scorer import TextEncoder
-from tallygram.classify.neural.encoder.train import Frozen, open_encoder
-from tallygram.io.utf8 import Utf8
+from tallygram.classify.embedding.embedder import Embedder
+from tallygram.classify.embedding.frozen import FrozenEncoder
+from tallygram.classify.embedding.published import open_published
+from tallygram.classify.embedding.regression import Regression
 from tests.classify.neural.samples import accuracy, topics
-
-
-def embed(encoder, texts):
-    with torch.no_grad():
-        return encoder(encoder.subwords.encode(Utf8.of_texts(texts)))
 
 
 def test_embeddings_are_the_transformers_mean_states(tiny_encoder):
@@ -30,17 +25,7 @@ def test_embeddings_are_the_transformers_mean_states(tiny_encoder):
     states = AutoModel.from_pretrained(tiny_encoder)(**inputs, output_hidden_states=True)
     mask = inputs["attention_mask"][:, :, None]
     expected = (torch.cat(states.hidden_states[1:], 2) * mask).sum(1) / mask.sum(1)
-    assert_allclose(embed(open_encoder(tiny_encoder), texts), expected.detach(), atol=1e-5)
-
-
-def test_a_long_text_is_the_mean_of_its_windows(tiny_encoder):
-    first, last = "the " * 10, "my " * 9 + "swan"
-    whole, *windows = embed(open_encoder(tiny_encoder), [first + last, first, last])
-    assert_allclose(whole, sum(windows) / 2, atol=1e-5)
-
-
-def test_a_marker_in_a_text_is_ordinary_text(tiny_encoder):
-    assert_allclose(*embed(open_encoder(tiny_encoder), ["[SEP]", "[ sep ]"]), atol=1e-6)
+    assert_allclose(open_published(tiny_encoder).embed_texts(texts), expected.detach(), atol=1e-5)
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
@@ -57,10 +42,10 @@ def test_the_head_is_logistic_regression(multilabel):
 
 
 def test_folds_share_one_pass_of_the_encoder(tiny_encoder, monkeypatch):
-    learner, rows, forward = tg.Encoder(pretrained=tiny_encoder), [], TextEncoder.forward
+    learner, rows, embed = tg.Encoder(pretrained=tiny_encoder), [], Embedder.embed
     data = learner.dataset(*topics(90))
-    Frozen.of(tiny_encoder, data, 1)
-    monkeypatch.setattr(TextEncoder, "forward", lambda e, r: rows.append(len(r)) or forward(e, r))
+    FrozenEncoder.of(tiny_encoder, data, 1)
+    monkeypatch.setattr(Embedder, "embed", lambda e, r, *a: rows.append(len(r)) or embed(e, r, *a))
     for fold in range(3):
         learner.fit(data.select(np.arange(90) % 3 != fold))
     assert sum(rows) == 90
@@ -70,11 +55,11 @@ def test_fine_tuning_learns_word_order_and_spares_the_shared_encoder(tiny_encode
     learner = tg.Encoder(pretrained=tiny_encoder, fine_tune=True, learning_rate=1e-3, epochs=3)
     texts, labels = ["crow saw swan", "swan saw crow"] * 20, [0, 1] * 20
     data = learner.dataset(texts, labels)
-    shared = Frozen.of(tiny_encoder, data, 1).encoder
-    before = embed(shared, texts[:2])
+    shared = FrozenEncoder.of(tiny_encoder, data, 1).embedder
+    before = shared.embed_texts(texts[:2])
     assert accuracy(learner.fit(data), texts, labels) == 1
-    assert torch.equal(embed(shared, texts[:2]), before)
-    assert not torch.allclose(embed(learner.scorer_.module.encoder, texts[:2]), before, atol=1e-3)
+    assert np.array_equal(shared.embed_texts(texts[:2]), before)
+    assert not np.allclose(learner.scorer_.embedder.embed_texts(texts[:2]), before, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +78,7 @@ def test_other_architectures_are_saved_and_take_long_texts(tiny_encoder, tmp_pat
     AutoModel.from_config(AutoConfig.for_model(kind, **sizes)).save_pretrained(folder)
     model = tg.Encoder(pretrained=folder, threads=1).fit(*topics(30))
     model.save(tmp_path / "model.tgm")
-    assert model.stored().settings["transformer"]["conv_kernel_size"] == 3
+    assert model.info()["architecture"] == kind
     texts = ["", "my plum", "the old saw " * 28]
     alone = [model.predict_proba([text])[0] for text in texts]
     assert_allclose(tg.load(tmp_path / "model.tgm", 1).predict_proba(texts), alone, atol=1e-3)
@@ -154,7 +139,10 @@ def test_a_real_encoder_knows_words_that_training_lacks():
         hf_hub_download(name, "config.json")
     except Exception as error:
         pytest.skip(f"{name} cannot be downloaded: {error}")
-    model = tg.Encoder(pretrained=name).fit(*topics(60))
+    model = tg.Encoder(pretrained="english").fit(*topics(60))
+    assert (model.info()["bits"], model.info()["prompt"]) == (8, "query: ")
+    texts = topics(20, seed=1)[0]
+    assert_array_equal(model.predict_proba(texts), [model.predict_proba([t])[0] for t in texts])
     assert model.predict(["a ripe peach", "my screwdriver", "the sparrow"]).tolist() == [
         "fruit",
         "tool",

@@ -1,6 +1,6 @@
 """A sum of any number of scorers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,14 +30,10 @@ class SumScorer(Scorer):
         return Scores(np.sum(values, axis=0), np.any(known, axis=0))
 
     def contributions(self, row: Batch, label: int) -> Contributions:
-        bias, totals = 0.0, dict[Share, float]()
-        for part in self.parts:
-            own = part.contributions(row, label)
-            bias += own.bias
-            for share in own.shares:
-                word = share._replace(share=0.0)
-                totals[word] = totals.get(word, 0.0) + share.share
-        return Contributions(bias, [word._replace(share=total) for word, total in totals.items()])
+        return summed_contributions((1.0, part.contributions(row, label)) for part in self.parts)
+
+    def on(self, device: str) -> "SumScorer":
+        return SumScorer([p if isinstance(p, LinearScorer) else p.on(device) for p in self.parts])
 
     def strongest(self, count: int) -> list[list[tuple[str, float]]]:
         return self.parts[0].strongest(count)
@@ -47,6 +43,17 @@ class SumScorer(Scorer):
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return stored_parts(self.parts)
+
+
+def summed_contributions(terms: Iterable[tuple[float, Contributions]]) -> Contributions:
+    """Each is multiplied by its factor, and the shares of one word become one."""
+    bias, totals = 0.0, dict[Share, float]()
+    for factor, own in terms:
+        bias += factor * own.bias
+        for share in own.shares:
+            word = share._replace(share=0.0)
+            totals[word] = totals.get(word, 0.0) + factor * share.share
+    return Contributions(bias, [word._replace(share=total) for word, total in totals.items()])
 
 
 def sum_of(scorers: list[Scorer]) -> Scorer:

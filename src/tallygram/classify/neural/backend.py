@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 # The setting that each thread inside `torch_threads` will leave behind: the user's own.
 _outside: list[int] = []
 _lock = threading.Lock()
+_mps_lock = threading.RLock()
 
 
 @contextmanager
@@ -36,15 +37,33 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 def find_device(name: str | None) -> torch.device:
-    """The device of this name, or else a GPU where there is one."""
-    if name is None:
-        found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-        return torch.device(next((kind for kind in found if found[kind]), "cpu"))
+    """The device of this name, or else the CPU. A GPU is used only when it is asked for."""
+    if name in (None, "cpu"):
+        return torch.device("cpu")
     try:
-        return torch.zeros(1, device=name).cpu().to(name).device
+        with using_device(device := torch.device(name)):
+            return torch.zeros(1, device=device).cpu().to(device).device
     except (RuntimeError, AssertionError, ImportError, TypeError):
         raise InputError(
             f"The device {name!r} is not available to this PyTorch. Try --device cpu."
+        ) from None
+
+
+@contextmanager
+def using_device(device: torch.device) -> Iterator[None]:
+    """Wraps all work on a device, so that running out of its memory is a plain message.
+
+    Two threads on Apple's MPS can abort the process (pytorch/pytorch#197805), so they take turns.
+    """
+    try:
+        with _mps_lock if device.type == "mps" else nullcontext():
+            yield
+    except RuntimeError as error:  # CUDA has a class for it, and MPS has not.
+        if device.type == "cpu" or "out of memory" not in str(error):
+            raise
+        raise InputError(
+            f"The device {device} ran out of memory. Free some, use --device cpu or, in "
+            "training, lower --batch-size."
         ) from None
 
 

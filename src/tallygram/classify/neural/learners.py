@@ -1,4 +1,4 @@
-"""The neural estimators. PyTorch is imported when one is fitted."""
+"""The neural estimators. PyTorch is imported only when one that needs it is fitted."""
 
 from dataclasses import fields
 
@@ -19,7 +19,14 @@ from tallygram.runtime.options import lists_options
 
 @lists_options
 class MLP(MLPOptions, Learner):
-    """A multi-layer perceptron over the linear models' features."""
+    """A multi-layer perceptron over the linear models' features. It needs the extra `neural`.
+
+    Examples
+    --------
+    >>> model = tg.MLP(hidden=(16,), epochs=5).fit(tg.read("examples/tickets.csv"))
+    >>> model.predict(["I was charged twice"]).tolist()
+    ['billing']
+    """
 
     name = "mlp"
 
@@ -33,7 +40,14 @@ class MLP(MLPOptions, Learner):
 
 @lists_options
 class CNN(CNNOptions, Learner):
-    """Kim's convolutional network over word vectors."""
+    """Kim's convolutional network over word vectors. It needs the extra `neural`.
+
+    Examples
+    --------
+    >>> model = tg.CNN(dimensions=16, filters=16, learning_rate=0.01, epochs=5)
+    >>> model.fit(tg.read("examples/tickets.csv")).predict(["I was charged twice"]).tolist()
+    ['billing']
+    """
 
     name = "cnn"
 
@@ -51,20 +65,29 @@ class CNN(CNNOptions, Learner):
 
 @lists_options
 class Encoder(EncoderOptions, Learner):
-    """A pretrained encoder with a linear head. The encoder is frozen unless `fine_tune` is set."""
+    """A pretrained encoder with a linear head. The encoder is frozen unless `fine_tune` is set.
+
+    It needs the extra `encoder`, and fine-tuning the extra `neural`. `Classifier(pretrained=...)`
+    is usually both faster and more accurate, since it puts a linear model in front.
+
+    Examples
+    --------
+    >>> model = tg.Encoder(pretrained="english").fit(tg.read("examples/tickets.csv"))
+    >>> model.predict(["I was charged twice"]).tolist()
+    ['billing']
+    """
 
     name = "encoder"
 
     def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         if self.pretrained is None:
             raise InputError(
-                "An encoder needs --pretrained: a folder, or a Hugging Face name such as "
-                "intfloat/e5-small-v2."
+                "An encoder needs --pretrained: english, multilingual, a Hugging Face name or a "
+                "folder."
             )
         if not self.fine_tune:
             _refuse_descent_options(self)
         _check_text_only(self, data)
-        _prepare(self)
         from tallygram.classify.neural.encoder.train import train_encoder
 
         return train_encoder(self, data, dev)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,16 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.early_stopping import EarlyStopping
 from tallygram.classify.embedding.ragged import Ragged, by_length
 from tallygram.classify.learner import FitResult
 from tallygram.classify.metrics.measures import has_label
 from tallygram.classify.metrics.thresholds import fit_decision
-from tallygram.classify.neural.backend import find_device, torch_threads
-from tallygram.classify.neural.network import Network, NeuralScorer, in_range
+from tallygram.classify.neural.backend import find_device, torch_threads, using_device
+from tallygram.classify.neural.network import Network, in_range
 from tallygram.classify.neural.optimiser import Optimiser, WeightAverage
 from tallygram.classify.neural.options import DescentOptions
+from tallygram.classify.neural.scorer import NeuralScorer
 from tallygram.classify.scorer import Scores
-from tallygram.classify.validation import tuning_rows
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note, progress
 from tallygram.runtime.parallel import thread_count
@@ -30,9 +31,6 @@ from tallygram.runtime.parallel import thread_count
 N = TypeVar("N", bound=Network)
 
 MAX_WEIGHTS = 1_000_000_000
-DEV_SHARE = 0.1
-# Fewer rows cannot spare enough to tell one epoch from another.
-LEAST_ROWS_TO_SPLIT = 200
 
 _MOST_RESTARTS = 3
 _STEPS_PER_SAMPLE = 8
@@ -76,35 +74,15 @@ class _EpochResult(NamedTuple):
 
 @dataclass
 class _History:
-    """The learning curves, and the best epoch so far with its weights."""
+    """The learning curves, and the best epoch so far with its weights and dev scores."""
 
+    stopping: EarlyStopping
     weights: list[Tensor]
-    curves: dict[str, list[float]] = field(default_factory=dict)
-    best_epoch: int = 0
-    best: _EpochResult | None = None
-    last_gain: int = 0
-
-    @property
-    def epochs(self) -> int:
-        return len(self.curves.get("train_loss", ()))
-
-    def add(self, **figures: float) -> None:
-        for name, value in figures.items():
-            self.curves.setdefault(name, []).append(round(value, 6))
+    scores: np.ndarray | None = None
 
 
 class _Diverged(Exception):
     pass
-
-
-def split_off_dev(
-    data: Dataset, dev: Dataset | None, options: DescentOptions
-) -> tuple[Dataset, Dataset | None]:
-    """The dev rows given, or else a tenth of the data where early stopping needs them."""
-    if dev is not None or not options.patience or len(data) < LEAST_ROWS_TO_SPLIT:
-        return data, dev
-    held = tuning_rows(data, DEV_SHARE, options.seed)
-    return (data.select(~held), data.select(held)) if held.any() else (data, None)
 
 
 def build_network(network: Callable[..., N], *shape: Any) -> N:
@@ -140,25 +118,37 @@ def train_network(
     options: DescentOptions,
     rate: float,
 ) -> FitResult:
-    """Train the scorer's module, and leave it on the CPU with its best epoch's weights.
+    """Train the scorer's module, and calibrate it on the dev rows."""
+    summary, values = run_training(scorer.module, train, dev, options, rate)
+    if dev is None or values is None:
+        return FitResult(scorer, summary=summary)
+    scores = Scores(values, scorer.known(dev.rows))
+    return FitResult(scorer, fit_decision(scores, dev.labels, dev.multilabel), summary)
+
+
+def run_training(
+    network: Network,
+    train: NetworkExamples,
+    dev: NetworkExamples | None,
+    options: DescentOptions,
+    rate: float,
+) -> tuple[dict[str, Any], np.ndarray | None]:
+    """Leave the network on the CPU with its best epoch's weights. Gives a summary and dev scores.
 
     `rate` is the learning rate that suits this network and optimiser, unless the options set one.
     """
-    network: Network = scorer.module.to(find_device(options.device))
+    device, cudnn = find_device(options.device), torch.backends.cudnn
     network.dropout = options.dropout
     network.generator = torch.Generator().manual_seed(options.seed)
-    cudnn = torch.backends.cudnn
-    repeatable = nullcontext() if network.fused else cudnn.flags(cudnn.enabled, deterministic=True)
-    with torch_threads(thread_count(options.threads)), torch.enable_grad(), repeatable:
-        history, rate = _run(network, train, dev, options, rate)
-    network.generator = None
-    network.cpu().eval()
-    summary: dict[str, Any] = {"curves": history.curves, "best_epoch": history.best_epoch}
-    summary |= {"optimiser": options.optimiser, "learning_rate": rate}
-    if dev is None or history.best is None:
-        return FitResult(scorer, summary=summary)
-    scores = Scores(history.best.scores, scorer.known(dev.rows))
-    return FitResult(scorer, fit_decision(scores, dev.labels, dev.multilabel), summary)
+    on_cpu = device.type == "cpu"
+    repeatable = nullcontext() if on_cpu else cudnn.flags(cudnn.enabled, deterministic=True)
+    with using_device(device), torch_threads(thread_count(options.threads)), repeatable:
+        with torch.enable_grad():
+            history, rate = _run(network.to(device), train, dev, options, rate)
+        network.generator = None
+        network.cpu().eval()
+    summary = history.stopping.summary() | {"optimiser": options.optimiser, "learning_rate": rate}
+    return summary, history.scores
 
 
 def _run(
@@ -170,7 +160,9 @@ def _run(
 ) -> tuple[_History, float]:
     """After a divergence, go back to the best epoch and on with a lower rate."""
     trained = [tensor.detach() for tensor in network.parameters() if tensor.requires_grad]
-    history, random = _History([t.clone() for t in trained]), np.random.default_rng(options.seed)
+    stopping = EarlyStopping(options.patience, by_accuracy=True)
+    history = _History(stopping, [tensor.clone() for tensor in trained])
+    random = np.random.default_rng(options.seed)
     rate = first_rate = float(options.learning_rate or usual)
     # As in the linear models, penalties are set against the summed loss. A step takes the mean.
     l1, l2 = options.l1 / train.total_weight, options.l2 / train.total_weight
@@ -204,8 +196,8 @@ def _epochs(
     classes = train.labels.shape[1]
     chance = classes * math.log(2) if train.multilabel else math.log(classes)
     average = WeightAverage(network.averaged())
-    while history.epochs < options.epochs:
-        epoch = history.epochs + 1
+    while history.stopping.epochs < options.epochs:
+        epoch = history.stopping.epochs + 1
         with progress(f"Epoch {epoch}", len(train.rows)) as advance:
             total = 0.0
             batches = _batches(len(train.rows), options.batch_size, random)
@@ -221,27 +213,17 @@ def _epochs(
         result = _evaluate(network, dev or train, np.arange(len(dev.rows)) if dev else rows[:256])
         if not (result.loss < 30 * chance and all(map(in_range, optimiser.parameters))):
             raise _Diverged
-        history.add(train_loss=total / len(train.rows))
-        if dev is None or _is_best(result, history):
-            history.best, history.best_epoch, history.last_gain = result, epoch, epoch
+        figures = {"train_loss": total / len(train.rows)}
+        if dev is not None:
+            figures |= {"dev_loss": result.loss, "dev_accuracy": result.accuracy}
+        if history.stopping.record(**figures):
+            history.scores = None if dev is None else result.scores
             torch._foreach_copy_(history.weights, [t.detach() for t in optimiser.parameters])
         average.swap()
-        if dev is not None:
-            if result.loss < min(history.curves.get("dev_loss", [math.inf])) * 0.999:
-                history.last_gain = epoch
-            history.add(dev_loss=result.loss, dev_accuracy=result.accuracy)
-        figures = (f"{name.replace('_', ' ')} {c[-1]:.4f}" for name, c in history.curves.items())
-        inform(f"Epoch {epoch}: {', '.join(figures)}")
-        if options.patience and epoch - history.last_gain >= options.patience:
+        shown = (f"{name.replace('_', ' ')} {value:.4f}" for name, value in figures.items())
+        inform(f"Epoch {epoch}: {', '.join(shown)}")
+        if history.stopping.should_stop:
             return
-
-
-def _is_best(result: _EpochResult, history: _History) -> bool:
-    """By accuracy and then by loss. A tiny fall in loss would keep training for ever."""
-    best = history.best
-    if best is None or result.accuracy > best.accuracy:
-        return True
-    return result.accuracy == best.accuracy and result.loss < best.loss - 1e-4
 
 
 def _batches(count: int, size: int | None, random: np.random.Generator) -> list[np.ndarray]:
@@ -269,6 +251,9 @@ def _step(
         loss = train.loss(network(train.rows.take(part)), part)
         (loss / len(rows)).backward()
         total += loss.item()
+    for tensor in optimiser.parameters if network.token_budget else ():
+        if tensor.grad is not None and tensor.grad.is_sparse:  # A word may occur many times.
+            tensor.grad = tensor.grad.coalesce()
     optimiser.step()
     if max_norm:
         for weights in network.capped():

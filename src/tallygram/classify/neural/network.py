@@ -1,8 +1,7 @@
-"""What the three networks and their scorers share."""
+"""What the three networks share in PyTorch."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
-from importlib import import_module
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from tallygram.classify.embedding.ragged import Ragged
-from tallygram.classify.neural.backend import torch_threads
-from tallygram.classify.scorer import Scorer, Scores
-from tallygram.io.batch import Batch
-from tallygram.io.conforming import conform
+from tallygram.classify.neural.backend import find_device, torch_threads, using_device
+from tallygram.classify.neural.scorer import NeuralScorer
 from tallygram.io.container import Stored, require
-from tallygram.io.frames import to_batch
-from tallygram.runtime.errors import InputError
 
 # Far above any weight that training leaves.
 MAX_WEIGHT = 1e6
@@ -66,38 +61,28 @@ class Network(nn.Module):
         return values * kept.div_(1 - self.dropout).to(values.device)
 
 
-class NeuralScorer(Scorer):
-    """`module(inputs(X))` gives the scores as a tensor, for those who want gradients."""
+class TorchScorer(NeuralScorer):
+    """Scores with its module. Explanations always use the CPU."""
 
-    module: Any
-
-    def inputs(self, X: Any) -> Ragged:
-        """Texts or a table, as `module` takes them."""
-        return self.encode(conform(to_batch(X), self.roles))
-
-    @abstractmethod
-    def encode(self, batch: Batch) -> Ragged: ...
-
-    @abstractmethod
-    def known(self, rows: Ragged) -> np.ndarray: ...
+    _on_device: Network | None = None
 
     def logits(self, rows: Ragged) -> Tensor:
+        """On the CPU."""
         return self.module(rows)
 
-    def scores(self, batch: Batch, threads: int) -> Scores:
-        rows = self.encode(batch)
+    def values(self, rows: Ragged, threads: int) -> np.ndarray:
         with torch_threads(threads), torch.no_grad():
-            values = self.logits(rows).cpu().numpy()
-        if not np.isfinite(values).all():
-            raise InputError("The model's scores overflow, so it is damaged. Train it again.")
-        return Scores(values, self.known(rows))
+            if self._on_device is None:
+                return self.logits(rows).numpy()
+            with using_device(self._on_device.device):
+                return self._on_device(rows).cpu().numpy()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickled as it is stored, so that it opens without a GPU."""
-        settings, arrays = self.stored()
-        common = {"roles": self.roles.to_json(), "classes": [None] * self.width}
-        restore = import_module(type(self).__module__).restore
-        return restore, (Stored(self.kind, settings | common, arrays),)
+    def on(self, device: str) -> "TorchScorer":
+        found, moved = find_device(device), object.__new__(type(self))
+        with using_device(found):
+            module = None if device == "cpu" else deepcopy(self.module).to(found)
+        vars(moved).update(vars(self), _on_device=module, has_own_threads=module is not None)
+        return moved
 
 
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:

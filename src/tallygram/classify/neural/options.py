@@ -37,7 +37,7 @@ class DescentOptions(LearnerOptions):
     l1: float = option(0.0, "Penalty on the sum of absolute weights.", low=0, high=1e9)
     l2: float = option(0.0, "Penalty on half the sum of squared weights.", low=0, high=1e9)
     max_norm: float = option(0.0, "Cap on the norm of a unit's weights; 0 for none.", low=0)
-    device: str | None = option(None, "cpu, cuda, cuda:1, mps; by default a GPU if there is one.")
+    device: str | None = option(None, "Where to train: cpu (the default), cuda, cuda:1, mps.")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -69,7 +69,7 @@ class CNNOptions(DescentOptions):
 @dataclass(eq=False, repr=False, kw_only=True)
 class EncoderOptions(DescentOptions):
     pretrained: str | PathLike[str] | None = option(
-        None, "A pretrained encoder: a Hugging Face name or a folder."
+        None, "An encoder: english, multilingual, a Hugging Face name or a folder."
     )
     fine_tune: bool = option(False, "Train the encoder too, not only its linear head.")
     batch_size: int | None = _instead(32, DescentOptions, "batch_size")

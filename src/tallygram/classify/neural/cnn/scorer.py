@@ -18,7 +18,7 @@ from tallygram.classify.neural.cnn.convolution import ConvolveAndPool, lag_offse
 from tallygram.classify.neural.network import (
     Dense,
     Network,
-    NeuralScorer,
+    TorchScorer,
     load_weights,
     stored_sizes,
     weights_of,
@@ -169,7 +169,7 @@ def _weights_version(module: ConvolutionalNetwork) -> list[int]:
     return [os.getpid(), *(tensor._version for tensor in (module.filters, *module.channels))]
 
 
-class CNNScorer(NeuralScorer):
+class CNNScorer(TorchScorer):
     kind = "cnn"
     block_share = 1 / 8
 

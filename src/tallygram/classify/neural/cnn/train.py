@@ -10,12 +10,12 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.embedding.texts import joined
 from tallygram.classify.learner import FitResult
 from tallygram.classify.neural.cnn.scorer import UNKNOWN, CNNScorer, ConvolutionalNetwork
+from tallygram.classify.neural.dev_rows import split_off_dev
 from tallygram.classify.neural.loop import (
     NetworkExamples,
     build_network,
     initialise_bias,
     initialise_uniform,
-    split_off_dev,
     train_network,
 )
 from tallygram.classify.neural.options import CNNOptions

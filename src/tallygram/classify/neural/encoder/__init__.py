@@ -1,5 +1,1 @@
-"""A pretrained transformer with a linear head."""
-
-from tallygram.runtime.errors import require_extra
-
-require_extra("neural", "torch")
+"""A pretrained transformer with a linear head. Only fine-tuning and GPUs need PyTorch."""

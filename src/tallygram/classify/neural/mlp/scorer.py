@@ -16,7 +16,7 @@ from tallygram.classify.neural.backend import torch_threads
 from tallygram.classify.neural.network import (
     Dense,
     Network,
-    NeuralScorer,
+    TorchScorer,
     load_weights,
     stored_sizes,
     weights_of,
@@ -84,7 +84,7 @@ def ragged(rows: CsrRows) -> Ragged:
     return Ragged(rows.ids.astype(np.int64), rows.offsets, rows.values)
 
 
-class MLPScorer(NeuralScorer):
+class MLPScorer(TorchScorer):
     kind = "mlp"
 
     def __init__(self, module: Perceptron, featuriser: Featuriser, width: int) -> None:

@@ -3,20 +3,22 @@
 import math
 
 import numpy as np
+import torch
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.fit import fit_features, most_features, rows_of
+from tallygram.classify.neural.dev_rows import split_off_dev
 from tallygram.classify.neural.loop import (
     NetworkExamples,
     build_network,
     initialise_bias,
     initialise_uniform,
-    split_off_dev,
     train_network,
 )
 from tallygram.classify.neural.mlp.scorer import MLPScorer, Perceptron, layer_sizes, ragged
 from tallygram.classify.neural.options import MLPOptions
+from tallygram.runtime.errors import InputError
 
 RATES = {
     "sgd": 1.0,
@@ -32,6 +34,8 @@ _TABLE_SPREAD = 0.01
 
 
 def train_mlp(options: MLPOptions, data: Dataset, dev: Dataset | None) -> FitResult:
+    if str(options.device).startswith("mps") and torch.__version__ < "2.10":  # No embedding_bag.
+        raise InputError("An MLP trains on mps from PyTorch 2.10. Upgrade it, or use --device cpu.")
     data, dev = split_off_dev(data, dev, options)
     random, classes = np.random.default_rng(options.seed), len(data.classes)
     units = layer_sizes(options.hidden, options.activation, classes)[0]

@@ -1,0 +1,1 @@
+"""Pretrained transformers: their architectures, their weights, and running them on ONNX Runtime."""
