@@ -15,6 +15,7 @@ from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.text.codes import BEGINS
 from tallygram.text.hash_index import HashIndex
+from tallygram.text.long_texts import Known, count_characters, count_tokens, windows
 from tallygram.text.ngrams import SEVERAL, Counts, count_ngrams, grid_places, key_grids
 from tallygram.text.normalise import Normalised, normalise
 from tallygram.text.shape import count_shapes, shape_name
@@ -64,14 +65,15 @@ class TextFamily(Family):
         return self.count_normalised(normalise(batch.text(self.column)))
 
     @abstractmethod
-    def count_normalised(self, normalised: Normalised) -> Counts: ...
+    def count_normalised(self, normalised: Normalised, known: Known | None = None) -> Counts:
+        """With `known`, a long text of noise drops some of the keys that are not."""
 
 
 @dataclass(frozen=True)
 class Shapes(TextFamily):
     kind = "shape"
 
-    def count_normalised(self, normalised: Normalised) -> Counts:
+    def count_normalised(self, normalised: Normalised, known: Known | None = None) -> Counts:
         return count_shapes(normalised)
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
@@ -84,16 +86,30 @@ class Ngrams(TextFamily):
     longest: int
     skip: int = 0
 
-    def count_normalised(self, normalised: Normalised) -> Counts:
-        return count_ngrams(hash_tokens(normalised, self.unit), self.longest, self.skip)
+    def count_normalised(self, normalised: Normalised, known: Known | None = None) -> Counts:
+        if self.unit == CHARACTERS:
+            return count_characters(normalised, self.longest, known)
+        return count_tokens(hash_tokens(normalised, self.unit), self.longest, self.skip, known)
 
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
-        normalised = normalise(batch.text(self.column))
-        tokens, spans = spanned_tokens(normalised, self.unit)
-        cells = np.zeros(len(keys) + 1, np.int64)
-        numbers = HashIndex(keys).find(key_grids(tokens, self.longest, self.skip))
-        cells[numbers] = np.arange(len(numbers))
-        rows, first, last, skips = grid_places(tokens.offsets, cells[:-1], self.longest, self.skip)
+        names, unnamed = np.empty(len(keys), object), np.ones(len(keys), bool)
+        index = HashIndex(keys)
+        for window in windows(normalise(batch.text(self.column)), self.unit):
+            tokens, spans = spanned_tokens(window, self.unit)
+            numbers = index.find(key_grids(tokens, self.longest, self.skip))
+            cells = np.full(len(keys) + 1, -1)  # The spare one takes the keys that are not wanted.
+            cells[numbers] = np.arange(len(numbers))
+            found = np.flatnonzero(unnamed & (cells[:-1] >= 0))
+            names[found], unnamed[found] = self._spell(window, tokens, spans, cells[found]), False
+            if not unnamed.any():
+                break
+        return names.tolist()
+
+    def _spell(
+        self, normalised: Normalised, tokens: Tokens, spans: np.ndarray, cells: np.ndarray
+    ) -> list[str]:
+        """The names of the n-grams at these cells of the texts' grids."""
+        rows, first, last, skips = grid_places(tokens.offsets, cells, self.longest, self.skip)
         opens, closes = first < tokens.offsets[rows], last >= tokens.offsets[rows + 1]
         text, starts, ends = normalised.characters(), spans[:, 0].data, spans[:, 1].data
         names = []
