@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tallygram.classify.predictor import Predictor as Predictor
     from tallygram.classify.streaming.fit import fit_streamed as fit_streamed
     from tallygram.io.corpus import Corpus as Corpus
+    from tallygram.lm.cache import CacheModel as CacheModel
     from tallygram.lm.compare import compare_smoothers as compare_smoothers
     from tallygram.lm.estimator import LanguageModel as LanguageModel
     from tallygram.lm.mix import mix as mix
@@ -55,6 +56,7 @@ _HOMES = {
     "evaluate": "classify.analyse.evaluate",
     "filter_files": "bulk.filtering",
     "Corpus": "io.corpus",
+    "CacheModel": "lm.cache",
     "LanguageModel": "lm.estimator",
     "NgramModel": "lm.model",
     "compare_smoothers": "lm.compare",

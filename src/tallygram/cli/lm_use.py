@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from os.path import realpath
 from typing import Annotated, Any
 
 import typer
@@ -44,6 +45,12 @@ def perplexity(
         list[str],
         typer.Argument(metavar="TEXT...", help="Files, folders, or - for standard input."),
     ],
+    cache: Annotated[
+        bool, typer.Option("--cache", help="Also learn from the text so far, as a cache model.")
+    ] = False,
+    dev: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Other text to tune the cache's weights on.")
+    ] = None,
     sentencepiece: SentencePiece = None,
     threads: Threads = None,
     as_json: Json = False,
@@ -54,7 +61,13 @@ def perplexity(
     import tallygram as tg
 
     corpus = tg.Corpus(texts, **reading)
-    result = load_model(model, threads, sentencepiece).evaluate(corpus)
+    if dev is not None and not cache:
+        raise InputError("--dev tunes the weights of a cache. Add --cache.")
+    tuning = None if dev is None else tg.Corpus(dev, **reading)
+    if tuning is not None and {*map(realpath, tuning.paths)} & {*map(realpath, corpus.paths)}:
+        raise InputError("The dev text is also being scored, which would flatter the cache.")
+    scorer = load_model(model, threads, sentencepiece)
+    result = (tg.CacheModel(scorer, tuning) if cache else scorer).evaluate(corpus)
     if as_json:
         print_json(with_finite_numbers(asdict(result)))
         return
@@ -96,12 +109,16 @@ def score(
 def complete(
     model: ModelPath,
     text: Start = "",
-    top_k: Annotated[int, typer.Option(min=1, metavar="K", help="How many words.")] = 10,
+    top_k: Annotated[int, typer.Option(min=1, metavar="K", help="How many suggestions.")] = 10,
+    ahead: Annotated[int, typer.Option(min=1, metavar="N", help="The words in each.")] = 1,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Finish the last word even if it could be whole.")
+    ] = False,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
-    """The likeliest next words."""
-    words = load_model(model, threads).complete(text, top_k)
+    """Suggest the next word, or finish a partly typed one. A space after it says it is whole."""
+    words = load_model(model, threads).complete(text, top_k, ahead=ahead, partial=partial)
     if as_json:
         print_json([{"word": word, "probability": probability} for word, probability in words])
     else:

@@ -1,9 +1,9 @@
 """A language model that is ready to use."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,8 +14,9 @@ from tallygram.io.container import Stored
 from tallygram.io.corpus import text_blocks
 from tallygram.io.pickling import Picklable
 from tallygram.io.utf8 import Utf8
+from tallygram.lm.complete import TypedText, complete, tokens_of
 from tallygram.lm.formats import FileFormat
-from tallygram.lm.generate import next_log_probs, sample_sentence
+from tallygram.lm.generate import check_number, sample_sentence
 from tallygram.lm.scores import Perplexity, TextScores, TokenScore
 from tallygram.lm.storing import (
     KENLM_KIND,
@@ -179,14 +180,18 @@ class NgramModel(Picklable):
         (28.6, 5, 0)
         """
 
-        def measure(block: Utf8) -> tuple[TextScores, Counter[str]]:
-            part = self.measure(block).total()
-            return part, count_unknown(self.splitter, self.lexicon, block, *part.tokens, *part.oov)
+        def total(block: Utf8) -> tuple[TextScores, Counter[str]]:
+            return self._total(block, self.measure(block))
 
-        blocks = (
-            [Utf8.of_text(texts)] if isinstance(texts, str) else text_blocks(texts, _BLOCK_BYTES)
-        )
-        parts = list(ordered_map(measure, blocks, self.threads))
+        return self._perplexity(ordered_map(total, blocks_of(texts), self.threads))
+
+    def _total(self, block: Utf8, scores: TextScores) -> tuple[TextScores, Counter[str]]:
+        """A block's scores as one row, and what its unknown words are."""
+        part = scores.total()
+        return part, count_unknown(self.splitter, self.lexicon, block, *part.tokens, *part.oov)
+
+    def _perplexity(self, totals: Iterable[tuple[TextScores, Counter[str]]]) -> Perplexity:
+        parts = list(totals)
         total = TextScores.join([part for part, _ in parts]).total()
         tokens, oov = int(total.tokens[0]), int(total.oov[0])
         if not tokens:
@@ -263,17 +268,10 @@ class NgramModel(Picklable):
 
     def _ids(self, text: str | Sequence[str]) -> np.ndarray:
         """BOS, then the last line of a text split as the model splits; or a list's tokens."""
-        if not isinstance(text, str):
-            tokens = [self.splitter.gap if token == " " else token for token in text]
-            ids = self.lexicon.ids(" ".join(tokens).encode(errors="replace"))
-            if len(ids) != len(tokens):
-                raise InputError(f"Each must be one token, without whitespace; got {text!r:.80}")
-            return np.append(np.uint32(BOS), ids)
-        line = text.rpartition("\n")[2]
-        ids = self.splitter.encode(Utf8.of_text(line), self.lexicon)[0][:-1]
-        if self.splitter.unit == "characters" and len(ids) > 1 and line[-1] in " \t":
-            return np.append(ids, self.lexicon.ids(self.splitter.gap.encode()))
-        return ids
+        tokens = tokens_of(
+            self.splitter, text.rpartition("\n")[2] if isinstance(text, str) else text
+        )
+        return self.lexicon.ids(" ".join(tokens).encode(errors="replace"))
 
     def prob(self, word: str, context: str | Sequence[str] = ()) -> float:
         """The probability of a token after a context.
@@ -305,15 +303,48 @@ class NgramModel(Picklable):
         row = np.append(self._ids(context)[0 if opens else 1 :], target)
         return 10.0 ** float(last_word_log_probs(self.tables, row[None])[0])
 
-    def complete(self, text: str | Sequence[str] = "", top_k: int = 10) -> list[tuple[str, float]]:
-        """The likeliest tokens to follow the start of a sentence, with their probabilities."""
-        _check(top_k, "top_k", Integral, 1)
-        log_probs = next_log_probs(self.tables, self._ids(text))
-        log_probs[UNK] = -np.inf
-        least = np.partition(log_probs, -min(top_k, len(log_probs)))[-min(top_k, len(log_probs))]
-        best = np.flatnonzero((log_probs >= least) & np.isfinite(log_probs))
-        best = best[np.argsort(-log_probs[best], kind="stable")[:top_k]]
-        return [(self.lexicon.words[i], float(10.0 ** log_probs[i])) for i in best]
+    def complete(
+        self,
+        text: str | Sequence[str] = "",
+        top_k: int = 10,
+        *,
+        ahead: int = 1,
+        partial: bool = False,
+    ) -> list[tuple[str, float]]:
+        """The likeliest next words, or ways to finish a partly typed one.
+
+        Parameters
+        ----------
+        text : str or list of str
+            The start of a sentence, or its tokens. If a string stops inside a word, that word is
+            finished. It is taken to do so where longer words are far likelier than its last one.
+            End it with a space to be sure of the next word.
+        top_k : int
+            How many suggestions.
+        ahead : int
+            The tokens in each suggestion, unless the sentence ends first.
+        partial : bool
+            Finish the last word even if it could be whole, as a keyboard does.
+
+        Returns
+        -------
+        list of (str, float)
+            Each suggestion and its probability, the likeliest first. A finished word is given
+            whole, with its probability among the words that start so. `</s>` ends the sentence.
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> [word for word, _ in lm.complete("we took the ", 2)]
+        ['train', 'bus']
+        >>> lm.complete("we took the tr", 1)[0][0]
+        'train'
+        >>> lm.complete("we took the ", 1, ahead=3)[0][0]
+        'train . </s>'
+        """
+        last_line = text.rpartition("\n")[2] if isinstance(text, str) else text
+        read = functools.partial(TypedText, self.lexicon, self.tables)
+        return complete(self.splitter, read, last_line, top_k, ahead, partial)
 
     def sample(
         self,
@@ -351,10 +382,12 @@ class NgramModel(Picklable):
         ['we took the train .']
         """
         for value, name in ((count, "count"), (max_tokens, "max_tokens"), (seed, "seed")):
-            _check(value, name, Integral, 0)
-        _check(temperature, "temperature", Real, 0)
+            check_number(value, name, Integral, 0)
+        check_number(temperature, "temperature", Real, 0)
         random, history, words = np.random.default_rng(seed), self._ids(start), self.lexicon.words
-        draw = partial(sample_sentence, self.tables, history, max_tokens, temperature, random)
+        draw = functools.partial(
+            sample_sentence, self.tables, history, max_tokens, temperature, random
+        )
         drawn = [[words[i] for i in draw()] for _ in range(count)]
         opening = start if self.splitter.unit == "characters" else " ".join(start.split())
         texts = [opening + self.splitter.join(line) for line in drawn]
@@ -438,10 +471,9 @@ class NgramModel(Picklable):
         return prune(self, size, ngrams, FileFormat())
 
 
-def _check(value: Any, name: str, kind: type, least: int) -> None:
-    if not (isinstance(value, kind) and least <= value < np.inf):  # type: ignore[operator]
-        whole = "whole " * (kind is Integral)
-        raise InputError(f"{name} must be a {whole}number, at least {least}; got {value!r}")
+def blocks_of(texts: Any) -> Iterable[Utf8]:
+    """A lone string is one text."""
+    return [Utf8.of_text(texts)] if isinstance(texts, str) else text_blocks(texts, _BLOCK_BYTES)
 
 
 def restore(stored: Stored, threads: int | None) -> NgramModel:
