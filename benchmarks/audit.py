@@ -54,6 +54,6 @@ def measure(name: str) -> list[str]:
 
 if __name__ == "__main__":
     print_markdown(
-        ["Set", "`audit` (target on banking77: 85%)", "Time", "scikit-learn SVM's margin", "Time"],
+        ["Set", "`audit`", "Time", "scikit-learn SVM's margin", "Time"],
         map(measure, sys.argv[1:] or ["banking77"]),
     )

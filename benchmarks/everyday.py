@@ -15,7 +15,13 @@ import numpy as np
 import tallygram as tg
 from benchmarks.commands import TALLYGRAM, cost
 from benchmarks.common import data_folder, print_markdown, read_part, read_split, timed
-from benchmarks.peers import fasttext_labels, fasttext_trainer, for_fasttext, percent_right
+from benchmarks.peers import (
+    fasttext_labels,
+    fasttext_settings,
+    fasttext_trainer,
+    for_fasttext,
+    percent_right,
+)
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -24,16 +30,14 @@ def start(folder: Path) -> None:
     train = *TALLYGRAM, "train", EXAMPLES / "tickets.csv", "-o", folder / "m.tgm"
     (line := folder / "line.txt").write_text("My parcel is late\n", "utf-8")
     with patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "cache")):
-        rows = [
-            ["The very first `train`, with compilation", f"{cost(*train).seconds:.1f} s", "20 s"]
-        ]
-        for name, command, target in [
-            ("`train` on 233 rows", train, ""),
-            ("`predict` of one line", (*TALLYGRAM, "predict", folder / "m.tgm", line), "1 s"),
-            ("`--help`", (*TALLYGRAM, "--help"), "0.3 s"),
+        rows = [["The very first `train`, with compilation", f"{cost(*train).seconds:.1f} s"]]
+        for name, command in [
+            ("`train` on 233 rows", train),
+            ("`predict` of one line", (*TALLYGRAM, "predict", folder / "m.tgm", line)),
+            ("`--help`", (*TALLYGRAM, "--help")),
         ]:
-            rows.append([name, f"{min(cost(*command).seconds for _ in range(3)):.2f} s", target])
-    print_markdown(["Whole command", "Time", "Target"], rows)
+            rows.append([name, f"{min(cost(*command).seconds for _ in range(3)):.2f} s"])
+    print_markdown(["Whole command", "Time"], rows)
 
 
 def recipes(folder: Path) -> None:
@@ -63,7 +67,7 @@ def recipes(folder: Path) -> None:
 
 
 def unusual(folder: Path) -> None:
-    """MaxEnt beside fastText with like features, on inputs that neither was tuned to."""
+    """MaxEnt beside fastText with like features, and epochs and a rate that suit each set."""
     rows = []
     for name, what, ours, theirs in [
         ("c50", "Long documents", {}, {"wordNgrams": 2}),
@@ -80,7 +84,7 @@ def _beside_fasttext(
 ) -> list[str]:
     (texts, labels), (test, truth) = read_split(name)
     train, prepared = fasttext_trainer(texts, labels, folder / "rows.txt"), for_fasttext(test)
-    peer_fit, peer = timed(lambda: train(**theirs))
+    peer_fit, peer = timed(lambda: train(**fasttext_settings(labels)["words"], **theirs))
     fit, model = timed(lambda: tg.MaxEnt(threads=2, **ours).fit(texts, labels), 2)
     predict, predicted = timed(lambda: model.set_params(threads=1).predict(test), 3)
     peer_predict = timed(lambda: peer.predict(prepared), 3)[0]
@@ -109,7 +113,6 @@ def large(folder: Path) -> None:
                 f"1,000 labels, a million rows, `{kind}`",
                 f"{used.seconds:.0f} s",
                 f"{used.megabytes:,.0f}",
-                "4,000",
                 "",
             ]
         )
@@ -122,11 +125,10 @@ def large(folder: Path) -> None:
         figures = (
             f"{used.seconds:.0f} s",
             f"{used.megabytes:,.0f}",
-            "500" * bool(flags),
             f"{percent_right(right, test[1]):.1f}",
         )
         rows.append([f"imdb, sorted by label, `{' '.join(['maxent', *flags])}`", *figures])
-    print_markdown(["`train`", "Time", "Peak MB", "Limit", "Accuracy"], rows)
+    print_markdown(["`train`", "Time", "Peak MB", "Accuracy"], rows)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def _compare(name: str, path: str, texts: list[str]) -> list[str]:
 
 
 def main() -> None:
-    calls = ["list, 1 thread (target 2x)", "2 threads (3.5x)", "one text a call (1x)"]
+    calls = ["list, 1 thread", "2 threads", "one text a call"]
     header = ["Model", "fastText, texts/s", "Drop-in: " + calls[0], *calls[1:]]
     header += ["`tg.load`: list, 1 thread", "2 threads", "one text a call", "Same to 1e-4"]
     with tempfile.TemporaryDirectory() as folder:

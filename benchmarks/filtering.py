@@ -125,7 +125,7 @@ def beside_loop(folder: Path, shards: list[Path], keep: list[str], peers: list[P
         costs[name] = done._replace(output=json.loads(done.output)["kept"])
     loop = costs["Python loop"]
     print_markdown(
-        ["", "Seconds", "CPU seconds", "Per core (target 2x)", "Peak MB", "Kept"],
+        ["", "Seconds", "CPU seconds", "Per core", "Peak MB", "Kept"],
         (
             [
                 name,
@@ -152,8 +152,8 @@ def on_workers(folder: Path, shards: list[Path], keep: list[str]) -> None:
 
             run(shards[:workers], home / "warm")  # Each worker imports and loads.
             seconds.append(timed(lambda home=home: run(shards, home / "out"))[0])
-    row = [*(f"{s:.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.2f}x", "1.7x"]
-    print_markdown(["One worker, s", "Two workers, s", "Gain", "Target"], [row])
+    row = [*(f"{s:.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.2f}x"]
+    print_markdown(["One worker, s", "Two workers, s", "Gain"], [row])
 
 
 if __name__ == "__main__":

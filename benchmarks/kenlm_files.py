@@ -61,9 +61,9 @@ def main(corpora: list[str]) -> None:
                 subprocess.run(command, capture_output=True, check=True)
                 rows.append([f"{corpus}, `{layout}`", *_compare(binary, lines)])
                 binary.unlink()
-    header = ["5-gram model", "MB", "KenLM, lines/s", "List, 1 thread (target 2x)"]
-    header += ["`Model.score`, share of KenLM's time (at most 1.5)", "Largest difference"]
-    print_markdown([*header, "pyctcdecode, share of its time (at most 1.3)"], rows)
+    header = ["5-gram model", "MB", "KenLM, lines/s", "List, 1 thread"]
+    header += ["`Model.score`, share of KenLM's time", "Largest difference"]
+    print_markdown([*header, "pyctcdecode, share of its time"], rows)
 
 
 if __name__ == "__main__":

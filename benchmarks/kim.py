@@ -128,13 +128,13 @@ def print_table(path: Path) -> None:
         quoted = QUOTED[model]
         if model == "encoder":
             ahead = sum(mine > theirs for mine, theirs in zip(means, quoted, strict=True))
-            titles, target = ("Encoder", "Best of Kim's table"), f"ahead on all 7: on {ahead}"
+            titles, beside = ("Encoder", "Best of Kim's table"), f"ahead on {ahead}"
         else:
             gap = np.mean(means) - np.mean(quoted)
-            titles, target = (f"CNN-{model}", "Kim"), f"mean -1.0 or better: {gap:+.2f}"
-        rows.append([titles[0], *shown, f"{np.mean(means):.1f}", target])
+            titles, beside = (f"CNN-{model}", "Kim"), f"{gap:+.2f}"
+        rows.append([titles[0], *shown, f"{np.mean(means):.1f}", beside])
         rows.append([f"{titles[1]} (quoted)", *quoted, f"{np.mean(quoted):.1f}", ""])
-    print_markdown(["Model", *FOLDS, "Mean", "Target: measured"], rows)
+    print_markdown(["Model", *FOLDS, "Mean", "Beside the quoted"], rows)
     runs = [result for cell in cells.values() for result in cell.values()]
     print(f"{len(runs)} runs, {sum(r['cpu_seconds'] for r in runs) / 60:.0f} CPU-minutes.")
 

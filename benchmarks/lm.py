@@ -13,12 +13,12 @@ from benchmarks.commands import TALLYGRAM, cost
 from benchmarks.common import print_markdown, timed
 from benchmarks.lm_common import THREADS, lmplz, ours, require_kenlm, unpacked
 
-Row = tuple[str, str, str, str, str]
+Row = tuple[str, str, str, str]
 _LOAD = "import sys, tallygram; tallygram.load(sys.argv[1], threads=2).score('a line')"
 
 
-def race(job: str, theirs: float, mine: float, target: str) -> Row:
-    return job, f"{theirs:.2f} s", f"{mine:.2f} s", f"{theirs / mine:.1f}x", target
+def race(job: str, theirs: float, mine: float) -> Row:
+    return job, f"{theirs:.2f} s", f"{mine:.2f} s", f"{theirs / mine:.1f}x"
 
 
 def making(corpus: Path, folder: Path, repeats: int) -> Iterator[Row]:
@@ -30,29 +30,29 @@ def making(corpus: Path, folder: Path, repeats: int) -> Iterator[Row]:
     built = cost("build_binary", arpa, folder / "kenlm.bin")
     loaded = min(cost(sys.executable, "-c", _LOAD, arpa) for _ in range(repeats))
     converted = min(ours("convert", arpa, folder / "other.tgm") for _ in range(repeats))
-    yield race("Text to a saved model", estimated.seconds + built.seconds, trained.seconds, "8x")
-    yield race("Text to ARPA", estimated.seconds, written.seconds, "3x")
-    yield race("ARPA to a model that can be queried", built.seconds, loaded.seconds, "3x")
-    yield race("The same, saved as well", built.seconds, converted.seconds, "")
+    yield race("Text to a saved model", estimated.seconds + built.seconds, trained.seconds)
+    yield race("Text to ARPA", estimated.seconds, written.seconds)
+    yield race("ARPA to a model that can be queried", built.seconds, loaded.seconds)
+    yield race("The same, saved as well", built.seconds, converted.seconds)
     sizes = (f"{path.stat().st_size / 1e6:,.0f} MB" for path in (folder / "kenlm.bin", model))
-    yield ("Model size", *sizes, "", "no larger")
+    yield ("Model size", *sizes, "")
     peaks = (f"{run.megabytes:,.0f} MB" for run in (estimated, trained))
-    yield ("Peak memory in training", *peaks, "", "2,000 MB")
+    yield ("Peak memory in training", *peaks, "")
 
 
 def scoring(folder: Path, repeats: int) -> Iterator[Row]:
     lines = unpacked("novels/test", folder).read_text(encoding="utf-8").splitlines() * 8
     peer = kenlm.Model(str(folder / "kenlm.bin"))
     theirs, expected = timed(lambda: sum(map(peer.score, lines)), repeats)
-    for threads, target in ((1, "3x"), (2, "5x")):
+    for threads in (1, 2):
         model = tg.load(folder / "model.tgm", threads)
         mine, total = timed(lambda model=model: model.score(lines).sum(), repeats)
         assert abs(total / expected - 1) < 1e-5
-        yield race(f"Scoring 10M tokens, {threads} thread(s)", theirs, mine, target)
+        yield race(f"Scoring 10M tokens, {threads} thread(s)", theirs, mine)
     (folder / "line.txt").write_text(lines[0], encoding="utf-8")
     command = *TALLYGRAM, "lm", "score", folder / "model.tgm", folder / "line.txt", *THREADS
     seconds = min(cost(*command).seconds for _ in range(repeats))
-    yield "Opening the model and scoring a line", "", f"{seconds:.2f} s", "", "1.5 s"
+    yield "Opening the model and scoring a line", "", f"{seconds:.2f} s", ""
 
 
 def main() -> None:
@@ -67,8 +67,8 @@ def main() -> None:
             *scoring(folder, repeats + 1),
         ]
         small = ours("train", unpacked("brown/train", folder), folder / "other.tgm")
-    rows.append(("Peak memory on `brown`, 1M words", "", f"{small.megabytes:.0f} MB", "", ""))
-    print_markdown(["", "KenLM", "Tallygram", "Ratio", "Target"], rows)
+    rows.append(("Peak memory on `brown`, 1M words", "", f"{small.megabytes:.0f} MB", ""))
+    print_markdown(["", "KenLM", "Tallygram", "Ratio"], rows)
 
 
 if __name__ == "__main__":

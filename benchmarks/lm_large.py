@@ -84,8 +84,8 @@ def memory(corpus: Path) -> None:
         + cost("build_binary", arpa, binary).seconds
     )
     print_markdown(_COLUMNS, [row])
-    gain = [f"{theirs:.1f}", f"{seconds:.1f}", f"{theirs / seconds:.1f}x", "5x"]
-    print_markdown(["lmplz -S 500M and build_binary, s", "Tallygram, s", "Ratio", "Target"], [gain])
+    gain = [f"{theirs:.1f}", f"{seconds:.1f}", f"{theirs / seconds:.1f}x"]
+    print_markdown(["lmplz -S 500M and build_binary, s", "Tallygram, s", "Ratio"], [gain])
 
 
 def large(corpus: Path) -> None:
@@ -93,9 +93,7 @@ def large(corpus: Path) -> None:
     rows = [min(limited(corpus, "4G") for _ in range(2))[1], limited(generated, "4G")[1]]
     print_markdown(_COLUMNS, rows)
     small, big = (float(row[_COLUMNS.index("ns a token")]) for row in rows)
-    print_markdown(
-        ["Time a word, against novels", "Target"], [[f"{big / small:.2f}x", "1.5x at most"]]
-    )
+    print_markdown(["Time a word, against novels"], [[f"{big / small:.2f}x"]])
 
 
 def cluster(corpus: Path) -> None:
@@ -112,8 +110,8 @@ def cluster(corpus: Path) -> None:
                 runs.append(timed(lambda m=model, path=output: m.fit_to_file(parts, path))[0])
                 output.unlink()
             seconds.append(min(runs))
-    row = [*(f"{s:.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.2f}x", "1.5x"]
-    print_markdown(["One worker, s", "Two workers, s", "Gain", "Target"], [row])
+    row = [*(f"{s:.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.2f}x"]
+    print_markdown(["One worker, s", "Two workers, s", "Gain"], [row])
 
 
 if __name__ == "__main__":

@@ -67,12 +67,12 @@ def cnn_speed(name: str, threads: int) -> Iterator[list[Any]]:
     fitting = timed(partial(model.fit, *train))[0] / epochs
     plain = Plain(model, train)
     epoch = sum(timed(plain.epoch)[0] for _ in range(epochs)) / epochs
-    yield [name, "epoch", f"{epoch:.2f}", f"{fitting:.2f}", "4x", f"{epoch / fitting:.1f}x"]
+    yield [name, "epoch", f"{epoch:.2f}", f"{fitting:.2f}", f"{epoch / fitting:.1f}x"]
     theirs, _ = timed(partial(plain.network.predict, plain.ids(texts)), 1 if name == "20ng" else 5)
     first, _ = timed(partial(pickle.loads(pickle.dumps(model)).predict, texts))
     ours, _ = timed(partial(model.predict, texts), 6)
-    yield [name, "prediction", f"{theirs:.3f}", f"{ours:.3f}", "15x", f"{theirs / ours:.1f}x"]
-    yield [name, "first prediction", f"{theirs:.3f}", f"{first:.3f}", "", f"{theirs / first:.1f}x"]
+    yield [name, "prediction", f"{theirs:.3f}", f"{ours:.3f}", f"{theirs / ours:.1f}x"]
+    yield [name, "first prediction", f"{theirs:.3f}", f"{first:.3f}", f"{theirs / first:.1f}x"]
 
 
 def cnn_epochs(name: str, threads: int) -> Iterator[list[Any]]:
@@ -113,7 +113,6 @@ def mlp(name: str, threads: int) -> Iterator[list[Any]]:
         name,
         f"{-theirs:.1f} s, {their_accuracy:.1f}%",
         f"{ours:.1f} s, {accuracy(model.predict(test[0]), test[1]):.1f}%",
-        "5x",
         f"{-theirs / ours:.1f}x",
     ]
 
@@ -134,21 +133,20 @@ def encoder(name: str, threads: int) -> Iterator[list[Any]]:
         name,
         f"{len(texts) / theirs:.0f}",
         f"{len(texts) / ours:.0f}",
-        "1x",
         f"{theirs / ours:.1f}x",
     ]
 
 
 TABLES = {
-    "cnn": (cnn_speed, ["Set", "CNN", "Plain PyTorch, s", "Tallygram, s", "Target", "Measured"]),
+    "cnn": (cnn_speed, ["Set", "CNN", "Plain PyTorch, s", "Tallygram, s", "Ratio"]),
     "epochs": (
         cnn_epochs,
-        ["Set", "Plain CNN's best dev accuracy", "Its epochs (target)", "Our epochs", "Our best"],
+        ["Set", "Plain CNN's best dev accuracy", "Its epochs", "Our epochs", "Our best"],
     ),
-    "mlp": (mlp, ["Set", "MLPClassifier", "tg.MLP", "Target", "Measured"]),
+    "mlp": (mlp, ["Set", "MLPClassifier", "tg.MLP", "Ratio"]),
     "encoder": (
         encoder,
-        ["Set", "sentence-transformers, texts/s", "tg.Encoder, texts/s", "Target", "Measured"],
+        ["Set", "sentence-transformers, texts/s", "tg.Encoder, texts/s", "Ratio"],
     ),
 }
 

@@ -64,8 +64,8 @@ def reading(folder: Path, megabytes: float) -> None:
                 best[reader] = min(best[reader], float(seconds))
             arrow, *ours = best.values()
             times = [f"{arrow:.2f} s", *(f"{s:.2f} s ({s / arrow:.2f}x)" for s in ours)]
-            table.append([name, f"{rows:,}", threads, *times, "1.3x"])
-    print_markdown([f"{megabytes:g} MB of", "Rows", "Threads", *_READERS, "Target"], table)
+            table.append([name, f"{rows:,}", threads, *times])
+    print_markdown([f"{megabytes:g} MB of", "Rows", "Threads", *_READERS], table)
 
 
 def growth(folder: Path) -> None:
@@ -90,10 +90,8 @@ def growth(folder: Path) -> None:
         memory = (
             f"{one.megabytes:.0f} to {ten.megabytes:.0f} ({ten.megabytes / one.megabytes:.2f}x)"
         )
-        table.append(
-            [f"`{name}`", seconds, memory, "no more memory" if name == "predict" else "11x"]
-        )
-    print_markdown(["imdb, once to ten times", "Seconds", "Peak MB", "Target"], table)
+        table.append([f"`{name}`", seconds, memory])
+    print_markdown(["imdb, once to ten times", "Seconds", "Peak MB"], table)
 
 
 if __name__ == "__main__":
