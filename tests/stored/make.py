@@ -59,6 +59,7 @@ def makers(scratch):
         ),
         "lm-words": lambda: tg.LanguageModel(order=4).fit(texts),
         "lm-tokenised": lambda: tg.LanguageModel(order=2, tokenise=True).fit(texts),
+        "lm-quantised": lambda: tg.LanguageModel(order=4, tokenise=True).fit(texts),
         "lm-characters": lambda: tg.LanguageModel(order=3, unit="characters").fit(texts),
     }
 
@@ -69,7 +70,11 @@ def main():
             if (path := FOLDER / f"{name}.tgm").exists():
                 continue
             model, rows = make(), table(TEXTS) if name == "columns" else TEXTS
-            model.save(path)
+            if name == "lm-quantised":
+                model.save(path, quantise=8)
+                model = tg.load(path)
+            else:
+                model.save(path)
             if name.startswith("lm"):
                 expected = {"score": model.score(rows).tolist()}
             else:

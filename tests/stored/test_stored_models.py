@@ -27,4 +27,4 @@ def test_a_stored_model_gives_the_results_it_gave(path):
 
 
 def test_every_kind_has_a_stored_model():
-    assert {read_model(path).kind for path in FILES} == {*_SCORERS, "ngram"}
+    assert {read_model(path).kind for path in FILES} == {*_SCORERS, "ngram", "kenlm"}

@@ -386,7 +386,8 @@ class CacheModel:
                 log_probs = np.log10(evidence.probs(weights), dtype=np.float64)
             return TextScores.of(ids, log_probs, np.array([0, len(ids)]))
 
-        parts = (self.model._total(block, scores(*rest)) for block, *rest in self._read(texts))
+        read = self._read(texts)
+        parts = (self.model._total(block, scores(ids, evidence)) for block, ids, evidence in read)
         return self.model._perplexity(parts)
 
     def perplexity(self, texts: Any) -> float:

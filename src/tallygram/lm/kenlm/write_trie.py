@@ -221,10 +221,10 @@ class _TrieLevel:
 
         def pack_chunk(first: int) -> None:
             halves = self._keys[first : first + _CHUNK].view(np.uint32).reshape(-1, 2)
-            weights, words = halves.T.copy()
+            lower, words = halves.T.copy()
+            weights = lower if self.is_highest else np.empty(len(words), self._weights.dtype)
             if not self.is_highest:
-                numbers, weights = weights, np.empty(len(words), self._weights.dtype)
-                _claim(numbers, first, self._weights, weights, positions)
+                _claim(lower, first, self._weights, weights, positions)
             _put_field(self._packed, first * shape.width, shape.width, words)
             _put_field(self._packed, first * shape.width + shape.word, shape.width, weights)
 
