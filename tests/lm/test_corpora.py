@@ -10,6 +10,7 @@ import pytest
 
 import tallygram as tg
 from tallygram.lm.tables.base import find_rows, last_word_log_probs
+from tests.lm.corpora import assert_normalised, assert_same_entries, entries_of, zipf_lines
 
 
 @pytest.mark.parametrize(("order", "expected"), [(3, 148.3), (5, 141.2)])
@@ -37,6 +38,22 @@ def test_entries_agree_with_lmplz_on_brown(prune, data_folder, tmp_path):
             assert stored.all()
             np.testing.assert_allclose(last_word_log_probs(ours.tables, words), log_prob, 0, 1e-4)
             np.testing.assert_allclose(our_backoff, backoff, 0, 1e-4)
+
+
+@pytest.mark.parametrize(("prune", "limit"), [((1, 1, 2), False), ((0,), True), ((2, 3), True)])
+def test_dropping_words_agrees_with_lmplz(prune, limit, tmp_path, tiny_shards):
+    if not shutil.which("lmplz"):
+        pytest.skip("KenLM's lmplz is not on the PATH")
+    lines, words = zipf_lines(1500, words=900), tmp_path / "words.txt"
+    words.write_text(" ".join(f"w{i}" for i in range(900) if i % 5 != 2))
+    command = ["lmplz", "-o", "3", "-S", "50M", "-T", tmp_path, "--arpa", tmp_path / "theirs.arpa"]
+    command += ["--prune", *map(str, prune), *["--limit_vocab_file", words] * limit]
+    subprocess.run(command, input="\n".join([*lines, ""]).encode(), check=True, capture_output=True)
+    options = {"prune": prune, "prune_to_words": words if limit else None, "verbatim": True}
+    ours, theirs = tg.LanguageModel(3, **options).fit(lines), tg.load(tmp_path / "theirs.arpa")
+    assert ours.vocabulary == theirs.vocabulary
+    assert_same_entries(entries_of(ours), entries_of(theirs), 0.01)  # Its discounts have a quirk.
+    assert_normalised(ours)
 
 
 def test_a_mix_of_novels_and_brown_beats_both(data_folder):

@@ -54,7 +54,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
                 for part in pieces.parts:
                     cells[at : at + len(part)], at = part, at + len(part)
             else:  # This file lasts as long as its mapping.
-                with tempfile.TemporaryFile(dir=space.store.folder.parent) as file:
+                with tempfile.TemporaryFile(dir=space.store.parent) as file:
                     file.writelines(part.data for part in pieces.parts)
                     file.flush()
                     cells = np.asarray(np.memmap(file, np.uint32, "r", shape=size))
@@ -99,6 +99,9 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         folder = self.temp_dir or (output and _folder_of(output)) or None
         with workspace(self.order, self.threads, self.memory, folder, self.cluster) as space:
             tokens = read_tokens(corpus, self, space)
+            thresholds, kept_words = per_order(_numbers(self.prune) or [0], self.order), None
+            if thresholds[0] or self.prune_to_words is not None:
+                kept_words = tokens.put_last(int(thresholds[0]), self.prune_to_words)
             vocabulary, counts = tokens.vocabulary, count(tokens, self.order, space)
             if dev_blocks and smoother.constant:
                 from tallygram.lm.estimate.held_out import HeldOut
@@ -111,8 +114,10 @@ class LanguageModel(LanguageModelOptions, NgramModel):
             statistics = counts.statistics(self.order)
             rules = smoother.rules(statistics, constants)
             note_fallbacks(rules, statistics)
-            for k, threshold in enumerate(per_order(_numbers(self.prune) or [0], self.order)):
-                rules[k] = rules[k]._replace(prune=int(threshold))
+            for k, threshold in enumerate(thresholds):
+                rules[k] = rules[k]._replace(prune=int(threshold), kept_words=kept_words)
+            if kept_words:
+                vocabulary = vocabulary.select(np.arange(len(vocabulary)) < kept_words)
             found = estimate(counts, rules, space)
             self.summary_: dict[str, Any] = {"tokens": counts.tokens, "ngrams": found.counts}
             self.summary_ |= smoother.summary(rules)
@@ -130,7 +135,8 @@ class LanguageModel(LanguageModelOptions, NgramModel):
             if len(values) > self.order:
                 raise InputError(f"{name} has {len(values)} values, for order {self.order}.")
         prune, constants = _numbers(self.prune), _numbers(getattr(self, own) if own else None)
-        if prune and (prune[0] or prune != sorted(prune) or any(n % 1 for n in prune)):
+        drops_words = prune and prune[0] and not self.verbatim
+        if drops_words or prune != sorted(prune) or any(n % 1 for n in prune):
             raise InputError(
                 f"prune takes whole numbers that start at 0 and never fall, such as 0,0,1; "
                 f"got {self.prune}. To drop rare words, use min_count."

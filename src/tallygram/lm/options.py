@@ -26,7 +26,9 @@ class CountingOptions:
     min_count: int = option(1, "Words seen less often become <unk>.", low=1)
     max_words: int | None = option(None, "Keep only this many of the commonest words.", low=1)
     word_list: str | list[str] | None = option(None, "A file of the only words to keep.")
-    verbatim: bool = option(False, "Read <s>hi as one word, as KenLM does.", flag=False)
+    verbatim: bool = option(
+        False, "As KenLM does, read <s>hi as one word, and let prune drop words.", flag=False
+    )
     threads: int | None = option(None, "Threads.", low=1, flag=False)
 
 
@@ -55,6 +57,9 @@ class LanguageModelOptions(CountingOptions):
     )
     prune: tuple[int, ...] | None = option(
         None, "Drop n-grams seen at most this often, for each order: 0,0,1.", low=0
+    )
+    prune_to_words: str | list[str] | None = option(
+        None, "Drop n-grams with any other word, which does not become <unk>.", flag=False
     )
     memory: str | int | None = option(None, "A limit such as 500M. Beyond it, work goes to disk.")
     temp_dir: str | None = option(None, "The folder for temporary files.")

@@ -69,22 +69,36 @@ class RecordSender:
     """Gathers a value for some of a shard's contexts, level by level."""
 
     def __init__(self, routes: np.ndarray, unigrams: Level) -> None:
-        self.contexts, self._shards = Contexts(routes, unigrams), int(routes.max())
-        self._records, self._places = [np.empty(0, RECORD)], [np.empty(0, np.int32)]
+        self.contexts, self._routes = Contexts(routes, unigrams), routes
+        self._records, self._places = list[np.ndarray](), list[np.ndarray]()
 
     def add(self, level: Level, chosen: np.ndarray, values: np.ndarray) -> None:
         """Give it each level from bigrams up, with a value for each `chosen` context's number."""
         self.contexts.advance(level)
-        records = np.empty(len(chosen), RECORD)
-        records["hash"], records["value"] = self.contexts.hashes[chosen], values
-        self._records.append(records)
+        self._records.append(as_records(self.contexts.hashes[chosen], values))
         self._places.append(self.contexts.places[chosen])
 
     def send(self, store: SpillStore) -> SentRecords:
-        to = np.concatenate(self._places).clip(SHARED).astype(np.min_scalar_type(self._shards))
-        starts = np.append(0, np.bincount(to, minlength=self._shards + 1).cumsum())
-        records = np.concatenate(self._records).take(np.argsort(to, kind="stable"))
-        return SentRecords(store.put(records)[0], starts)
+        return send_records(store, self._routes, self._records, self._places)
+
+
+def as_records(hashes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    records = np.empty(len(hashes), RECORD)
+    records["hash"], records["value"] = hashes, values
+    return records
+
+
+def send_records(
+    store: SpillStore, routes: np.ndarray, records: list[np.ndarray], places: list[np.ndarray]
+) -> SentRecords:
+    """`places` say where the routes lead for the n-gram that each record is about."""
+    shards = int(routes.max())
+    to = np.concatenate([np.empty(0, np.int32), *places]).clip(SHARED)
+    starts = np.append(0, np.bincount(to, minlength=shards + 1).cumsum())
+    by_shard = np.argsort(to.astype(np.min_scalar_type(shards)), kind="stable")
+    return SentRecords(
+        store.put(np.concatenate([np.empty(0, RECORD), *records]).take(by_shard))[0], starts
+    )
 
 
 def records_for(shard: int, sent: Sequence[SentRecords]) -> list[SpillSlice]:
@@ -97,7 +111,7 @@ def received_backoffs(
     received: list[SpillSlice],
     suffix: Sequence[Spillable],
     oldest: Sequence[Spillable],
-    singleton_backoffs: np.ndarray,
+    default_backoffs: np.ndarray,
 ) -> Iterator[np.ndarray]:
     """The log10 back-off of every row of a shard, an order at a time from unigrams."""
     nothing_follows = np.zeros(1, RECORD)  # N-grams that end with EOS are given the hash 0.
@@ -105,7 +119,7 @@ def received_backoffs(
     index, hashes = KeyIndex(), EMPTY_HASH
     values = np.empty(len(records) + 1, np.float32)  # The last is for rows that have no record.
     values[index.add(records["hash"].copy())] = records["value"]
-    for k, otherwise in enumerate(singleton_backoffs):
+    for k, otherwise in enumerate(default_backoffs):
         words = oldest[k][:].astype(np.uint32, copy=False)
         hashes, values[-1] = extend_hashes(hashes, suffix[k][:], words), otherwise
         if k == 0:

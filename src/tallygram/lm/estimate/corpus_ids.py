@@ -34,10 +34,25 @@ class CorpusIds:
     vocabulary: Vocabulary
     chunks: list[Chunk]
     limited: np.ndarray | None  # Each word's id once the rare ones are UNK.
+    occurrences: np.ndarray  # Of each word, before any limit.
 
     @property
     def count(self) -> int:
         return sum(chunk.own_ids.shape[0] for chunk in self.chunks)
+
+    def put_last(self, most: int, listed: Any) -> int:
+        """Give the last ids to the words that occur at `most` so often, or are not `listed`.
+
+        Returns the number of the others, among which are the markers.
+        """
+        ids = np.arange(len(self.occurrences)) if self.limited is None else self.limited
+        kept = np.bincount(ids, self.occurrences, len(self.vocabulary)) > most
+        if (words := _word_list(listed, self.splitter)) is not None:
+            kept &= words.ids(self.vocabulary.spelling) != UNK
+        kept[: len(MARKERS)] = True
+        spelling, self.vocabulary = self.vocabulary.spelling, self.vocabulary.select(kept)
+        self.limited = self.vocabulary.add(spelling)[ids]
+        return int(kept.sum())
 
     def sample(self, size: int) -> np.ndarray:
         """About this many tokens, in runs from all over the corpus."""
@@ -90,14 +105,15 @@ def read_tokens(corpus: Any, options: CountingOptions, space: Workspace) -> Corp
         chunks += [Chunk(own_ids, stored_ids) for own_ids in stored if own_ids.shape[0]]
     if not chunks or counts.sum() == counts[BOS] + counts[EOS]:
         raise InputError("The corpus has no words.")
+    counts = counts[: len(vocabulary)]
     if options.min_count == 1 and options.max_words is None and listed is None:
-        return CorpusIds(splitter, vocabulary, chunks, None)
-    kept = _kept_words(vocabulary, counts[: len(vocabulary)], options, listed)
+        return CorpusIds(splitter, vocabulary, chunks, None, counts)
+    kept = _kept_words(vocabulary, counts, options, listed)
     limited = np.where(kept, np.cumsum(kept) - 1, UNK).astype(np.uint32)
     vocabulary = vocabulary.select(kept)
     if listed is not None and options.min_count == 1 and options.max_words is None:
         vocabulary.add(listed.spelling)  # A listed word that never occurs is still a word.
-    return CorpusIds(splitter, vocabulary, chunks, limited)
+    return CorpusIds(splitter, vocabulary, chunks, limited, counts)
 
 
 def _checked_for_spaces(parts: Iterable[Utf8 | Corpus], splitter: Splitter) -> Iterator[Any]:

@@ -22,8 +22,8 @@ class Indexing(NamedTuple):
     first_references: list[int]
     received: list[SpillSlice]  # Back-off records.
 
-    def backoffs(self, singleton_backoffs: np.ndarray) -> Iterator[np.ndarray]:
-        return received_backoffs(self.received, self.suffix, self.oldest, singleton_backoffs)
+    def backoffs(self, default_backoffs: np.ndarray) -> Iterator[np.ndarray]:
+        return received_backoffs(self.received, self.suffix, self.oldest, default_backoffs)
 
 
 def index(task: Indexing, backoffs: Iterator[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -47,10 +47,10 @@ def index(task: Indexing, backoffs: Iterator[np.ndarray]) -> tuple[np.ndarray, l
 
 
 def index_shard(
-    singleton_backoffs: np.ndarray, store: SpillStore | None, task: Indexing
+    default_backoffs: np.ndarray, store: SpillStore | None, task: Indexing
 ) -> Spillable:
     """`index` for any shard but the shared one. With a `store`, the cells are put in it."""
-    backoffs = task.backoffs(singleton_backoffs)
+    backoffs = task.backoffs(default_backoffs)
     next(backoffs, None)  # Unigrams are shared.
     cells = index(task, backoffs)[0]
     return cells if store is None else store.put(cells)[0]

@@ -69,17 +69,29 @@ def _smooth(
         prob[i] = prob[i] * scratch[_SCALE, h] + suffix_weight * lower[suffix[i]]
 
 
-def smooth(level: Level, rule: OrderSmoothing, lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def smooth(
+    level: Level, rule: OrderSmoothing, lower: np.ndarray, kept: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each n-gram's probability, given those of the level below, and each context's back-off."""
     contexts, counts = len(level.example), _counts_for(rule, level).astype(np.int64, copy=False)
     prob, backoff = np.empty(len(counts)), np.empty(contexts)
     discounts = np.array([0.0, *per_order(rule.discounts, COUNTS_TALLIED - 1)])
-    arrays = counts, level.raw > rule.prune, level.context, level.suffix, lower, discounts
+    kept = level.raw > rule.prune if kept is None else kept
+    arrays = counts, kept, level.context, level.suffix, lower, discounts
     constants = map(float, (rule.weight, rule.per_type, rule.prior))
     scratch = np.empty((5, contexts))
     scratch[: _CLAIMED_BELOW + rule.unseen_only] = 0
     _smooth(*arrays, *constants, rule.reserve, rule.unseen_only, scratch, prob, backoff)
     return prob, backoff
+
+
+def kept_rows(level: Level, rule: OrderSmoothing, kept_below: np.ndarray | None) -> np.ndarray:
+    """Which n-grams survive pruning by count and by word. Unigrams have nothing `kept_below`."""
+    kept = level.raw > rule.prune if kept_below is not None else np.ones(len(level.raw), bool)
+    if rule.kept_words is not None:
+        kept &= level.oldest < rule.kept_words
+        kept &= True if kept_below is None else kept_below[level.suffix]
+    return kept
 
 
 def _counts_for(rule: OrderSmoothing, level: Level) -> np.ndarray:
@@ -122,18 +134,20 @@ def interpolate(
 ) -> tuple[Interpolated, list[np.ndarray]]:
     """Smooth levels whose rows `copies` have `shared_probs`. Also returns the probabilities."""
     levels = iter(levels)
-    sender, probs = RecordSender(routes, next(levels)), [shared_probs[0]]
+    unigrams, probs = next(levels), [shared_probs[0]]
+    sender, kept = RecordSender(routes, unigrams), kept_rows(unigrams, rules[0], None)
     log_probs, entries = [], []
     for level, rule, rows, known in zip(
         levels, rules[1:], copies[1:], shared_probs[1:], strict=True
     ):
-        prob, backoff = smooth(level, rule, probs[-1])
+        kept = kept_rows(level, rule, kept)
+        prob, backoff = smooth(level, rule, probs[-1], kept)
         prob[rows] = known
         probs.append(prob)
         log_prob = np.minimum(log10(prob), 0)
         log_prob[rows] = np.nan
-        if rule.prune:
-            log_prob[level.raw <= rule.prune] = np.nan
+        if not kept.all():
+            log_prob[~kept] = np.nan
         log_probs.append(log_prob)
         entries.append(len(prob) - int(np.count_nonzero(np.isnan(log_prob))))
         needs_record = backoff != singleton_backoff(rule)

@@ -19,8 +19,10 @@ from tallygram.lm.estimate.corpus_ids import Chunk, CorpusIds
 from tallygram.lm.estimate.count import COUNTS_TALLIED, Level, Shard, count_shard, counts_of_counts
 from tallygram.lm.estimate.index import Indexing, index, index_shard
 from tallygram.lm.estimate.interpolate import (
+    Interpolated,
     interpolate,
     interpolate_shard,
+    kept_rows,
     log10,
     singleton_backoff,
     smooth,
@@ -170,7 +172,10 @@ def count(tokens: CorpusIds, order: int, space: Workspace) -> CorpusCounts:
 def estimate(counts: CorpusCounts, rules: list[OrderSmoothing], space: Workspace) -> Estimate:
     """Interpolate and index, the shared n-grams first in each stage. This uses up the counts."""
     routes, shared, shards = counts.routes, counts.shared, counts.shards
-    unigram_probs = smooth(shared[0], rules[0], np.array([1 / counts.words]))[0]
+    uniform = np.array(
+        [1 / (counts.words if rules[0].kept_words is None else rules[0].kept_words - 1)]
+    )
+    unigram_probs = smooth(shared[0], rules[0], uniform, kept_rows(shared[0], rules[0], None))[0]
     no_rows, no_values = [np.empty(0, np.uint32)] * len(shared), [np.empty(0)] * (len(shared) - 1)
     first, probs = interpolate(
         space.store, routes, rules, shared, no_rows, [unigram_probs, *no_values]
@@ -179,12 +184,26 @@ def estimate(counts: CorpusCounts, rules: list[OrderSmoothing], space: Workspace
     task = partial(interpolate_shard, space.store, routes, rules)
     interpolated = [first, *space.stage("Smoothing", task, tasks, len(shards))]
     probs.clear()
+    singleton_backoffs = log10(np.array([singleton_backoff(rule) for rule in rules[1:]]))
+    found = index_all(counts, unigram_probs, interpolated, singleton_backoffs, space)
+    found.unigrams = found.unigrams[: rules[0].kept_words]
+    return found
+
+
+def index_all(
+    counts: CorpusCounts,
+    unigram_probs: np.ndarray,
+    interpolated: list[Interpolated],
+    default_backoffs: np.ndarray,
+    space: Workspace,
+) -> Estimate:
+    """The last stage. By order, `default_backoffs` serve the n-grams for which none was sent."""
+    routes, shared, shards = counts.routes, counts.shared, counts.shards
     for shard in shards:
         discard(shard.raw)
         shard.raw.clear()
-
+    no_rows = [np.empty(0, np.uint32)] * len(shared)
     entries_in = np.array([part.entries for part in interpolated], np.int64)
-    singleton_backoffs = log10(np.array([singleton_backoff(rule) for rule in rules[1:]]))
     sent = [part.backoffs for part in interpolated]
 
     def indexing(s: int, shard: Shard, references: list[np.ndarray]) -> Indexing:
@@ -196,7 +215,7 @@ def estimate(counts: CorpusCounts, rules: list[OrderSmoothing], space: Workspace
 
     as_shard = Shard([lv.suffix for lv in shared], [lv.oldest for lv in shared], [*no_rows], [])
     work = indexing(SHARED, as_shard, [shared[0].oldest, *no_rows[1:]])
-    backoffs = work.backoffs(singleton_backoffs)
+    backoffs = work.backoffs(default_backoffs)
     unigrams = _unigram_weights(shared[0], unigram_probs, next(backoffs, 0))
     shared_cells, references = index(work, backoffs)
     unwritten = [shared_cells]
@@ -211,7 +230,7 @@ def estimate(counts: CorpusCounts, rules: list[OrderSmoothing], space: Workspace
                 yield started[-1]
 
         store = space.store if will_wait or space.remote else None
-        task = partial(index_shard, singleton_backoffs, store)
+        task = partial(index_shard, default_backoffs, store)
         for part in space.stage("Indexing", task, tasks(), len(shards)):
             done = started.popleft()
             discard([*done.suffix, *done.log_probs])

@@ -56,6 +56,7 @@ class OrderSmoothing(NamedTuple):
     constant: float | None = None  # The value that the smoother's own constant took.
     is_fallback: bool = False  # Whether the corpus could not give the discounts.
     prune: int = 0  # N-grams that occur no more often than this are dropped.
+    kept_words: int | None = None  # So are those with a word whose id is not below this.
 
 
 class Constant(NamedTuple):

@@ -3,16 +3,17 @@
 import math
 import mmap
 import secrets
-import shutil
 import threading
 import weakref
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from tallygram.io.temporary import scratch_folder
 
 _OWN_MAPPING = 1 << 18
 
@@ -50,29 +51,35 @@ class SpillStore:
     """A context manager, which removes its files. A copy in another process writes only files."""
 
     def __init__(self, parent: Path, budget: int) -> None:
-        self.folder, self.budget = parent.resolve() / f"tallygram-{secrets.token_hex(6)}", budget
-        self._lock, self._open = threading.RLock(), True
+        self.parent, self.budget = parent.resolve(), budget
+        self._folder: Path | None = None
+        self._lock, self._open, self._cleanup = threading.RLock(), True, ExitStack()
 
     def __getstate__(self) -> Path:
-        self._make_folder()
         return self.folder
 
     def __setstate__(self, folder: Path) -> None:
-        self.folder, self.budget, self._lock, self._open = folder, -1, threading.RLock(), False
+        self._folder, self.budget, self._lock, self._open = folder, -1, threading.RLock(), False
 
     def __enter__(self) -> "SpillStore":
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
+        with self._lock, self._cleanup, suppress(OSError):
             self._open = False
-        with suppress(OSError):  # Renamed first, so that tasks still running can add nothing.
-            shutil.rmtree(self.folder.rename(self.folder.with_suffix(".old")), ignore_errors=True)
+            if self._folder:  # Renamed first, so that tasks still running can add nothing.
+                self._folder.rename(self._folder.with_name("closed"))
 
-    def _make_folder(self) -> None:
+    @property
+    def folder(self) -> Path:
+        """Made when it is first needed."""
         with self._lock:
-            if self._open:
-                self.folder.mkdir(mode=0o700, exist_ok=True)
+            if self._folder is None:
+                if not self._open:
+                    raise OSError("the temporary folder has been removed")
+                self._folder = self._cleanup.enter_context(scratch_folder(self.parent)) / "arrays"
+                self._folder.mkdir()
+            return self._folder
 
     def claim(self, size: int) -> bool:
         """Take bytes from the budget if it has them. A negative size gives them back."""
@@ -96,7 +103,6 @@ class SpillStore:
         return copies
 
     def _write(self, arrays: tuple[np.ndarray, ...], offsets: list[int]) -> list[OnDisk]:
-        self._make_folder()
         path = str(self.folder / secrets.token_hex(8))
         with open(path, "wb") as file:
             for array in arrays:
