@@ -3,7 +3,6 @@
 The parts are accuracy, speed, plain_fasttext, size, unequal and multilabel.
 """
 
-import math
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 import tallygram as tg
+from benchmarks import best_peer
 from benchmarks.common import data_folder, print_markdown, read_split, timed
 from benchmarks.peers import (
     fasttext_labels,
@@ -22,12 +22,6 @@ from benchmarks.peers import (
     svm_pipeline,
 )
 
-# The best of up to twelve scikit-learn 1.9 and four fastText settings, picked on each test set.
-BEST_PEER = {
-    "mr": 78.8, "subj": 92.8, "cr": 81.7, "mpqa": 87.5, "trec": 90.8, "sst1": 44.0, "sst2": 83.4,
-    "imdb": 90.9, "20ng": 86.7, "agnews": 89.9, "banking77": 91.4, "langid": 98.0, "c50": 74.2,
-    "liar": 26.7, "sms_spam": 99.2, "germeval2018": 74.7, "zh_waimai": 90.2,
-}  # fmt: skip
 _PEER_SAMPLE_BYTES = 500_000
 
 
@@ -35,30 +29,19 @@ def accuracy() -> None:
     gains, errors = [], []
 
     def rows() -> Iterator[list[str]]:
-        for name, best in BEST_PEER.items():
+        for name in best_peer.SETS:
             train, (texts, labels) = read_split(name)
-            model = tg.Classifier().fit(*train)
+            model, best = tg.Classifier().fit(*train), best_peer.best(name)[0]
             result = tg.evaluate(model, texts, labels)
             gains.append(100 * result.accuracy - best)
             errors.append(result.ece)
-            allowed = max(0.7, math.sqrt(best * (100 - best) / len(texts)))
             estimate = 100 * model.summary_["estimate"]["accuracy"]
-            figures = [
-                f"{100 * result.accuracy:.1f}",
-                str(best),
-                f"{gains[-1]:+.1f}",
-                f"-{allowed:.1f}",
-            ]
-            yield [
-                name,
-                *figures,
-                f"{estimate:.1f}",
-                f"{result.ece:.3f}",
-                _prediction_ratio(model, train, texts),
-            ]
-        yield ["Mean", "", "", f"{np.mean(gains):+.2f}", "+0.8", "", f"{np.mean(errors):.3f}", ""]
+            figures = f"{100 * result.accuracy:.1f}", f"{best:.1f}", f"{gains[-1]:+.1f}"
+            ratio = _prediction_ratio(model, train, texts)
+            yield [name, *figures, f"{estimate:.1f}", f"{result.ece:.3f}", ratio]
+        yield ["Mean", "", "", f"{np.mean(gains):+.2f}", "", f"{np.mean(errors):.3f}", ""]
 
-    header = ["Set", "Accuracy", "Best peer", "Gain", "Target", "Own estimate", "ECE", "Prediction"]
+    header = ["Set", "Accuracy", "Best peer", "Gain", "Own estimate", "ECE", "Prediction"]
     print_markdown(header, rows())
 
 
@@ -80,27 +63,35 @@ def speed() -> None:
     for name in ("trec", "imdb", "20ng"):
         train = read_split(name)[0]
         ours = timed(lambda train=train: tg.Classifier(threads=2).fit(*train), 2)[0]
-        limit = 2 if name == "trec" else timed(lambda train=train: svm_pipeline().fit(*train))[0]
-        rows.append([name, f"{ours:.1f} s", f"{limit:.1f} s" + " (one SVM fit)" * (name != "trec")])
-    print_markdown(["Set", "Training, two threads", "Target"], rows)
+        theirs = timed(lambda train=train: svm_pipeline().fit(*train))[0]
+        rows.append([name, f"{ours:.1f} s", f"{theirs:.1f} s"])
+    print_markdown(["Set", "Training, two threads", "One fit of the SVM"], rows)
 
 
 def plain_fasttext() -> None:
-    """Beside fastText's defaults, which read single words only. Prediction is on one thread."""
+    """Times beside fastText's defaults, its fastest setting, and accuracy beside its best.
+
+    Prediction is on one thread.
+    """
 
     def row(name: str, file: Path) -> list[str]:
         train, (texts, labels) = read_split(name)
         their_fit, peer = timed(fasttext_trainer(*train, file), 2)
         our_fit, model = timed(lambda: tg.Classifier(threads=2).fit(*train), 2)
         prepared, model.threads = for_fasttext(texts), 1
-        theirs, their_labels = timed(lambda: fasttext_labels(peer, prepared), 5)
+        theirs = timed(lambda: fasttext_labels(peer, prepared), 5)[0]
         ours, our_labels = timed(lambda: model.predict(texts), 5)
-        right = (f"{percent_right(given, labels):.1f}" for given in (our_labels, their_labels))
-        return [name, f"{their_fit / our_fit:.1f}x", f"{theirs / ours:.1f}x", ", ".join(right)]
+        right = percent_right(our_labels, labels), best_peer.best(name, "fasttext")[0]
+        return [
+            name,
+            f"{their_fit / our_fit:.1f}x",
+            f"{theirs / ours:.1f}x",
+            "{:.1f}, {:.1f}".format(*right),
+        ]
 
     with tempfile.TemporaryDirectory() as folder:
         rows = [row(name, Path(folder, "train.txt")) for name in ("mr", "banking77", "imdb")]
-    print_markdown(["Set", "Training", "Prediction", "Accuracy: ours, fastText's"], rows)
+    print_markdown(["Set", "Training", "Prediction", "Accuracy: ours, fastText's best"], rows)
 
 
 def size() -> None:
@@ -128,11 +119,10 @@ def size() -> None:
                     f"{before:.1f}",
                     f"{after:.1f} ({sizes[0]})",
                     f"{before - after:.1f}",
-                    "0.7",
                     f"{theirs:.1f} ({sizes[1]})",
                 ]
             )
-    print_markdown(["Set", "Whole", "`--max-size 2MB`", "Cost", "Target", "fastText `.ftz`"], rows)
+    print_markdown(["Set", "Whole", "`--max-size 2MB`", "Cost", "fastText `.ftz`"], rows)
 
 
 def long_tailed(texts: list[str], labels: list[str], seed: int) -> tuple[list[str], list[str]]:
@@ -171,17 +161,15 @@ def unequal() -> None:
 
 def multilabel() -> None:
     rows = []
-    for name, measure, target in [
-        ("cooking", "precision_at_1", 0.75),
-        ("goemotions", "macro_f1", 0.5),
-    ]:
+    for name, measure in best_peer.MULTILABEL.items():
         folder, reading = data_folder() / name, {"label_separator": ","}
         seconds, model = timed(
             lambda f=folder, r=reading: tg.Classifier().fit(tg.read(f / "train.tsv.xz", **r))
         )
         result = tg.evaluate(model, tg.read(folder / "test.tsv.xz", like=model, **reading))
-        rows.append([name, measure, f"{getattr(result, measure):.3f}", target, f"{seconds:.0f} s"])
-    print_markdown(["Set", "Measure", "Measured", "Target", "Training"], rows)
+        figures = getattr(result, measure), best_peer.best(name)[0] / 100
+        rows.append([name, measure, *(f"{figure:.3f}" for figure in figures), f"{seconds:.0f} s"])
+    print_markdown(["Set", "Measure", "Tallygram", "SVM", "Training"], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Default MaxEnt beside fastText and scikit-learn: `python -m benchmarks.linear [SET...]`."""
+"""Default MaxEnt beside fastText and scikit-learn: `python -m benchmarks.linear [SET...]`.
+
+fastText is timed with its defaults, its fastest setting. Its accuracy is that of its best.
+"""
 
 import sys
 import tempfile
@@ -6,17 +9,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import tallygram as tg
+from benchmarks.best_peer import best
 from benchmarks.common import print_markdown, read_split, timed
 from benchmarks.peers import (
-    fasttext_labels,
     fasttext_trainer,
     for_fasttext,
     percent_right,
     svm_pipeline,
 )
 
-# The best of up to four fastText settings on each test set, measured once with fastText 0.9.3.
-BEST_FASTTEXT = {"imdb": 89.8, "20ng": 76.4, "banking77": 89.5}
+SETS = "imdb", "20ng", "banking77"
 
 
 def measure(name: str, folder: Path) -> Iterator[list[str]]:
@@ -37,34 +39,16 @@ def measure(name: str, folder: Path) -> Iterator[list[str]]:
         percent_right(model.predict(test), truth),
         percent_right(svm.predict(test), truth),
     )
-    default = percent_right(fasttext_labels(fasttext, prepared), truth)
-    peer = f"SVM {theirs:.1f}; fastText {default:.1f}, at best {BEST_FASTTEXT[name]}"
-    yield [name, "Accuracy", f"{ours:.1f}", peer, f"{ours - theirs:+.1f}", "-0.3, above fastText"]
-    for peer, seconds, target in [
-        ("fastText", fasttext_fit, 2),
-        ("SVM", svm_fit, 5 if name == "banking77" else 10),
-    ]:
-        yield [
-            name,
-            "`fit`",
-            f"{fit:.2f} s",
-            f"{peer} {seconds:.2f} s",
-            f"{seconds / fit:.1f}x",
-            f"{target}x",
-        ]
-    for threads, target in [(1, 2), (2, 3.5)]:
+    peers = f"SVM {theirs:.1f}; fastText at its best {best(name, 'fasttext')[0]:.1f}"
+    yield [name, "Accuracy", f"{ours:.1f}", peers, f"{ours - theirs:+.1f}"]
+    for peer, seconds in [("fastText", fasttext_fit), ("SVM", svm_fit)]:
+        yield [name, "`fit`", f"{fit:.2f} s", f"{peer} {seconds:.2f} s", f"{seconds / fit:.1f}x"]
+    for threads in (1, 2):
         model.set_params(threads=threads)
         seconds = timed(lambda: model.predict(test), 5)[0]
-        rates = (f"{len(test) / time / 1000:,.0f}k/s" for time in (seconds, fasttext_predict))
+        rate, other = (f"{len(test) / time / 1000:,.0f}k/s" for time in (seconds, fasttext_predict))
         job = f"`predict`, {threads} thread{'s' * (threads > 1)}"
-        yield [
-            name,
-            job,
-            next(rates),
-            f"fastText {next(rates)}",
-            f"{fasttext_predict / seconds:.1f}x",
-            f"{target}x",
-        ]
+        yield [name, job, rate, f"fastText {other}", f"{fasttext_predict / seconds:.1f}x"]
     size, other = ((folder / file).stat().st_size / 1e6 for file in ("model.tgm", "bigrams.bin"))
     yield [
         name,
@@ -72,16 +56,13 @@ def measure(name: str, folder: Path) -> Iterator[list[str]]:
         f"{size:.0f} MB",
         f"fastText bigrams {other:.0f} MB",
         f"{other / size:.0f}x",
-        "5x",
     ]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rows = (
-            row for name in sys.argv[1:] or BEST_FASTTEXT for row in measure(name, Path(folder))
-        )
-        print_markdown(["Set", "Measure", "Tallygram", "Peer", "Gain", "Target"], rows)
+        rows = (row for name in sys.argv[1:] or SETS for row in measure(name, Path(folder)))
+        print_markdown(["Set", "Measure", "Tallygram", "Peer", "Gain"], rows)
 
 
 if __name__ == "__main__":
