@@ -14,6 +14,10 @@ from tallygram.runtime.errors import InputError
 Threads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Threads. [default: the usable cores]")
 ]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Where a neural model runs: cuda, mps. [default: cpu]"),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed of every random choice.")]
 Encoding = Annotated[str, typer.Option(metavar="NAME", help="Encoding of text files.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tallygram.cli.flags import Threads
+from tallygram.cli.flags import Device, Threads
 from tallygram.serve.options import HOST, MAX_BATCH, MAX_BODY, PORT
 
 
@@ -26,6 +26,7 @@ def serve(
         typer.Option(metavar="NAME", help="A name by which a proxy's clients reach the server."),
     ] = None,
     threads: Threads = None,
+    device: Device = None,
 ) -> None:
     """Answer HTTP requests with models, and show a page for trying them."""
     from tallygram.serve import serve
@@ -38,4 +39,5 @@ def serve(
         max_batch=max_batch,
         allow_hosts=allow_host or (),
         threads=threads,
+        device=device,
     )

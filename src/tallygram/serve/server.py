@@ -37,6 +37,7 @@ def serve(
     max_batch: int = MAX_BATCH,
     allow_hosts: Sequence[str] = (),
     threads: int | None = None,
+    device: str | None = None,
 ) -> None:
     """Answer HTTP requests until Ctrl-C or SIGTERM, then finish the open ones and return.
 
@@ -53,6 +54,8 @@ def serve(
         As in `create_app`.
     allow_hosts : list of str, optional
         Names by which a proxy's clients reach the server.
+    device : str, optional
+        Where the files' models predict, as in `load`.
 
     Examples
     --------
@@ -62,10 +65,14 @@ def serve(
     """
     watching: AbstractContextManager[None] = nullcontext()
     if isinstance(models, Mapping):
+        if device is not None:
+            raise InputError("These models are loaded already. Give the device to `load` instead.")
         for model in models.values():
             _warm_up(model)
     else:
-        files = ModelFiles(_by_name(models), lambda path: _warm_up(load(path, threads)))
+        files = ModelFiles(
+            _by_name(models), lambda path: _warm_up(load(path, threads, device=device))
+        )
         models, watching = files.models, files.watched()
     with _listen(host, port) as listener, watching:
         address, port = listener.getsockname()[:2]

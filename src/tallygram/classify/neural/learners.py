@@ -95,8 +95,17 @@ class Encoder(EncoderOptions, Learner):
 
 def _prepare(options: DescentOptions) -> None:
     require_extra("neural", "torch")
+    import torch
+
     from tallygram.classify.neural.backend import find_device
 
+    if (
+        isinstance(options, MLP)
+        and str(options.device).startswith("mps")
+        and torch.__version__ < "2.10"
+    ):
+        # It had no `embedding_bag` there.
+        raise InputError("An MLP trains on mps from PyTorch 2.10. Upgrade it, or use --device cpu.")
     find_device(options.device)
 
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import torch
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.learner import FitResult
@@ -18,7 +17,6 @@ from tallygram.classify.neural.loop import (
 )
 from tallygram.classify.neural.mlp.scorer import MLPScorer, Perceptron, layer_sizes, ragged
 from tallygram.classify.neural.options import MLPOptions
-from tallygram.runtime.errors import InputError
 
 RATES = {
     "sgd": 1.0,
@@ -34,8 +32,6 @@ _TABLE_SPREAD = 0.01
 
 
 def train_mlp(options: MLPOptions, data: Dataset, dev: Dataset | None) -> FitResult:
-    if str(options.device).startswith("mps") and torch.__version__ < "2.10":  # No embedding_bag.
-        raise InputError("An MLP trains on mps from PyTorch 2.10. Upgrade it, or use --device cpu.")
     data, dev = split_off_dev(data, dev, options)
     random, classes = np.random.default_rng(options.seed), len(data.classes)
     units = layer_sizes(options.hidden, options.activation, classes)[0]
