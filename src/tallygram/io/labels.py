@@ -23,7 +23,9 @@ CHOICE_KEYS = ("choices", "taxonomy", "rating")  # Label Studio's, for labels of
 _NAME_KEYS = ("cats", "uri", "label", "labels", "name", "value", "tag", "category", "intent")
 _SCORE_KEYS = ("value", "score", "confidence")
 _SPANS = "marks spans of the text, and a classifier needs labels for the whole text."
+_SPAN = re.compile(r"""\[["']?\d+["']?, ["']?\d+["']?, ["']""")  # As `[0, 5, "NAME"]`.
 _URIS = re.compile(r"(\s*<\w+:[^<>\s]+>)+\s*")  # As Annif lists subjects.
+_TAGS = re.compile(r"(<[^<>\s]+>){2,}")  # As Stack Exchange does.
 _NESTED = re.compile(r"""\{\s*(["'].*["']\s*:|\})|\[\s*[\[{]""", re.DOTALL)
 _ONES_AND_ZEROS = re.compile(
     r"\[(\s*([01](\.0*)?|true|false)(,|\s|(?=\]))\s*+){2,}+\]", re.IGNORECASE
@@ -88,13 +90,7 @@ def labels_in(cell: Any, separator: str | None = None) -> list[str] | None:
     objects such as `{"name": ...}`, and any of these may be spelled out in a string.
     """
     if isinstance(cell, list | tuple):
-        if cell and all(
-            isinstance(item, list)
-            and len(item) == 3
-            and _is_number(item[0])
-            and _is_number(item[1])
-            for item in cell
-        ):
+        if cell and _SPAN.match(str(cell[0])):
             raise NotLabels(_SPANS)
         return [label for item in cell for label in labels_in(item, separator) or ()]
     if isinstance(cell, Mapping):
@@ -103,23 +99,25 @@ def labels_in(cell: Any, separator: str | None = None) -> list[str] | None:
         cell := str(cell).lower() if isinstance(cell, bool) else str(cell)
     ):
         return None
-    if cell.lstrip()[:1] in "[{(s" and (parsed := _parsed(cell.strip(), separator)) is not None:
+    if cell.lstrip()[:1] in "[{(sc" and (parsed := _parsed(cell.strip(), separator)) is not None:
         return labels_in(parsed, separator)
     if separator == "none":
         return [cell]
     if _URIS.fullmatch(cell):
         return re.findall("<(.*?)>", cell)
+    if _TAGS.fullmatch(cell):
+        return re.findall("<.*?>", cell)
     if cell.count(LABEL_PREFIX) > 1:
         return re.findall(rf"{LABEL_PREFIX}[^\s,;|]+", cell)
     return split_labels(cell, separator) if separator else [cell]
 
 
 def _parsed(cell: str, separator: str | None) -> Any:
-    """A list or an object that a string spells, as JSON or as Python prints it."""
+    """A list or an object that a string spells, as JSON or as Python or R prints it."""
     if separator != "none":
         if _ONES_AND_ZEROS.fullmatch(cell):
             return re.findall(r"[\w.]+", cell)
-        if (items := literal_list(cell)) is not None:
+        if (items := literal_list(re.sub(r"^c(?=\()", "", cell))) is not None:
             return items
     if _NESTED.match(cell):
         for parse in (json.loads, ast.literal_eval):
@@ -132,7 +130,7 @@ def _labels_of_object(cell: Mapping[Any, Any]) -> list[str] | None:
     cell = {key: value for key, value in cell.items() if value is not None}
     if not cell:
         return None
-    if all(map(_is_score, cell.values())) and "rating" not in cell:
+    if all(map(_is_score, cell.values())) and cell.keys().isdisjoint(("id", "label", "rating")):
         return [str(key) for key, value in cell.items() if _applies(value)] or [NONE_APPLIES]
     if not cell.keys().isdisjoint(("start", "start_offset")):
         raise NotLabels(_SPANS)
@@ -143,10 +141,6 @@ def _labels_of_object(cell: Mapping[Any, Any]) -> list[str] | None:
             scores = [cell[k] for k in _SCORE_KEYS if k != key and _is_score(cell.get(k))]
             return labels_in(cell[key]) if all(map(_applies, scores)) else []
     raise NotLabels("is an object, with no field that is known to hold a label.", list(cell))
-
-
-def _is_number(value: Any) -> bool:
-    return re.fullmatch(r"-?[\d.]*\d(e[-+]?\d+)?", str(value), re.IGNORECASE) is not None
 
 
 def _is_score(value: Any) -> bool:

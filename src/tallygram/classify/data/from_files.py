@@ -232,7 +232,10 @@ class LabelledFiles:
                         first.setdefault(lack, f"{block.source}, {block.unit} {rows[0]}")
                 yield block
         if not (any(map(is_label, counts)) or left_out["text"] or (counts and self._given_classes)):
-            raise InputError(f"No row has a label in the column {self._tables.label!r}.")
+            withheld = " Hugging Face marks a withheld label with -1." * bool(
+                self._tables.label_names
+            )
+            raise InputError(f"No row has a label in the column {self._tables.label!r}.{withheld}")
         if not (has_text or roles.features):
             raise InputError(f"No row has any text in {listed(roles.names)}. Name it with --text.")
         for lack, count in left_out.items():

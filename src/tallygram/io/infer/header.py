@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import zip_longest
 from statistics import median, median_high
 from typing import NamedTuple
 
@@ -32,7 +33,8 @@ _MOST_ANSWER_WORDS, _MOST_ANSWER_CHARACTERS = 2, 59  # Of a survey's fixed answe
 _QUESTIONS_ARE_RARE, _QUESTIONS_ARE_COMMON = 30, 10
 
 # Each cell of a row votes on whether the row is the header. A sum above `_HINT` says that it is,
-# and one below zero that it is not. A known name outvotes one cell that looks like a value.
+# unless it is made only of hints, and one below zero that it is not.
+# A known name outvotes one cell that looks like a value.
 _PROSE, _VALUE, _HINT, _UNLIKE_VALUES, _KNOWN_NAME, _QUESTION = -4, -2, 1, 2, 3, 4
 
 
@@ -55,6 +57,15 @@ def filled(row: Row) -> int:
 def used_width(row: Row) -> int:
     """The length without trailing empty cells."""
     return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)
+
+
+def is_same_row(row: Row, other: Row) -> bool:
+    """In any case or spacing, and even with a byte-order mark before a quoted first cell."""
+    return all(
+        abs(len(a) - len(b)) <= _MOST_NAME_BYTES
+        and fold_name(a).strip('"') == fold_name(b).strip('"')
+        for a, b in zip_longest(row, other, fillvalue="")
+    )
 
 
 def find_layout(
@@ -112,7 +123,7 @@ def _under_questions(questions: Row, parts: Row, body: Sequence[Row]) -> list[st
 
 def _may_be_subheadings(headings: Row, rows: Sequence[Row]) -> bool:
     """Whether the first row has no value of its columns, and words or a question out of place."""
-    if not rows or list(map(fold_name, rows[0])) == list(map(fold_name, headings)):
+    if not rows or is_same_row(rows[0], headings):
         return False
     cells = _above_columns(rows[0], rows[1:])
     return not any(_is_value(cell, column) for cell, column in cells) and any(
@@ -155,8 +166,15 @@ def _first_header(
         }
         for index in [*sorted(hits, key=lambda index: -hits[index])[:1], first]:
             verdict = _is_header(rows[index], rows[index + 1 :], expected)
-            if header is None and counts[index] == 1 and index not in hits:
-                doubt = f"{''.join(rows[index])[:60]!r} is read as " + (
+            if (
+                header is None
+                and index not in hits
+                and (
+                    counts[index] == 1
+                    or (verdict and _could_be_row(rows[index], rows[index + 1 :]))
+                )
+            ):
+                doubt = f"{listed([cell for cell in rows[index] if cell], 5)} is read as " + (
                     "the header. If it is a row, add --no-header."
                     if verdict
                     else "a row. If it is the header, add --header."
@@ -180,7 +198,7 @@ def _outranks(
 ) -> bool:
     """Whether a later row with known names is the header, and not data such as `Question, SMS`."""
     row, below = rows[index], rows[index + 1 :]
-    if [*map(fold_name, row)] == [*map(fold_name, rows[first])]:
+    if is_same_row(row, rows[first]):
         return False
     if any(match_name([cell], name) for cell in row for name in expected):
         return not any(match_name([cell], name) for cell in rows[first] for name in expected)
@@ -194,6 +212,12 @@ def _outranks(
             for cell in _above_columns(other, below)
         )
     )
+
+
+def _could_be_row(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a header could as well be a short text, beside a label that no other row has."""
+    cells = _above_columns(row, below)
+    return not any(usual_shape(column) or cell.endswith(_QUESTION_MARKS) for cell, column in cells)
 
 
 def has_row_names(headings: Row, body: Sequence[Row]) -> bool:
@@ -251,14 +275,14 @@ def _is_header(row: Row, below: Sequence[Row], expected: Sequence[str]) -> bool 
     """The outcome of the cells' vote. None where the evidence is even."""
     if len(row) > 1 and [cell for cell in row if cell] == list(map(str, range(filled(row)))):
         return filled(row) > 1  # As pandas names the columns of an array.
-    cells = _above_columns(row, [other for other in below if list(other) != list(row)])
+    cells = _above_columns(row, [other for other in below if not is_same_row(other, row)])
     alone, has_value = len(cells) == 1, any(_is_value(cell, column) for cell, column in cells)
-    votes = sum(_vote(cell, column, expected, alone, has_value) for cell, column in cells)
-    if votes == _HINT:
-        return None
-    if votes == 0:
+    votes = [_vote(cell, column, expected, alone, has_value) for cell, column in cells]
+    if sum(votes) == 0:
         return None if len(row) > 1 else False
-    return votes > 0
+    if sum(votes) > 0 and (sum(votes) == _HINT or max(votes) == _HINT):
+        return None
+    return sum(votes) > 0
 
 
 def shape_of(cell: str) -> str | None:

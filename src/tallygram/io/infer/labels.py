@@ -15,6 +15,7 @@ SEPARATOR_ESCAPES = {"\n": r"\n", "\t": r"\t"}
 _LIST_MARKS = ",;|#\n\t"  # These are rare inside a name, unlike a space, a dash or a slash.
 _BETWEEN_WORDS = re.compile(r" (?:and|or) |[\W_]+")
 _MOST_SEPARATORS = 12  # The commonest are tried.
+_TELLING_COMBINATIONS = 5  # Fewer, such as `cancel_order`, count only if they are half of all.
 _DECIMAL_PARTS = frozenset(("0", "00", "5", "50", "25", "75"))
 _YES, _NO = ("1", "1.", "true"), ("0", "0.", "false")
 _PIECE_OF_JSON = re.compile(r"""^[\[{]\s*["'{\[]|["']\s*[\]}]$|["']\s*:\s*["'\[{\d]""")
@@ -73,7 +74,9 @@ def _joined_by(separator: str, labels: Sequence[str], everything: Sequence[str])
     whole = [label for label in joined if lone.issuperset(holders[label])]
     if not joined or _are_numbers(joined, separator, len(whole) == len(holders)):
         return None
-    if not is_list_mark and not (whole and 2 * len(joined) >= len(holders)):
+    if not is_list_mark and 2 * len(joined if len(whole) >= _TELLING_COMBINATIONS else whole) < len(
+        holders
+    ):
         return None
     # A comma may be part of an answer, whose halves then come only together, and a `#` of `C#`.
     strangers = (
@@ -120,6 +123,16 @@ def misreading(
     """Why these cannot be the labels that were meant. `counts` has the rows of each."""
     if pieces := [label for label in counts if _PIECE_OF_JSON.search(label.strip())]:
         return f"Labels such as {listed(pieces[:3])} are pieces of JSON or of a list."
+    if (
+        multilabel
+        and (joined := find_joined(sorted(counts), ()))
+        and joined.is_certain
+        and joined.separator in _LIST_MARKS
+    ):
+        return (
+            f"Labels such as {listed(joined.examples[:3])} are still several, joined in another "
+            "way than the rest. Use one separator throughout."
+        )
     names = _GENERIC_HEADINGS | {fold_name(name) for name in headings if is_known_name(name)} - {
         "y"
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeAlias
 
+from tallygram.io.infer.columns import Column
 from tallygram.io.infer.tools import LABEL_STUDIO_TASKS, guess_tool
 from tallygram.io.names import (
     TEXT_NAMES,
@@ -19,6 +20,7 @@ from tallygram.runtime.notes import note
 
 Keys: TypeAlias = tuple[str, ...]  # The way to a field, from the top of its record.
 
+_SAMPLE_TEXTS = 100
 _MOST_DOTS = 10  # Deeper fields are never columns.
 
 
@@ -35,25 +37,39 @@ def is_array_a_line(start: bytes) -> bool:
 def wrapped_parts(whole: dict[str, Any], expected: Sequence[str]) -> dict[str, list[Any]]:
     """The lists of records inside a file that is one object, by their keys.
 
-    It may be `{"data": [...]}`, a data set's splits, or columns as pandas writes them.
+    It may be `{"data": [...]}`, a data set's splits, columns as pandas writes them, or a list of
+    texts for each label.
     """
     text = match_name(list(whole), expected[0] if expected else "text")
     if (text is not None and isinstance(whole[text], str)) or guess_tool(
         list(whole)
     ) is LABEL_STUDIO_TASKS:
         return {}
-    lists = {key: value for key, value in whole.items() if type(value) is list and value}
-    tables = {key: rows for key, rows in lists.items() if type(rows[0]) in (dict, list)}
     as_columns = _from_columns(whole)
-    if as_columns and len(whole) > 1 and any(is_known_name(key, expected) for key in whole):
+    if any(is_known_name(key, expected) for key in whole) and as_columns and len(whole) > 1:
         return {"": as_columns}
-    if tables:
+    lists = {key: value for key, value in whole.items() if type(value) is list and value}
+    if tables := {key: rows for key, rows in lists.items() if type(rows[0]) in (dict, list)}:
         names = lists.get("columns") if len(tables) == 1 else None
         return {key: list(as_objects(rows, names)) for key, rows in tables.items()}
-    if as_columns:
-        return {"": as_columns}
-    inner = [value for value in whole.values() if type(value) is dict]
-    return wrapped_parts(inner[0], expected) if len(whole) == len(inner) == 1 else {}
+    if _is_texts_by_label(whole, expected):
+        return {"": [{"text": text, "label": key} for key in lists for text in lists[key]]}
+    if whole and all(type(v) is dict and list in map(type, v.values()) for v in whole.values()):
+        inner = {key: [*wrapped_parts(value, expected).values()] for key, value in whole.items()}
+        if all(len(parts) == 1 for parts in inner.values()) and not any(map(is_known_name, whole)):
+            return {key: parts[0] for key, parts in inner.items()}
+    return {"": as_columns} if as_columns else {}
+
+
+def _is_texts_by_label(whole: dict[str, Any], expected: Sequence[str]) -> bool:
+    """As in `{"billing": ["...", "..."], "login": ["..."]}`."""
+    return len(whole) > 1 and all(
+        type(texts) is list
+        and Column(key, texts[:_SAMPLE_TEXTS]).is_prose
+        and all(type(text) is str for text in texts)
+        and key not in expected
+        for key, texts in whole.items()
+    )
 
 
 def _from_columns(whole: dict[str, Any]) -> list[dict[str, Any]]:
@@ -63,10 +79,6 @@ def _from_columns(whole: dict[str, Any]) -> list[dict[str, Any]]:
     rows = next(iter(columns.values())).keys()
     if any(cells.keys() != rows for cells in columns.values()):
         return []
-    if len(whole) == 1 and any(
-        type(cell) is list and holds_objects(cell) for cell in columns[next(iter(whole))].values()
-    ):
-        return []  # One more wrapper, and no column.
     return [{name: cells[row] for name, cells in columns.items()} for row in rows]
 
 

@@ -20,8 +20,12 @@ class SpillJudge:
         full = [row for row in rows if len(row) >= width]
         sound = [row for row in full if not filled(row[width:])] or full
         last = [cell for row in sound if (cell := row[width - 1].strip())]
+        # Where every text has a comma, none is whole in its own cell.
+        whole = [
+            delimiter.join(row[width - 1 :]) for row in full if "".join(row[width:])[:1] == " "
+        ]
         self._is_rare = 2 * sum(bool(filled(row[width:])) for row in rows) < len(rows)
-        self._is_text = Column("", last).is_prose
+        self._is_text = Column("", whole if sound is full and whole else last).is_prose
         self._values, self._shape = {cell.casefold() for cell in last}, usual_shape(last)
         self._spaced = {at for row in sound for at, cell in enumerate(row) if cell[:1] == " "}
         self.last_column = "label" if are_categories(last) else "last cell"

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, python_values
-from tallygram.io.infer.header import Layout, Row, filled, used_width
+from tallygram.io.infer.header import Layout, Row, filled, is_same_row
 from tallygram.io.infer.values import SPELLINGS
 from tallygram.io.lines import Fault, source_name
 from tallygram.io.names import fold_name, listed
@@ -159,11 +159,11 @@ class Table(ABC):
         found = np.zeros(len(batch), bool)
         if not len(suspects := self._named_like_headings(batch)):
             return found
-        headers = [_folded(row) for row in self.header_rows]
+        names = sorted(filter(None, self.header_rows[0]), key=fold_name)
         rows = self._parse(chunk, self.names).batch.take(suspects).tuples()
         for position, row in zip(suspects, rows, strict=True):
-            found[position] = _folded(row) in headers
-            if not found[position] and sorted(_folded(row)) == sorted(headers[0]):
+            found[position] = any(is_same_row(row, header) for header in self.header_rows)
+            if not found[position] and is_same_row(sorted(filter(None, row), key=fold_name), names):
                 reason = (
                     f"this is a second header, with the columns in another order: {listed(row)}. "
                     "Save each table as a file of its own, and name them all."
@@ -225,7 +225,3 @@ class Table(ABC):
 
 def _is_filled(cell: Any) -> bool:
     return cell not in (None, []) and bool(str(cell).strip())
-
-
-def _folded(row: Row) -> list[str]:
-    return [fold_name(cell).strip('"') for cell in row[: used_width(row)]]
