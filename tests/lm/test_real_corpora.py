@@ -90,6 +90,64 @@ def test_a_word_list_gives_only_its_words(lines):
     assert sorted(model.vocabulary[3:]) == WORDS
 
 
+UTTERANCES = [line.split(" ", 1) for line in (CASES / "kaldi_text").read_text().splitlines()]
+IDS, TEXTS = map(list, zip(*UTTERANCES, strict=True))
+
+
+@pytest.mark.parametrize("name", ["text", "text.txt"])
+@pytest.mark.parametrize("form", ["{} {}", "{}\t{}", "<s> {1} </s> ({0})"])
+def test_every_command_skips_ids_or_stops_and_names_the_flag(form, name, cli):
+    write(name, [form.format(*row) for row in UTTERANCES])
+    expected = tg.LanguageModel(3).fit(TEXTS)
+    expected.save("m.tgm")
+
+    def run(*command):
+        """Cells between tabs are a table, in which the text is found."""
+        if "\t" in form:
+            return cli(*command).out
+        assert "--ids" in cli(*command, status=2).err
+        return cli(*command, "--ids").out
+
+    run("lm", "train", name, "-o", "a.tgm", "--order", 3)
+    assert entries_of(tg.load("a.tgm")) == entries_of(expected)
+    assert json.loads(run("lm", "perplexity", "m.tgm", name, "--json")) == vars(
+        expected.evaluate(TEXTS)
+    )
+    rows = map(json.loads, run("lm", "score", "m.tgm", name, "--json").splitlines())
+    assert [row["log_prob"] for row in rows] == pytest.approx(expected.score(TEXTS))
+    assert run("filter", "--keep", "m.tgm:perplexity<20", name) == Path(name).read_text()
+    rows = cli("lm", "score", "m.tgm", name, "--ids").out.splitlines()
+    assert [row.split("\t")[0] for row in rows] == IDS
+
+
+def test_ids_reach_any_output_and_an_empty_transcript_keeps_its_row(cli):
+    write("text", ["u1 my card", "u2", "u2 was charged", "u3\tthanks\r"])
+    cli("lm", "score", "m.tgm", "text", "--ids", "-o", "out.csv")
+    rows = [row.split(",") for row in Path("out.csv").read_text("utf-8-sig").splitlines()]
+    assert [row[0] for row in rows] == ["id", "u1", "u2", "u2", "u3"]
+    assert [row[3] for row in rows] == ["tokens", "3", "1", "3", "2"]
+
+
+def test_a_flag_wins_over_the_guess_that_there_are_ids(cli):
+    cli("lm", "train", CASES / "kaldi_text", "-o", "a.tgm", "--delimiter", "none")
+    assert IDS[0] in tg.load("a.tgm").vocabulary
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"{n} {n * 7 % 90} {n * 13 % 90} 4" for n in range(40)],
+        zipf_lines(20, words=5000),
+        ["1984 was a good year", "2001 was not", *LINES],
+        [f"{line} (laughs)" for line in LINES],
+    ],
+    ids=["token numbers", "numbered words", "some years", "a stage direction"],
+)
+def test_words_that_are_no_ids_are_learned(lines):
+    model = tg.LanguageModel(2).fit(tg.Corpus(write("text", lines)))
+    assert entries_of(model) == entries_of(tg.LanguageModel(2).fit(lines))
+
+
 def test_a_table_named_txt_is_read_alike_by_every_command(cli):
     write("table.txt", ["source\ttext", *(f"phone\t{line}" for line in LINES)])
     cli("lm", "train", "table.txt", "-o", "a.tgm", "--order", 3)

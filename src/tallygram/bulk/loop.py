@@ -19,6 +19,7 @@ import pyarrow as pa
 from tallygram.bulk.job import Job, RunReport, Style
 from tallygram.io.atomic import Approve, PathLike
 from tallygram.io.batch import Batch, number_column, string_column
+from tallygram.io.corpus import refuse_unmentioned_ids
 from tallygram.io.lines import Fault, byte_order_mark, is_rereadable
 from tallygram.io.names import listed
 from tallygram.io.snapshot import check_unprotected_files
@@ -58,6 +59,8 @@ class Plan:
 
     def reader(self, table: Table) -> "ChunkReader":
         models = self.job.models
+        if not all(model.is_classifier for model in models):
+            refuse_unmentioned_ids(table)
         # An empty line is a text, and to a language model so is an empty cell.
         skips_blank = [model.is_classifier and table.format != "lines" for model in models]
         return ChunkReader(table, [bind(table, m.roles, self.text) for m in models], skips_blank)
@@ -241,8 +244,7 @@ class _Output:
         self.verbatim = self.format == "records" or (keep and is_json)
         self.own_columns = keep and not self.verbatim
         types = table.types() if self.own_columns else None
-        # Results for a folder of documents mean nothing without the files' names.
-        self.own = table.names if keep else ["file"] * (table.format == "folder")
+        self.own = table.names if keep else list(table.key)
         self._first = table
         added = writing.free_names(plan.job.names(self.style), [*self.own, *implied])
         headings = table.headings if keep else self.own
@@ -270,7 +272,7 @@ class _Output:
                 or (types == self.writer.header.types and table.names == first.names)
             )
         else:
-            fits = (table.format == "folder") == bool(self.own)
+            fits = list(table.key) == self.own
         if not fits:
             raise InputError(
                 f"{table.name} ({listed(table.names, 8)}) differs from {first.name} in its columns "
@@ -295,6 +297,8 @@ class _Output:
             own = [_take(columns[name], kept) for name in self.own]
         elif isinstance(table, FolderTable):
             own = [table.file_names(chunk)]
+        elif table.key:
+            own = list(table.parse(chunk, table.key).batch.columns.values())
         rows = OutputRows(own, added, records, _hidden_part(self._hidden(table, parsed), kept))
         parts = {"": rows} if folders is None else {f: _part(rows, at) for f, at in folders.items()}
         pieces = {folder: self.writer.render(part) for folder, part in parts.items()}

@@ -92,6 +92,7 @@ class Corpus:
         for path in self.paths:
             with open_table(path, options, expected, scoring=True) as table:
                 binding = bind(table, PLAIN_TEXT, self.text)
+                refuse_unmentioned_ids(table)
                 if table.format == "lines":  # They need no parsing.
                     yield from (block.lines() for block in table.chunks(table.names))
                 else:
