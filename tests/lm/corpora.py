@@ -3,11 +3,20 @@
 import numpy as np
 from hypothesis import strategies as st
 
+import tallygram as tg
+from tallygram.lm.options import SMOOTHER_NAMES
 from tallygram.lm.tables.base import last_word_log_probs
 
 corpora = st.lists(
     st.lists(st.sampled_from([*"aaabbcde", "<unk>"]), max_size=7).map(" ".join), max_size=25
 ).map(lambda lines: [*lines, "a"])
+
+models = st.builds(
+    lambda lines, order, smoothing: tg.LanguageModel(order, smoothing=smoothing).fit(lines),
+    corpora,
+    st.integers(1, 5),
+    st.sampled_from(SMOOTHER_NAMES),
+)
 
 
 def zipf_lines(count, words=60, seed=0, prefix="w"):

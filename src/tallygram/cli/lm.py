@@ -147,7 +147,8 @@ def prune(
     model: ModelPath,
     output: Output,
     size: Annotated[
-        str | None, typer.Option(metavar="20MB", help="The most bytes in the output.")
+        str | None,
+        typer.Option("--size", "--max-size", metavar="20MB", help="The most bytes in the output."),
     ] = None,
     ngrams: Annotated[int | None, typer.Option(metavar="N", help="The most n-grams.")] = None,
     threads: Threads = None,
@@ -155,12 +156,12 @@ def prune(
     *,
     saving: dict[str, Any],
 ) -> None:
-    """Drop the n-grams that matter least. To prune by count, use `lm train --prune`."""
-    from tallygram.lm.prune import prune
+    """Keep the n-grams worth most. If you have the corpus, `lm train --max-size` does better."""
+    from tallygram.lm.prune.from_model import prune
 
     check_model_output(output, [model])
     form = FileFormat.of(output, **saving)
-    _save(prune(load_model(model, threads), size, ngrams, form), output, form, as_json)
+    _save(prune(load_model(model, threads), size, ngrams, output, form), output, form, as_json)
 
 
 @app.command()

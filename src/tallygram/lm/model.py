@@ -464,11 +464,40 @@ class NgramModel(Picklable):
         )
         save_model(path, form, self.splitter, self.lexicon, tables, self.threads)
 
-    def pruned(self, *, size: str | int | None = None, ngrams: int | None = None) -> "NgramModel":
-        """A model of at most `size` bytes as `.tgm`, or `ngrams` n-grams, by relative entropy."""
-        from tallygram.lm.prune import prune
+    def pruned(
+        self,
+        *,
+        size: str | int | None = None,
+        ngrams: int | None = None,
+        saved_as: PathLike = "model.tgm",
+        quantise: int | None = None,
+        layout: str | None = None,
+    ) -> "NgramModel":
+        """A smaller model, of the n-grams worth most, fitted to this one.
 
-        return prune(self, size, ngrams, FileFormat())
+        Parameters
+        ----------
+        size : str or int, optional
+            The most bytes in its file, such as "20MB".
+        ngrams : int, optional
+            In place of `size`, the most n-grams of all orders together.
+        saved_as, quantise, layout : optional
+            What `save` will be given. They decide the format in which `size` is measured.
+
+        Returns
+        -------
+        NgramModel
+
+        Examples
+        --------
+        >>> lm = tg.LanguageModel(order=3).fit(tg.Corpus("examples/sentences.txt"))
+        >>> lm.pruned(size="20kB", saved_as="small.arpa").save("small.arpa")
+        >>> sum(lm.pruned(ngrams=800).counts) <= 800
+        True
+        """
+        from tallygram.lm.prune.from_model import prune
+
+        return prune(self, size, ngrams, saved_as, FileFormat.of(saved_as, quantise, layout))
 
 
 def blocks_of(texts: Any) -> Iterable[Utf8]:

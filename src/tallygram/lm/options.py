@@ -61,6 +61,10 @@ class LanguageModelOptions(CountingOptions):
     prune_to_words: str | list[str] | None = option(
         None, "Drop n-grams with any other word, which does not become <unk>.", flag=False
     )
+    max_size: str | int | None = option(
+        None, "The most bytes in the output, such as 20MB. The n-grams worth most are kept."
+    )
+    ngrams: int | None = option(None, "The most n-grams to keep, of all orders together.", low=1)
     memory: str | int | None = option(None, "A limit such as 500M. Beyond it, work goes to disk.")
     temp_dir: str | None = option(None, "The folder for temporary files.")
     cluster: str | None = option(None, "The address of a Dask scheduler to work on.")

@@ -59,6 +59,11 @@ class CorpusCounts:
     tokens: int
     words: int  # Those that can be predicted.
 
+    @property
+    def ngrams(self) -> list[int]:
+        """How many there are of each order."""
+        return [self.words + 1, *self.counts_of_counts[1:, 0, 0].tolist()]
+
     def of_copies(self, shard: int, values: list[np.ndarray]) -> list[np.ndarray]:
         """Of the values for the shared n-grams, those for the copies in `shards[shard]`."""
         return [v.take(rows[:]) for v, rows in zip(values, self.shared_rows[shard], strict=False)]
