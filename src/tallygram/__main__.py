@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import NoReturn
 
 
-def main() -> NoReturn:
+def main(program: str | None = None) -> NoReturn:
+    """Run `tallygram`, or one of the programs that `compat shims` writes."""
     for name in ("SIGTERM", "SIGHUP"):  # Like Ctrl-C, so that temporary files are removed.
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
@@ -16,9 +17,7 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would pick a code page for a pipe.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        from tallygram.cli.main import run
-
-        status = run()
+        status = _run(program)
     except KeyboardInterrupt:  # Before Typer was there to catch it.
         status = 130
     if status:  # Do not wait for kernels that threads are still running.
@@ -29,6 +28,16 @@ def main() -> NoReturn:
             sys.stderr.flush()
         os._exit(status)
     sys.exit()
+
+
+def _run(program: str | None) -> int:
+    if program:
+        from tallygram.compat import programs
+
+        return programs.run(program, sys.argv[1:])
+    from tallygram.cli.main import run
+
+    return run()
 
 
 if __name__ == "__main__":

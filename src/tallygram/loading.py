@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.container import DamageError, Stored, is_container, read_model
+from tallygram.io.snapshot import unchanging
 from tallygram.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -75,8 +76,11 @@ def load(
 
 
 def _open(path: PathLike, threads: int | None) -> "Predictor | NgramModel":
-    with open(path, "rb") as file:
-        start = file.read(64)
+    with unchanging(path) as file:
+        return _open_by_start(path, file.read(64), threads)
+
+
+def _open_by_start(path: PathLike, start: bytes, threads: int | None) -> "Predictor | NgramModel":
     if not start:
         raise InputError(f"{path} is empty, so it is not a model.")
     try:

@@ -8,6 +8,7 @@ import typer
 
 from tallygram import __version__
 from tallygram.cli import audit, compare, cv, evaluate, explain, info, lm, predict, serve, train
+from tallygram.cli.compat import app as compat_app
 from tallygram.cli.filter import filter_command
 from tallygram.cli.help import GroupedHelp
 from tallygram.runtime.errors import InputError, MissingExtraError
@@ -25,6 +26,7 @@ app.command("filter")(filter_command)
 app.command()(info.info)
 app.command()(serve.serve)
 app.add_typer(lm.app, name="lm")
+app.add_typer(compat_app, name="compat")
 
 
 def _show_version(wanted: bool) -> None:

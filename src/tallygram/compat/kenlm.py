@@ -25,16 +25,32 @@ _ID_BYTES = 4
 
 
 class LoadMethod:
+    """The values of `Config.load_method`."""
+
     LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
 
 
 class ARPALoadComplain:
+    """The values of `Config.arpa_complain`."""
+
     ALL, EXPENSIVE, NONE = range(3)
 
 
 @dataclass
 class Config:
-    """Accepted and ignored: a binary is always mapped, and read through once to check it."""
+    """How KenLM would load a model. Here a binary is always read through once, to check it.
+
+    Attributes
+    ----------
+    load_method, show_progress, arpa_complain
+        Accepted and ignored.
+
+    Examples
+    --------
+    >>> from tallygram.compat import kenlm
+    >>> config = kenlm.Config()
+    >>> config.load_method = kenlm.LoadMethod.LAZY
+    """
 
     load_method: int = LoadMethod.POPULATE_OR_READ
     show_progress: bool = True
@@ -42,6 +58,26 @@ class Config:
 
 
 class FullScoreReturn(NamedTuple):
+    """One word's score.
+
+    Attributes
+    ----------
+    log_prob : float
+        In log10.
+    ngram_length : int
+        Of the n-gram matched.
+    oov : bool
+        Whether the word is unknown.
+
+    Examples
+    --------
+    >>> from tallygram.compat import kenlm
+    >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+    >>> model = kenlm.Model("model.arpa")
+    >>> model.BaseFullScore(kenlm.State(), "the", kenlm.State())
+    FullScoreReturn(log_prob=-..., ngram_length=1, oov=False)
+    """
+
     log_prob: float
     ngram_length: int
     oov: bool
@@ -49,10 +85,17 @@ class FullScoreReturn(NamedTuple):
 
 @total_ordering
 class State:
-    """The last words that matter to a model. Equal states give equal scores from then on."""
+    """The last words that matter to a model. Equal states give equal scores from then on.
+
+    Examples
+    --------
+    >>> from tallygram.compat import kenlm
+    >>> kenlm.State() == kenlm.State()
+    True
+    """
 
     _ids = b""  # Oldest first.
-    _fits = (0, 0)  # The words and order of the model that gave the ids. Another may lack them.
+    _model_shape = (0, 0)  # Its model's words and order. Another model may lack these ids.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self._ids == other._ids
@@ -65,7 +108,30 @@ class State:
 
 
 class Model:
-    """An ARPA file, a KenLM binary or a Tallygram model. `model` is what `tg.load` gives."""
+    """A language model, with KenLM's methods.
+
+    Parameters
+    ----------
+    path : path
+        An ARPA file, a KenLM binary or a Tallygram model.
+    config : Config, optional
+        Accepted and ignored.
+
+    Attributes
+    ----------
+    order : int
+    path : bytes
+    model : NgramModel
+        The same model, as `tg.load` gives it.
+
+    Examples
+    --------
+    >>> from tallygram.compat import kenlm
+    >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+    >>> model = kenlm.Model("model.arpa")
+    >>> model.order, "train" in model
+    (2, True)
+    """
 
     def __init__(self, path: str | bytes | os.PathLike[str], config: Config | None = None) -> None:
         self.path = os.path.abspath(os.fsencode(path))
@@ -76,7 +142,7 @@ class Model:
         if not isinstance(model, NgramModel):
             raise OSError(f"Cannot read model '{os.fsdecode(path)}' (it is a classifier)")
         self.model, self.order = model, model.order
-        self._spelled = not isinstance(model.lexicon, HashedVocabulary)
+        self._has_words = not isinstance(model.lexicon, HashedVocabulary)
         self._shape = len(model.lexicon), model.order
 
     def __repr__(self) -> str:
@@ -86,6 +152,7 @@ class Model:
         return type(self), (self.path,)
 
     def _bound(self, kernel: Function, fixed: tuple[Any, ...], *examples: Any) -> Function:
+        """A kernel with the tables and `fixed` filled in, for further arguments like `examples`."""
         tables: Any = self.model.tables
         kinds = HashTables, ProbingTables, TrieTables
         first = *(tables.arrays if isinstance(tables, kind) else None for kind in kinds), self.order
@@ -93,7 +160,7 @@ class Model:
 
     @cached_property
     def _score(self) -> Function:
-        if self._spelled:
+        if self._has_words:
             return self._bound(score_sentence, (self.model.lexicon.arrays,), b"", True, True)
         return lambda *asked: float(self._match(*asked)[1].log_prob.sum(dtype=np.float64))
 
@@ -104,7 +171,7 @@ class Model:
     @cached_property
     def _id_of(self) -> Function:
         words = self.model.lexicon
-        if self._spelled:
+        if self._has_words:
             return partial(direct(id_of, words.arrays, b""), words.arrays)
         return lambda word: int(words.ids(word)[0]) if word.split() == [word] != [b"\0"] else UNK
 
@@ -120,42 +187,178 @@ class Model:
         return tokens[first:], Matches(length[first:], log_prob[first:], backoff[:, first:])
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
-        """The log10 probability of a sentence: after `<s>` if `bos`, and with `</s>` if `eos`."""
+        """The log10 probability of a sentence.
+
+        Parameters
+        ----------
+        sentence : str or bytes
+            Words, separated by white space.
+        bos, eos : bool
+            Whether `<s>` comes before them, and `</s>` is scored after them.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from tallygram.compat import kenlm
+        >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+        >>> model = kenlm.Model("model.arpa")
+        >>> model.score("the train was late") > model.score("late was train the")
+        True
+        """
         return self._score(
             sentence.encode() if type(sentence) is str else _bytes(sentence), bos, eos
         )
 
     def perplexity(self, sentence: str | bytes) -> float:
-        """Per word, counting `</s>` and unknown words."""
+        """The perplexity of a sentence, counting `</s>` and unknown words.
+
+        Parameters
+        ----------
+        sentence : str or bytes
+            Words, separated by white space.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from tallygram.compat import kenlm
+        >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+        >>> model = kenlm.Model("model.arpa")
+        >>> model.perplexity("the train was late") < model.perplexity("zebra")
+        True
+        """
         return 10.0 ** (-self.score(sentence) / (len(_bytes(sentence).split()) + 1))
 
     def full_scores(
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
-        """For each word: its log10 probability, the n-gram length matched, and if it is unknown."""
+        """The score of each word of a sentence.
+
+        Parameters
+        ----------
+        sentence : str or bytes
+            Words, separated by white space.
+        bos, eos : bool
+            Whether `<s>` comes before them, and `</s>` is scored after them.
+
+        Returns
+        -------
+        iterator of (float, int, bool)
+            The log10 probability, the length of the n-gram matched, and if the word is unknown.
+
+        Examples
+        --------
+        >>> from tallygram.compat import kenlm
+        >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+        >>> model = kenlm.Model("model.arpa")
+        >>> list(model.full_scores("the zebra", eos=False))
+        [(-..., 2, False), (-..., 1, True)]
+        """
         tokens, (length, log_prob, _) = self._match(_bytes(sentence), bos, eos)
         yield from zip(log_prob.tolist(), length.tolist(), (tokens == UNK).tolist(), strict=True)
 
     def BeginSentenceWrite(self, state: State) -> None:
-        state._ids, state._fits = BOS.to_bytes(_ID_BYTES, "little") * (self.order > 1), self._shape
+        """Set a state to the start of a sentence.
+
+        Parameters
+        ----------
+        state : State
+
+        Examples
+        --------
+        >>> from tallygram.compat import kenlm
+        >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+        >>> model = kenlm.Model("model.arpa")
+        >>> model.BeginSentenceWrite(state := kenlm.State())
+        >>> state == kenlm.State()
+        False
+        """
+        state._ids, state._model_shape = (
+            BOS.to_bytes(_ID_BYTES, "little") * (self.order > 1),
+            self._shape,
+        )
 
     def NullContextWrite(self, state: State) -> None:
+        """Set a state to no context at all.
+
+        Parameters
+        ----------
+        state : State
+
+        Examples
+        --------
+        >>> from tallygram.compat import kenlm
+        >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+        >>> model = kenlm.Model("model.arpa")
+        >>> model.NullContextWrite(state := kenlm.State())
+        >>> state == kenlm.State()
+        True
+        """
         state._ids = b""
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
-        """The log10 probability of a word after `in_state`. The next state goes in `out_state`."""
+        """The log10 probability of one word after a state.
+
+        Parameters
+        ----------
+        in_state : State
+        word : str
+            Or `</s>`, to end the sentence.
+        out_state : State
+            Receives the state after the word.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from tallygram.compat import kenlm
+        >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+        >>> model = kenlm.Model("model.arpa")
+        >>> alone = model.BaseScore(kenlm.State(), "the", kenlm.State())
+        >>> alone == model.score("the", bos=False, eos=False)
+        True
+        """
         return self._advance(in_state, self._id_of(_bytes(word)), out_state)[0]
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
+        """`BaseScore`, with the length of the match and whether the word is unknown.
+
+        Parameters
+        ----------
+        in_state : State
+        word : str
+            Or `</s>`, to end the sentence.
+        out_state : State
+            Receives the state after the word.
+
+        Returns
+        -------
+        FullScoreReturn
+
+        Examples
+        --------
+        >>> from tallygram.compat import kenlm
+        >>> tg.LanguageModel(order=2).fit(tg.Corpus("examples/sentences.txt")).save("model.arpa")
+        >>> model = kenlm.Model("model.arpa")
+        >>> model.BaseFullScore(kenlm.State(), "zebra", kenlm.State()).oov
+        True
+        """
         number = self._id_of(_bytes(word))
         return FullScoreReturn(*self._advance(in_state, number, out_state), number == UNK)
 
     def _advance(self, before: State, word: int, after: State) -> tuple[float, int]:
-        if before._fits != self._shape and before._ids:
+        if before._model_shape != self._shape and before._ids:
             raise InputError("This State belongs to another model.")
         ids = before._ids + word.to_bytes(_ID_BYTES, "little")
         log_prob, matched, kept = self._score_last(ids)
-        after._ids, after._fits = ids[len(ids) - _ID_BYTES * kept :], self._shape
+        after._ids, after._model_shape = ids[len(ids) - _ID_BYTES * kept :], self._shape
         return log_prob, matched
 
     def __contains__(self, word: str | bytes) -> bool:

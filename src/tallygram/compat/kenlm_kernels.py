@@ -33,6 +33,7 @@ def _match(
     log_prob: np.ndarray,
     backoff: np.ndarray,
 ) -> None:
+    """Fill in the fields of `Matches` for the tokens, with the back-offs paid."""
     if own is not None:
         scratch = on_stack(_SCRATCH, np.int64).reshape(_TOKENS, 8)
         find_ngrams(*own, tokens, _NO_BOUNDARY, length, log_prob, backoff, scratch)
@@ -47,7 +48,7 @@ def _match(
 def score_sentence(
     own: Any, probing: Any, trie: Any, order: int, words: Any, data: bytes, bos: bool, eos: bool
 ) -> np.float32:
-    """Summed in single precision, as KenLM sums it."""
+    """The log10 probability of the words in `data`, summed in single precision as KenLM does."""
     tokens, length = on_stack(_TOKENS, np.uint32), on_stack(_TOKENS, np.int32)
     log_prob = on_stack(_TOKENS, np.float32)
     backoff = on_stack(_BACKOFFS, np.float32).reshape(MAX_ORDER, _TOKENS)[:order]
@@ -75,7 +76,10 @@ def score_sentence(
 
 @kernel
 def score_last(own: Any, probing: Any, trie: Any, order: int, ids: bytes) -> tuple[float, int, int]:
-    """For the last of up to `order` 32-bit ids: its score, its match, and the ids worth keeping."""
+    """Score the last of up to `order` 32-bit ids after the others.
+
+    Returns its log10 probability, the length matched, and how many ids the next state needs.
+    """
     tokens, length = on_stack(_TOKENS, np.uint32), on_stack(_TOKENS, np.int32)
     log_prob = on_stack(_TOKENS, np.float32)
     backoff = on_stack(_BACKOFFS, np.float32).reshape(MAX_ORDER, _TOKENS)[:order]

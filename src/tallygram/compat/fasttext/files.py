@@ -5,17 +5,19 @@ import re
 from collections.abc import Iterator
 
 from tallygram.io.atomic import PathLike
-from tallygram.io.lines import STDIN, Block, read_blocks
+from tallygram.io.lines import BLOCK_BYTES, STDIN, Block, read_blocks
 from tallygram.runtime.errors import InputError
 
 GAPS = b" \t\n\v\f\r\0"  # What separates words.
 
 
-def line_blocks(path: PathLike, live: bool = False) -> Iterator[Block]:
+def line_blocks(
+    path: PathLike, live: bool = False, block_bytes: int = BLOCK_BYTES
+) -> Iterator[Block]:
     """A file's lines, or those of standard input for `-`."""
     if path != STDIN and not os.path.exists(path):
         raise InputError(f"{path} cannot be opened: there is no such file.")
-    return read_blocks(path, live=live, raw=True)
+    return read_blocks(path, block_bytes=block_bytes, live=live, raw=True)
 
 
 def as_utf8(data: bytes) -> bytes:

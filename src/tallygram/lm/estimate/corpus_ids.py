@@ -125,8 +125,8 @@ def _checked_for_spaces(parts: Iterable[Utf8 | Corpus], splitter: Splitter) -> I
 
 
 def _word_list(words: Any, splitter: Splitter) -> Vocabulary | None:
-    if words is None:
-        return None
+    if words is None or isinstance(words, Vocabulary):
+        return words
     listed, text = Vocabulary(), Utf8.of_text("\n".join(read_word_list(words)))
     if splitter.tokenise and splitter.unit == "words":
         splitter.encode(text, listed, grow=True)
