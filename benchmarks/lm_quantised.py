@@ -1,4 +1,4 @@
-"""5-grams of `novels` as a quantised trie, beside KenLM's: time, memory, size, error and scoring."""
+"""A quantised trie of `novels` beside KenLM's: time, memory, size, error and scoring."""
 
 import tempfile
 from pathlib import Path

@@ -73,6 +73,8 @@ def use(model, folder):
     model.complete("w1 w2")
     model.sample(max_tokens=3)
     model.save(folder / "again.arpa")
+    model.save(folder / "again.bin", quantise=4)
+    model.complete("w1 w", partial=True)
     tg.mix([model, model.pruned(ngrams=model.counts[0] + 9)], threads=1)
 
 

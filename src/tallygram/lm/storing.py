@@ -81,6 +81,14 @@ def file_size(
     return stored_size(stored) + _HEADER_STEP
 
 
+def working_bytes(form: FileFormat, counts: list[int]) -> int:
+    """About the memory that writing takes, beside the model's own. It cannot go to disk."""
+    if not form.has_kenlm_tables:
+        return 0
+    each = 48 if form.layout == "probing" else 20 if 0 < form.probability_bits <= 8 else 38
+    return each * max(counts)
+
+
 def _sized(dtype: Any, *shape: int) -> Pieces:
     return Pieces(np.dtype(dtype), shape, ())
 

@@ -70,7 +70,10 @@ def _parts(
     with progress("Writing", binary_size(form, vocabulary, tables.counts)) as advance:
         for part in parts:
             advance(part.nbytes)
-            yield part.reshape(-1).view(np.uint8)
-            del part
+            data = part.reshape(-1).view(np.uint8)
+            yield data[:-1]
+            # A writer holds its last piece while the next is made, so that must not be a view.
+            part = data = data[-1:].copy()
+            yield data
     if form.with_words:
         yield np.frombuffer(spelling.replace(b"\n", b"\0"), np.uint8)
