@@ -28,19 +28,20 @@ from tallygram.lm.kenlm.layout import (
 from tallygram.lm.tables.base import Entries, Matches
 from tallygram.lm.tables.hashed_layout import list_unigrams
 from tallygram.runtime.jit.direct import on_stack
-from tallygram.runtime.jit.intrinsics import choose
+from tallygram.runtime.jit.intrinsics import choose, less_among_16, lowest_bit
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
 
 EXACT_BITS = 31, 32  # Of a log probability, whose sign is left out, and of a back-off.
 QUANTISER_VERSION, POINTER_VERSION = 2, 0
 
-_GUIDE_BITS = 5  # The guide gives the high bits of every 32nd pointer, which narrows their search.
+_GUIDE_BITS = 5  # The guide gives the high bits of every 32nd pointer, to search on from.
 _LISTED = 1 << 16
 _WEIGHTS, _KENLM_ID, _FIRST_BIGRAM, _END_BIGRAM = range(4)  # The columns of `Trie.words`.
 # A search is for the n-gram that ends at _TOKEN. Its oldest word is _TARGET, which may be in the
-# records from _START to _STOP, whose words run from _LEAST to below _ABOVE. _RECORD is the suffix's
-# and then the next guess. A hit has only the first two columns.
-_TOKEN, _RECORD, _TARGET, _START, _STOP, _LEAST, _ABOVE = range(7)
+# records from _START to _STOP. They have _DENSITY records for each id. _RECORD is the suffix's, and
+# then the next guess. A hit has only the first two columns.
+_TOKEN, _RECORD, _TARGET, _START, _STOP, _DENSITY = range(6)
+_FRACTION = 32  # The bits of _DENSITY that come after the point.
 _SEARCH_ROOM, _HIT_ROOM = 8 * BLOCK, 2 * BLOCK
 
 
@@ -64,7 +65,7 @@ class Trie(NamedTuple):
     words: np.ndarray  # int64: the bits of both weights, KenLM's id, and the span of its bigrams.
     levels: np.ndarray  # int64, a TrieLevel for each order from 2.
     centres: np.ndarray  # float32
-    pointers: np.ndarray  # int64
+    pointers: np.ndarray  # Unsigned: each order's steps and guide.
     id_count: int  # KenLM's ids are below this.
 
 
@@ -116,10 +117,9 @@ def read_trie(
         positions = level * stride if quantised else -1, steps, guide
         levels.append(TrieLevel(8 * cursor.at, records, sum(widths), *widths, *positions))
         cursor.array(np.uint8, packed_size(records, sum(widths)))
-    table = np.array(levels, np.int64)
-    return hashes, Trie(
-        cursor.data, words, table, centres.copy(), np.concatenate(pointers), counts[0]
-    )
+    table, narrowest = np.array(levels, np.int64), np.uint32 if max(counts) < 2**32 - 2 else U64
+    high_bits = np.concatenate(pointers, dtype=narrowest, casting="unsafe")
+    return hashes, Trie(cursor.data, words, table, centres.copy(), high_bits, counts[0])
 
 
 def _read_high_bits(cursor: Cursor, records: int, longer: int) -> tuple[int, list[np.ndarray]]:
@@ -130,12 +130,12 @@ def _read_high_bits(cursor: Cursor, records: int, longer: int) -> tuple[int, lis
     cursor.array(np.uint8, -start % 8 + 6)
     steps = cursor.array(np.int64, (longer >> low) + 1)
     cursor.array(np.uint8, 7 - -start % 8)
-    steps = np.append(steps, records + 1)
-    rising = steps[0] == 0 and steps[-2] <= records and (steps[:-1] <= steps[1:]).all()
+    rising = steps[0] == 0 and steps[-1] <= records and (steps[:-1] <= steps[1:]).all()
     require(version == POINTER_VERSION and rising, "its pointers are malformed")
     require(records < 8 * len(cursor.data), "it is cut short")
     marks = np.minimum(np.arange((records >> _GUIDE_BITS) + 2) << _GUIDE_BITS, records)
-    return low, [steps, np.searchsorted(steps, marks, "right") - 1]
+    guide = np.searchsorted(steps, marks, "right") - 1
+    return low, [np.append(steps, [records + 1] * 16), guide]  # A search reads 16 steps at once.
 
 
 @inline
@@ -171,33 +171,32 @@ def _weights(trie: Trie, level: TrieLevel, record: int) -> tuple[np.float32, np.
 
 
 @inline
-def _pointer(trie: Trie, level: TrieLevel, record: int) -> int:
-    """The first record of the next order that extends this one.
-
-    Its high bits are the last step at or before the record. The guide brackets that.
-    """
-    at = level.first_bit + (record + 1) * level.width - level.pointer_bits
-    low = _bits(trie.data, at, level.pointer_bits)
-    if level.steps < 0:
-        return low
-    mark = U64(level.guide + (record >> _GUIDE_BITS))
-    least, most = trie.pointers[mark], trie.pointers[mark + U64(1)]
-    while most - least > 2:
-        middle = (least + most + 1) >> 1
-        reached = trie.pointers[U64(level.steps + middle)] <= record
-        least, most = choose(reached, middle, least), choose(reached, most, middle - 1)
-    least += trie.pointers[U64(level.steps + least + 1)] <= record
-    least += trie.pointers[U64(level.steps + least + 1)] <= record
-    return least << level.pointer_bits | low
+def _high_bits(trie: Trie, level: TrieLevel, record: int, least: int) -> int:
+    """Of a record's pointer: the last step at or before the record, which is `least` or later."""
+    while True:
+        reached = less_among_16(trie.pointers, level.steps + least + 1, record + 1)
+        least += lowest_bit(~reached)
+        if reached != 0xFFFF:
+            return least
 
 
 @inline
-def _guess(trie: Trie, level: TrieLevel, search: np.ndarray) -> None:
-    """Guess a word's place by interpolation, since ids follow the order of the words' hashes."""
-    start, least = search[_START], search[_LEAST]
-    share = (search[_TARGET] - least) / (search[_ABOVE] - least + 0.5)
-    search[_RECORD] = start + np.int64(share * (search[_STOP] - start))
-    prefetch(trie.data, (level.first_bit + search[_RECORD] * level.width) >> 3)
+def _span(trie: Trie, level: TrieLevel, record: int) -> tuple[int, int]:
+    """The records of the next order that extend this one."""
+    at = level.first_bit + (record + 1) * level.width - level.pointer_bits
+    start = _bits(trie.data, at, level.pointer_bits)
+    stop = _bits(trie.data, at + level.width, level.pointer_bits)
+    if level.steps < 0:
+        return start, stop
+    guided = np.int64(trie.pointers[U64(level.guide + (record >> _GUIDE_BITS))])
+    high = _high_bits(trie, level, record, guided)
+    next_high = _high_bits(trie, level, record + 1, high)
+    return high << level.pointer_bits | start, next_high << level.pointer_bits | stop
+
+
+@inline
+def _prefetch_record(trie: Trie, level: TrieLevel, record: int) -> None:
+    prefetch(trie.data, (level.first_bit + record * level.width) >> 3)
 
 
 @inline
@@ -209,20 +208,23 @@ def _follow_pointers(trie: Trie, level: TrieLevel, searches: np.ndarray, count: 
     for j in range(count if level.steps >= 0 else 0):
         prefetch(trie.pointers, level.guide + (searches[j, _RECORD] >> _GUIDE_BITS))
     for j in range(count if level.steps >= 0 else 0):
-        mark = U64(level.guide + (searches[j, _RECORD] >> _GUIDE_BITS))
-        prefetch(trie.pointers, level.steps + trie.pointers[mark] + 1)
-        prefetch(trie.pointers, level.steps + trie.pointers[mark + U64(1)] + 2)
+        high = trie.pointers[U64(level.guide + (searches[j, _RECORD] >> _GUIDE_BITS))]
+        prefetch(trie.pointers, level.steps + np.int64(high) + 1)
+        prefetch(trie.pointers, level.steps + np.int64(high) + 16)
     for j in range(count):
         search = searches[j]
-        search[_START] = _pointer(trie, level, search[_RECORD])
-        search[_STOP] = _pointer(trie, level, search[_RECORD] + 1)
+        search[_START], search[_STOP] = _span(trie, level, search[_RECORD])
 
 
 @inline
 def _run_searches(
     trie: Trie, level: TrieLevel, searches: np.ndarray, count: int, hits: np.ndarray
 ) -> int:
-    """Take a step of each search in turn, until all have ended. Returns the number of `hits`."""
+    """Take a step of each search in turn, until all have ended. Returns the number of `hits`.
+
+    Ids follow the order of the words' hashes, so a span's words are spread evenly. The gap between
+    the target and the word at a guess therefore says about how far off that guess is.
+    """
     found = 0
     while count:
         going = 0
@@ -232,14 +234,14 @@ def _run_searches(
             held = _word(trie, level, guess)
             hit[_TOKEN], hit[_RECORD] = token, guess
             found += held == target
-            later = held < target
-            search[_START] = choose(later, guess + 1, old[_START])
-            search[_STOP] = choose(later, old[_STOP], guess)
-            search[_LEAST] = choose(later, held + 1, old[_LEAST])
-            search[_ABOVE] = choose(later, old[_ABOVE], held)
-            search[_TARGET], search[_TOKEN] = target, token
-            _guess(trie, level, search)
-            going += (held != target) & (search[_START] < search[_STOP])
+            start = choose(held < target, guess + 1, old[_START])
+            stop, density = choose(held < target, old[_STOP], guess), old[_DENSITY]
+            guess += ((target - held) * density + (1 << _FRACTION - 1)) >> _FRACTION
+            guess = min(max(guess, start), stop - 1)
+            _prefetch_record(trie, level, guess)
+            search[_TOKEN], search[_RECORD], search[_TARGET] = token, guess, target
+            search[_START], search[_STOP], search[_DENSITY] = start, stop, density
+            going += (held != target) & (start < stop)
         count = going
     return found
 
@@ -259,6 +261,7 @@ def find_in_trie(
     """
     searches = on_stack(_SEARCH_ROOM, np.int64).reshape(BLOCK, 8)
     hits = on_stack(_HIT_ROOM, np.int64).reshape(BLOCK, 2)
+    per_id = (1 << _FRACTION) // (trie.id_count + 1)
     for first in range(0, len(tokens), BLOCK):
         found = 0
         for i in range(first, min(first + BLOCK, len(tokens))):
@@ -280,11 +283,14 @@ def find_in_trie(
                 searches[j, _START], searches[j, _STOP] = word[_FIRST_BIGRAM], word[_END_BIGRAM]
             for j in range(wanted):
                 old, search = searches[j], searches[U64(count)]
-                search[_TOKEN], search[_START], search[_STOP] = old[_TOKEN], old[_START], old[_STOP]
-                search[_TARGET] = trie.words[tokens[U64(old[_TOKEN] - k)], _KENLM_ID]
-                search[_LEAST], search[_ABOVE] = 0, trie.id_count
-                _guess(trie, level, search)
-                count += search[_START] < search[_STOP]
+                token, start, stop = old[_TOKEN], old[_START], old[_STOP]
+                target = trie.words[tokens[U64(token - k)], _KENLM_ID]
+                density = min(stop - start, trie.id_count) * per_id
+                guess = start + (target * density >> _FRACTION)
+                _prefetch_record(trie, level, guess)
+                search[_TOKEN], search[_RECORD], search[_TARGET] = token, guess, target
+                search[_START], search[_STOP], search[_DENSITY] = start, stop, density
+                count += start < stop
             found = _run_searches(trie, level, searches, count, hits)
             for j in range(found):
                 token, record = U64(hits[j, _TOKEN]), hits[j, _RECORD]
@@ -299,13 +305,10 @@ def _are_sound(trie: Trie, words: int, number: int, start: int, stop: int) -> bo
     for record in range(start, stop):
         log_prob, backoff = _weights(trie, level, record)
         sound &= are_weights(log_prob, backoff) & (_word(trie, level, record) < words)
-    if level.backoff_bits:
-        pointer = _pointer(trie, level, start)
-        sound &= start > 0 or pointer == 0
-        for record in range(start + 1, stop + 1):
-            before, pointer = pointer, _pointer(trie, level, record)
-            sound &= before <= pointer
-        sound &= stop < level.records or pointer == _level(trie, number + 1).records
+    for record in range(start, stop if level.backoff_bits else 0):
+        first, end = _span(trie, level, record)
+        sound &= (first <= end) & ((record > 0) | (first == 0))
+        sound &= record + 1 < level.records or end == _level(trie, number + 1).records
     return sound
 
 
@@ -324,7 +327,7 @@ def _list(
         log_prob[row], backoff[row] = _weights(trie, _level(trie, last - 1), path[last])
         for k in range(last, 0, -1):
             rows[row, last - k] = _word(trie, _level(trie, k - 1), path[k])
-            while k > 1 and _pointer(trie, _level(trie, k - 2), path[k - 1] + 1) <= path[k]:
+            while k > 1 and _span(trie, _level(trie, k - 2), path[k - 1])[1] <= path[k]:
                 path[k - 1] += 1
         while starts[path[0] + 1] <= path[1]:
             path[0] += 1

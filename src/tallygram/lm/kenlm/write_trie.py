@@ -127,15 +127,11 @@ def _sort_spans(pointers: np.ndarray, keys: np.ndarray, first: int) -> None:
 
 
 @kernel
-def _claim(
-    numbers: np.ndarray, first: int, by_number: np.ndarray, out: np.ndarray, positions: np.ndarray
-) -> None:
-    """Give these n-grams the positions from `first`, and fetch their weights into `out`."""
+def _exchange(numbers: np.ndarray, first: int, by_number: np.ndarray, weights: np.ndarray) -> None:
+    """Take these n-grams' weights out of `by_number`, and leave their positions, from `first`."""
     for i in range(len(numbers)):
-        ahead = numbers[U64(min(i + _AHEAD, len(numbers) - 1))]
-        prefetch(by_number, ahead)
-        prefetch(positions, ahead)
-        out[i], positions[numbers[i]] = by_number[numbers[i]], first + i
+        prefetch(by_number, numbers[U64(min(i + _AHEAD, len(numbers) - 1))])
+        weights[i], by_number[numbers[i]] = by_number[numbers[i]], first + i
 
 
 @kernel
@@ -195,14 +191,14 @@ class _TrieLevel:
         source, order, pointers = self.source, self.order, self._pointers
         del self._pointers
         self._keys = np.empty(self.shape.records, U64)
-        narrowest = np.min_scalar_type((1 << self.shape.weights) - 1)
-        self._weights = np.empty(0 if self.is_highest else source.numbers(order), narrowest)
+        cell = np.uint32 if self.shape.weights <= 32 else U64
+        self._by_number = np.zeros(0 if self.is_highest else source.numbers(order), cell)
 
         def describe(links: SuffixLinks) -> tuple[np.ndarray, np.ndarray]:
             halves = np.empty((len(links.numbers), 2), np.uint32)
             weights = _weight_fields(links, codebook, self.is_highest)
             if not self.is_highest:
-                self._weights[links.numbers] = weights
+                self._by_number[links.numbers] = weights
             halves[:, 0] = weights if self.is_highest else links.numbers
             _look_up(kenlm_ids, links.oldest)
             _look_up(suffix_positions, links.suffixes)
@@ -215,22 +211,22 @@ class _TrieLevel:
 
     def pack(self) -> np.ndarray:
         """Pack all but the pointers. Returns the position of each n-gram, by its number."""
-        shape, positions = self.shape, np.zeros(len(self._weights), np.uint32)
+        shape, by_number = self.shape, self._by_number
 
         self._packed = np.zeros(packed_size(shape.records, shape.width) // 8 + 1, U64)
 
         def pack_chunk(first: int) -> None:
             halves = self._keys[first : first + _CHUNK].view(np.uint32).reshape(-1, 2)
             lower, words = halves.T.copy()
-            weights = lower if self.is_highest else np.empty(len(words), self._weights.dtype)
+            weights = lower if self.is_highest else np.empty(len(words), by_number.dtype)
             if not self.is_highest:
-                _claim(lower, first, self._weights, weights, positions)
+                _exchange(lower, first, by_number, weights)
             _put_field(self._packed, first * shape.width, shape.width, words)
             _put_field(self._packed, first * shape.width + shape.word, shape.width, weights)
 
         self._in_chunks(pack_chunk, shape.records)
-        del self._keys, self._weights
-        return positions
+        del self._keys, self._by_number
+        return by_number.astype(np.uint32, copy=False)
 
     def add_pointers(self, pointers: np.ndarray) -> None:
         shape = self.shape
