@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tallygram.lm.cache import CacheModel as CacheModel
     from tallygram.lm.compare import compare_smoothers as compare_smoothers
     from tallygram.lm.estimator import LanguageModel as LanguageModel
-    from tallygram.lm.mix import mix as mix
+    from tallygram.lm.mix.merge import mix as mix
     from tallygram.lm.model import NgramModel as NgramModel
     from tallygram.loading import load as load
     from tallygram.runtime.errors import InputError as InputError
@@ -60,7 +60,7 @@ _HOMES = {
     "LanguageModel": "lm.estimator",
     "NgramModel": "lm.model",
     "compare_smoothers": "lm.compare",
-    "mix": "lm.mix",
+    "mix": "lm.mix.merge",
     "shrink": "classify.linear.shrink",
     "fit_streamed": "classify.streaming.fit",
     "LabelledFiles": "classify.data.from_files",

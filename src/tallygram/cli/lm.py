@@ -196,7 +196,13 @@ def mix(
     mixed = tg.mix(
         [load_model(model, threads, sentencepiece) for model in models], shares, text, threads
     )
-    _save(mixed, output, form, as_json, weights=mixed.weights_)
+    found = {"perplexities": with_finite_numbers(mixed.perplexities_)} if dev and as_json else {}
+    _save(mixed, output, form, as_json, weights=mixed.weights_, **found)
+    if dev and not as_json:
+        scored = mixed.perplexities_
+        print(f"\nPerplexity on the {scored['tokens']:,} dev tokens that every model knows")
+        rows = zip([*models, output], [*scored["parts"], scored["mix"]], strict=True)
+        print_table([], [[name, f"{perplexity:.1f}"] for name, perplexity in rows])
 
 
 @app.command()

@@ -24,7 +24,20 @@ from tallygram.runtime.options import check_options
 
 
 class HeldOutCount(NamedTuple):
-    """The bigrams that occur `count` times in one half, and their mean count in the other."""
+    """A row of Church and Gale's table. The halves of the corpus are alternate sentences.
+
+    Attributes
+    ----------
+    count, bigrams : int
+        So many `bigrams` occur `count` times in one half.
+    mean_in_other_half : float or None
+        Their mean count in the other half, or None if there are none.
+
+    Examples
+    --------
+    >>> tg.compare_smoothers(["a a a", "a a b"], ["a"], order=2).church_gale[1]
+    HeldOutCount(count=1, bigrams=2, mean_in_other_half=0.5)
+    """
 
     count: int  # type: ignore[assignment]
     bigrams: int
@@ -33,8 +46,26 @@ class HeldOutCount(NamedTuple):
 
 @dataclass(frozen=True)
 class SmootherComparison:
-    perplexity: dict[str, list[float]]  # For each smoother, by order from 1.
-    tokens: int  # In the held-out text.
+    """What `compare_smoothers` found.
+
+    Attributes
+    ----------
+    perplexity : dict of str to list of float
+        For each smoother, by order from 1.
+    tokens, oov : int
+        The tokens of the held-out text, and how many of them are unknown.
+    church_gale : list of HeldOutCount
+        Church and Gale's table, for bigram counts from 0 to 9.
+
+    Examples
+    --------
+    >>> result = tg.compare_smoothers(tg.Corpus("examples/sentences.txt"), order=2)
+    >>> len(result.perplexity["katz"]), result.church_gale[1].count
+    (2, 1)
+    """
+
+    perplexity: dict[str, list[float]]
+    tokens: int
     oov: int
     church_gale: list[HeldOutCount]
 
@@ -46,10 +77,30 @@ def compare_smoothers(
     smoothers: Sequence[str] = SMOOTHER_NAMES,
     **options: Any,
 ) -> SmootherComparison:
-    """Perplexity on `test` up to `order`, from one counting pass and one vocabulary.
+    """Held-out perplexity of each smoother at each order, from one counting pass.
 
-    Without `test`, every tenth text of the corpus is held out. Constants are tuned on any
-    `dev` text. The other options are those of `CountingOptions`.
+    Parameters
+    ----------
+    corpus : iterable of str, column or Corpus
+        Each line of a text is a sentence.
+    test : iterable of str, column or Corpus, optional
+        The text to measure on. By default, every tenth text of the corpus is held out.
+    dev : iterable of str, column or Corpus, optional
+        Held-out text on which to tune the smoothers' constants.
+    smoothers : sequence of str
+        By default, all.
+    **options
+        Those of `LanguageModel` that say what is counted, such as `order` and `min_count`.
+
+    Returns
+    -------
+    SmootherComparison
+
+    Examples
+    --------
+    >>> result = tg.compare_smoothers(tg.Corpus("examples/sentences.txt"), order=3)
+    >>> result.perplexity["kneser-ney"][2] < result.perplexity["add-k"][2]
+    True
     """
     check_options(chosen := CountingOptions(**options))
     if not smoothers or not set(smoothers) <= set(SMOOTHERS):

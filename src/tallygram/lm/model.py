@@ -49,6 +49,8 @@ class NgramModel(Picklable):
         The length of the longest n-grams.
     weights_ : list of float
         The weight of each part, in a model that `tg.mix` has just made.
+    perplexities_ : dict
+        Likewise, those of the parts and of the mix on any dev text.
 
     Examples
     --------
@@ -59,6 +61,7 @@ class NgramModel(Picklable):
     """
 
     weights_: list[float]
+    perplexities_: dict[str, Any]
     _internal = ("tables", "lexicon", "splitter")
 
     def __init__(

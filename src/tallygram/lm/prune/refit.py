@@ -60,8 +60,12 @@ def normalise(
     Where the order below has nothing left to give, `prob` is scaled to sum to one itself.
     """
     claimed, claimed_below = (np.bincount(context, p, contexts) for p in (prob, below))
-    is_full = claimed_below > 1 - _NOTHING
-    if is_full.any():
+    if (is_full := claimed_below > 1 - _NOTHING).any():
         prob /= np.where(is_full & (claimed > 0), claimed, 1)[context]
+    return backoff_weights(claimed, claimed_below)
+
+
+def backoff_weights(claimed: np.ndarray, claimed_below: np.ndarray) -> np.ndarray:
+    """From the probability of each context's stored words, there and at the order below."""
     weights = np.maximum(1 - claimed, _NOTHING) / np.maximum(1 - claimed_below, _NOTHING)
-    return np.where(is_full, 1.0, weights)
+    return np.where(claimed_below > 1 - _NOTHING, 1.0, weights)  # There it would be mere noise.

@@ -25,7 +25,6 @@ from tallygram.lm.tables.shards import ROOT, SHARED, follow
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.intrinsics import choose, equal_among_16, lowest_bit
 from tallygram.runtime.jit.kernel import inline, kernel, prefetch
-from tallygram.runtime.parallel import ordered_map
 
 START, HOMES, SLOTS, FIRST_REFERENCE = range(4)  # What the directory says of a region.
 BLOCK = 256  # The tokens that are searched for together.
@@ -35,7 +34,6 @@ U64 = np.uint64
 # newest token, the reference of the n-gram so far, the older word to add, its place among the
 # routes, its rank, the first cell of its home, and whether every step so far was found.
 _TOKEN, _REFERENCE, _WORD, _PLACE, _RANK, _CELL, _FOUND = range(7)
-_STEP = 1 << 16  # The rows in one task.
 _WINDOW = 16  # The cells that a search compares at once.
 
 
@@ -204,28 +202,6 @@ class HashTables:
         references, places = np.empty((2, len(rows)), np.int64)
         _locate(*self.arrays[1:], rows, start, stop, references, places, self.scratch())
         return references, places
-
-    def links(self, rows: np.ndarray, threads: int | None) -> np.ndarray:
-        """For stored n-grams, the places in `entries` of their prefixes and of their suffixes."""
-        order = rows.shape[1] - 1
-        if order == 1:
-            return rows.T.copy()
-        regions = self.directory[order - 2]
-        used = np.concatenate([self.region(s, order)[:, 1] != EMPTY for s in range(len(regions))])
-        before = np.cumsum(used, dtype=np.min_scalar_type(len(used))) - used
-        offsets = np.cumsum(regions[:, SLOTS]) - regions[:, SLOTS] - regions[:, FIRST_REFERENCE]
-        links = np.empty((2, len(rows)), before.dtype)
-
-        def fill(first: int) -> None:
-            for start in (0, 1):
-                references, places = self.locate(rows[first : first + _STEP], start, start + order)
-                slots = offsets[np.maximum(places, SHARED)] + references
-                if references.min() < 0 or slots.max() >= len(used) or not used[slots].all():
-                    raise InputError(DAMAGED)
-                links[start, first : first + _STEP] = before[slots]
-
-        list(ordered_map(fill, range(0, len(rows), _STEP), threads))
-        return links
 
     def region(self, shard: int, order: int) -> np.ndarray:
         """A row of cells for each slot."""
