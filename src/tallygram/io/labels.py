@@ -30,7 +30,9 @@ _NESTED = re.compile(r"""\{\s*(["'].*["']\s*:|\})|\[\s*[\[{]""", re.DOTALL)
 _ONES_AND_ZEROS = re.compile(
     r"\[(\s*([01](\.0*)?|true|false)(,|\s|(?=\]))\s*+){2,}+\]", re.IGNORECASE
 )
-_WRAPPED_LABEL = re.compile(rf"(?:{LABEL_PREFIX})?(?:<(\w+:[^<>\s]+)>|(.+?)[,;|]?)", re.DOTALL)
+_WRAPPED_LABEL = re.compile(
+    rf"(?:{LABEL_PREFIX})?(?:<(\w+:[^<>\s]+)>|(.+?)(?:(?<![,;|.])[,;|.])?)", re.DOTALL
+)
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EDGES = re.compile(r"^[\s\u200b\ufeff]+|(?<![\s\u200b\ufeff])[\s\u200b\ufeff]+$")
 WHOLE_WITH_POINT = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
@@ -52,10 +54,10 @@ def trimmed(label: str) -> str:
 def label_key(label: object) -> str:
     """Equal for labels that differ only in case or what surrounds them, and for 1 and 1.0.
 
-    Space, fastText's prefix, a comma after it and the angle brackets of a URI do not count.
+    Space, fastText's prefix, a closing comma or full stop, and the angle brackets of a URI do not count.
     """
     key = unicodedata.normalize("NFC", trimmed(str(label)).translate(_FULL_WIDTH).casefold())
-    if key.startswith((LABEL_PREFIX, "<")) or key.endswith((",", ";", "|")):
+    if key.startswith((LABEL_PREFIX, "<")) or key.endswith((",", ";", "|", ".")):
         key = bare[1] or bare[2] if (bare := _WRAPPED_LABEL.fullmatch(key)) else key
     return whole[1] if (whole := WHOLE_WITH_POINT.fullmatch(key)) else key
 

@@ -97,10 +97,12 @@ def find_layout(
 
 def _survey_header(rows: Sequence[Row], expected: Sequence[str]) -> Layout | None:
     """A header of several rows, in the form of a known tool."""
-    for top in range(min(len(rows), _MOST_TITLE_ROWS)):
-        if found := header_form(rows[top:]):
-            tool, depth = found
-            header, body = rows[top : top + depth], rows[top + depth :]
+    places = [at for at, row in enumerate(rows[:_MOST_TITLE_ROWS]) if filled(row)]
+    for index, top in enumerate(places):
+        if found := header_form(header := [rows[at] for at in places[index:]]):
+            tool, count = found
+            depth = places[index + count - 1] + 1 - top  # With any blank rows between.
+            header, body = header[:count], rows[top + depth :]
             if tool is SURVEYMONKEY:
                 return Layout(top, _under_questions(header[0], header[1], body), None, depth - 1)
             # A user may name a column by its code, or by its question in the next row.

@@ -1,6 +1,6 @@
 """What is known of each tool's exports. To support another tool, add it to `TOOLS`.
 
-Every name is a regular expression that must match a whole heading, as the tool spells it.
+Every name is a regular expression that must match a whole heading, in any case.
 """
 
 import re
@@ -32,7 +32,7 @@ LABEL_STUDIO_TASKS = Tool(
 SURVEYMONKEY = Tool(
     "SurveyMonkey",
     marks=("Respondent ?ID|respondent_id", "Collector ?ID|collector_id"),
-    bookkeeping=r"(?i)(respondent|collector).?id|(start|end).?date|date.(created|modified)"
+    bookkeeping=r"(respondent|collector).?id|(start|end).?date|date.(created|modified)"
     r"|(ip|email).address|(first|last).?name|custom.(data ?)?\d*",
     headers=((".+", "Open-Ended Response"), ("Respondent ?ID|respondent_id", "Response|Other .*")),
 )
@@ -63,7 +63,7 @@ TOOLS = (
         "Qualtrics",
         marks=("StartDate|Start Date|RecordedDate", "ResponseId|Response ID|EndDate"),
         bookkeeping=r"(Start|End|Recorded) ?Date|Status|IP ?Address|Progress|Duration \(.*"
-        r"|Finished|Response ?(Id|ID|Type)|Recipient.*|External.*Reference|Location ?L.*itude"
+        r"|Finished|Response ?(ID|Type)|Recipient.*|External.*Reference|Location ?L.*itude"
         r"|Distribution ?Channel|User ?Language|Q_\w+",
         separators=",",
         headers=(
@@ -76,13 +76,13 @@ TOOLS = (
     Tool(
         "Microsoft Forms",
         marks=("Start time", "Completion time"),
-        bookkeeping="I[Dd]|(Start|Completion|Last modified) time|Email|Name|Language",
+        bookkeeping="ID|(Start|Completion|Last modified) time|Email|Name|Language",
         separators=";",
     ),
     Tool(
         "Google Forms",
-        marks=("Timestamp",),
-        bookkeeping="Timestamp|Email [Aa]ddress|Username",
+        marks=("(?-i:Timestamp)",),  # Many other tables have a `timestamp`.
+        bookkeeping="Timestamp|Email Address|Username",
         separators=",;",  # From its sheet, and from its own download.
     ),
     Tool("doccano", marks=("id", "text|data", "label"), bookkeeping="Comments", separators="#"),
@@ -91,7 +91,9 @@ UNKNOWN_TOOL = Tool("", marks=())
 
 
 def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    return [name for name in names if re.fullmatch(pattern, name.strip(), re.DOTALL)]
+    return [
+        name for name in names if re.fullmatch(pattern, name.strip(), re.DOTALL | re.IGNORECASE)
+    ]
 
 
 def guess_tool(names: Sequence[str]) -> Tool:

@@ -17,7 +17,7 @@ from tallygram.io.infer.labels import vector_positions, vector_width
 from tallygram.io.infer.tools import guess_tool
 from tallygram.io.labels import EMPTY_LIST, NONE_APPLIES, REJECTED, NotLabels, label_key, labels_in
 from tallygram.io.lines import Fault
-from tallygram.io.names import listed
+from tallygram.io.names import listed, match_name
 from tallygram.io.tables.hugging_face import NO_LABEL
 from tallygram.io.tables.table import Table
 from tallygram.runtime.errors import InputError
@@ -80,12 +80,15 @@ class LabelColumns:
         cls, table: Table, names: Sequence[str], separator: str | None, one_hot: bool
     ) -> "LabelColumns":
         """With what the table's sample shows of verdicts and vectors."""
-        tool, verdict = guess_tool(table.names), None
-        if tool.verdict in table.names and tool.verdict not in names:
-            answers = {label_key(cell) for cell in table.sample[tool.verdict] if cell}
-            verdict = tool.verdict if answers and answers <= set(_VERDICTS) else None
-        if verdict and set(names) < {"accept", "label"} <= set(table.names):
-            names = ["accept", "label"]  # Prodigy's choices, or else its one suggestion.
+        usual = guess_tool(table.names).verdict
+        verdict = match_name(table.names, usual) if usual else None
+        answers = {label_key(cell) for cell in table.sample[verdict] if cell} if verdict else set()
+        if verdict in names or answers.isdisjoint(_VERDICTS):
+            verdict = None
+        # Prodigy's choices, or else its one suggestion.
+        both = [name for own in ("accept", "label") if (name := match_name(table.names, own))]
+        if verdict and set(names) < set(both):
+            names = both
         table.object_columns = names
         columns = cls(table, names, separator, one_hot, verdict)
         width = vector_width(columns.sample()) if len(names) == 1 else None
