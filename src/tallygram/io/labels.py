@@ -54,7 +54,7 @@ def trimmed(label: str) -> str:
 def label_key(label: object) -> str:
     """Equal for labels that differ only in case or what surrounds them, and for 1 and 1.0.
 
-    Space, fastText's prefix, a closing comma or full stop, and the angle brackets of a URI do not count.
+    Space, fastText's prefix, a closing comma or full stop, and a URI's brackets do not count.
     """
     key = unicodedata.normalize("NFC", trimmed(str(label)).translate(_FULL_WIDTH).casefold())
     if key.startswith((LABEL_PREFIX, "<")) or key.endswith((",", ";", "|", ".")):

@@ -100,6 +100,8 @@ def _survey_header(rows: Sequence[Row], expected: Sequence[str]) -> Layout | Non
     places = [at for at, row in enumerate(rows[:_MOST_TITLE_ROWS]) if filled(row)]
     for index, top in enumerate(places):
         if found := header_form(header := [rows[at] for at in places[index:]]):
+            if any(filled(row) >= filled(header[0]) for row in rows[:top]):
+                return None  # What is above is no title, so this is a later file's header.
             tool, count = found
             depth = places[index + count - 1] + 1 - top  # With any blank rows between.
             header, body = header[:count], rows[top + depth :]

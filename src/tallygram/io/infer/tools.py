@@ -69,7 +69,7 @@ TOOLS = (
         headers=(
             (".+", ".+", _IMPORT_ID),
             (".+", _IMPORT_ID),
-            ("StartDate|ResponseId|V1", "Start Date|Response ?ID"),
+            ("StartDate|ResponseId|V1", "Start Date|(?-i:Response ?ID)"),
         ),
     ),
     SURVEYMONKEY,
