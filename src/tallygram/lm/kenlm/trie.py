@@ -196,17 +196,18 @@ def _span(trie: Trie, level: TrieLevel, record: int) -> tuple[int, int]:
 
 @inline
 def _prefetch_record(trie: Trie, level: TrieLevel, record: int) -> None:
-    prefetch(trie.data, (level.first_bit + record * level.width) >> 3)
+    """And the 64 bytes around it, where the next guess and the next pointer mostly lie."""
+    at = (level.first_bit + record * level.width) >> 3
+    prefetch(trie.data, at - 24)
+    prefetch(trie.data, at + 39)
 
 
 @inline
 def _follow_pointers(trie: Trie, level: TrieLevel, searches: np.ndarray, count: int) -> None:
     """Give each search the span of the records that extend its _RECORD.
 
-    A compressed pointer takes two reads in turn, so each is started for all of them first.
+    The guide was prefetched with each hit. The steps that it leads to are prefetched here.
     """
-    for j in range(count if level.steps >= 0 else 0):
-        prefetch(trie.pointers, level.guide + (searches[j, _RECORD] >> _GUIDE_BITS))
     for j in range(count if level.steps >= 0 else 0):
         high = trie.pointers[U64(level.guide + (searches[j, _RECORD] >> _GUIDE_BITS))]
         prefetch(trie.pointers, level.steps + np.int64(high) + 1)
@@ -296,6 +297,7 @@ def find_in_trie(
                 token, record = U64(hits[j, _TOKEN]), hits[j, _RECORD]
                 log_prob[token], backoff[U64(k), token] = _weights(trie, level, record)
                 length[token] = k + 1
+                prefetch(trie.pointers, level.guide + (record >> _GUIDE_BITS))
 
 
 @kernel
