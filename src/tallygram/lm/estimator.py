@@ -23,7 +23,7 @@ from tallygram.lm.estimate.workspace import Workspace, workspace
 from tallygram.lm.formats import FileFormat
 from tallygram.lm.model import NgramModel
 from tallygram.lm.options import LanguageModelOptions
-from tallygram.lm.storing import save_model
+from tallygram.lm.storing import save_model, working_bytes
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary
@@ -130,6 +130,7 @@ class LanguageModel(LanguageModelOptions, NgramModel):
         form = FileFormat.of(path, quantise, layout)
         form.check_order(self.order)
         with self._estimating(corpus, dev, path, form) as (space, splitter, vocabulary, found):
+            space.reserve(working_bytes(form, found.counts), "Writing KenLM's tables")
             save_model(path, form, splitter, vocabulary, found, space.threads)
         return self.summary_
 

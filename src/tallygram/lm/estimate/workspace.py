@@ -65,6 +65,15 @@ class Workspace:
         """Keep less in memory from now on, for the sake of what cannot go to disk."""
         self.store.budget -= size
 
+    def reserve(self, size: int, job: str) -> None:
+        """`make_room` for a job whose size follows the model's, with a note if none can be made."""
+        self.make_room(size)
+        if size + _LIBRARIES > self.limit:
+            note(
+                f"{job} takes about {(size + _LIBRARIES) / 1e6:,.0f} MB, which is over the memory "
+                "limit and cannot go to disk. Prune the model, or raise --memory."
+            )
+
     def check_limit(self) -> None:
         if (held := resident_memory()) > self.limit:
             note(
