@@ -29,6 +29,15 @@ def table(texts):
     }
 
 
+def pieces(texts, folder):
+    from sentencepiece import SentencePieceTrainer
+
+    with open(folder / "pieces.model", "wb") as file:
+        options = {"vocab_size": 120, "normalization_rule_name": "identity", "minloglevel": 2}
+        SentencePieceTrainer.train(sentence_iterator=iter(texts), model_writer=file, **options)
+    return file.name
+
+
 def makers(scratch):
     texts, labels = topics(90)
     texts, labels = texts + SCRIPTS, labels + labels[::30] + labels[:1]
@@ -61,6 +70,10 @@ def makers(scratch):
         "lm-tokenised": lambda: tg.LanguageModel(order=2, tokenise=True).fit(texts),
         "lm-quantised": lambda: tg.LanguageModel(order=4, tokenise=True).fit(texts),
         "lm-characters": lambda: tg.LanguageModel(order=3, unit="characters").fit(texts),
+        "lm-gap": lambda: tg.LanguageModel(order=3, unit="characters", gap="|").fit(texts),
+        "lm-pieces": lambda: tg.LanguageModel(order=2, sentencepiece=pieces(texts, scratch)).fit(
+            texts
+        ),
     }
 
 

@@ -17,6 +17,8 @@ FILES = sorted(Path(__file__).parent.glob("*.tgm"))
 def test_a_stored_model_gives_the_results_it_gave(path):
     if path.stem.startswith("neural"):
         pytest.importorskip("torch", reason="the extra `neural` is not installed")
+    if path.stem == "lm-pieces":
+        pytest.importorskip("sentencepiece", reason="the extra `sentencepiece` is not installed")
     model, expected = tg.load(path), json.loads(path.with_suffix(".json").read_text("utf-8"))
     method = "score" if "score" in expected else "predict_proba"
     np.testing.assert_allclose(
