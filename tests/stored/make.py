@@ -33,7 +33,7 @@ def pieces(texts, folder):
     from sentencepiece import SentencePieceTrainer
 
     with open(folder / "pieces.model", "wb") as file:
-        options = {"vocab_size": 120, "normalization_rule_name": "identity", "minloglevel": 2}
+        options = {"vocab_size": 70, "normalization_rule_name": "identity", "minloglevel": 2}
         SentencePieceTrainer.train(sentence_iterator=iter(texts), model_writer=file, **options)
     return file.name
 
