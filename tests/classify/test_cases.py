@@ -179,7 +179,9 @@ def test_shares_and_bias_add_up_to_the_score(learner):
 
 def test_text_with_no_known_feature_is_never_accepted(learner):
     unknown = ["", "qzx жжж", "Πού είναι το δέμα μου?", "Где моя посылка.", ". ?"]
-    decisions = learner.fit(*read_tickets()).decide([*unknown, "my invoice."], threshold=0)
+    decisions = learner.fit(*read_tickets()).decide(
+        [*unknown, "my invoice is wrong again."], threshold=0
+    )
     assert decisions.accepted[:, 0].tolist() == [False] * len(unknown) + [True]
 
 
@@ -190,7 +192,8 @@ def test_dev_rows_that_were_trained_on_do_not_count(learner, caplog):
     honest = clone(learner).fit(*train, dev=test)
     learner.fit(*train, dev=([*map(str.upper, train[0]), *test[0]], [*train[1], *test[1]]))
     assert f"Left out {len(train[0])} of" in caplog.text
-    assert (learner.decision_, learner.summary_) == (honest.decision_, honest.summary_)
+    np.testing.assert_equal(learner.decision_.stored(), honest.decision_.stored())
+    assert learner.summary_ == honest.summary_
 
 
 def test_partial_fit_takes_what_read_gives():

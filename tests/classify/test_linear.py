@@ -1,5 +1,7 @@
 """The linear learners against scikit-learn, and their kernels against plain NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -99,6 +101,7 @@ def test_early_stopping_keeps_the_best_epoch(solver):
     model = tg.MaxEnt(solver=solver, patience=1).fit(TEXTS, LABELS, dev=(NEW, wrong))
     losses = model.summary_["curves"]["dev_loss"]
     assert len(losses) < 12
+    model.decision_ = replace(model.decision_, familiarity=None)
     assert tg.evaluate(model, NEW, wrong).log_loss == pytest.approx(min(losses), rel=1e-4)
 
 

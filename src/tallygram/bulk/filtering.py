@@ -17,6 +17,7 @@ from tallygram.bulk.loop import Plan
 from tallygram.bulk.measures import LikeliestLabel
 from tallygram.bulk.running import Paths, run_job
 from tallygram.bulk.spelling import RuleParser
+from tallygram.classify.drift import UNFAMILIAR, describe_drift
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column
 from tallygram.io.lines import is_rereadable
@@ -26,7 +27,7 @@ from tallygram.runtime.cluster import Mapper
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note
 
-UNSCORED = "_unscored"  # The folder of the records in which a model knows nothing.
+UNSCORED = "_unscored"  # The folder of the records that are unfamiliar to a model.
 # A percentile is exact for data up to this size on disk, and otherwise from a sample as large.
 SAMPLE_BYTES = 32 << 20
 _SAMPLE_FILES = 32
@@ -68,7 +69,8 @@ def filter_files(
     -------
     RunReport
         Its `counts` has the records that each condition dropped, of those that the ones before
-        it kept, and its `folders` has the records in each folder.
+        it kept, `unfamiliar` has those of them that its classifier could not judge, and `folders`
+        has the records in each folder.
 
     Examples
     --------
@@ -85,9 +87,19 @@ def filter_files(
         raise InputError("Give at least one condition with --keep, or --sort-by.")
     job = _Filter([*map(parser.condition, spellings)], [*map(parser.buckets, levels)], scores)
     report = run_job(job, data, output, job.find_percentiles, **options)
-    job.note_unknown_words(report.counts)
+    job.note_drift(report.counts)
+    for rule in job.rules:
+        if rule.measure.model.is_classifier:
+            report.unfamiliar[rule.spelling] = _seen_by(rule, report.counts)[UNFAMILIAR]
     report.counts = Counter({spelling: report.counts[spelling] for spelling in spellings})
     return report
+
+
+def _seen_by(rule: Rule, counts: Counter[str]) -> Counter[str]:
+    start = f"{rule.spelling}\n"
+    return Counter(
+        {key.removeprefix(start): n for key, n in counts.items() if key.startswith(start)}
+    )
 
 
 def _distinct(spellings: str | Iterable[str]) -> list[str]:
@@ -149,21 +161,24 @@ class _Filter(Job):
     def _measure(
         self, rule: Rule, batches: Sequence[Batch], rows: np.ndarray, counts: Counter[str]
     ) -> np.ndarray:
-        """Unknown words are added to `counts`, under keys that start with the rule's spelling."""
-        batch, unknown = batches[self.models.index(rule.measure.model)], Counter[str]()
+        """What the model saw goes in `counts`, by keys that start with the rule's spelling."""
+        batch, seen = batches[self.models.index(rule.measure.model)], Counter[str]()
         if not len(rows):
             return np.empty(0)
-        scores = rule.measure(batch if len(rows) == len(batch) else batch.take(rows), unknown)
-        counts.update({f"{rule.spelling}\n{key}": count for key, count in unknown.items()})
+        scores = rule.measure(batch if len(rows) == len(batch) else batch.take(rows), seen)
+        counts.update({f"{rule.spelling}\n{key}": count for key, count in seen.items()})
         return scores
 
-    def note_unknown_words(self, counts: Counter[str]) -> None:
-        """For each language model, among the records that reached the first rule to use it."""
+    def note_drift(self, counts: Counter[str]) -> None:
+        """For each model, among the records that reached the first rule to use it."""
         for handle, rule in {rule.measure.model: rule for rule in reversed(self.rules)}.items():
-            start = f"{rule.spelling}\n"
-            own = {key.removeprefix(start): n for key, n in counts.items() if key.startswith(start)}
-            model = handle.loaded
-            if own and (message := unknown_note(model.splitter, model.lexicon, own, handle.name)):
+            model, seen = handle.loaded, _seen_by(rule, counts)
+            if handle.is_classifier:
+                if drift := describe_drift(model, seen):
+                    note(f"{handle.name}: {drift}")
+            elif seen and (
+                message := unknown_note(model.splitter, model.lexicon, seen, handle.name)
+            ):
                 note(message)
 
     def find_percentiles(

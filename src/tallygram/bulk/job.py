@@ -151,7 +151,10 @@ class RunReport:
         The rows read, and those that reached an output.
     counts : Counter
         From `filter_files`, the rows that each condition dropped. From `predict_files`,
-        ``"needs_review"`` has the rows that got no label that may be acted on.
+        ``"needs_review"`` has the rows that got no label that may be acted on, and
+        ``"unfamiliar"`` those of them that are unlike the training rows.
+    unfamiliar : Counter
+        From `filter_files`, the rows that were unfamiliar to each rule's classifier.
     folders : Counter
         With `sort_by`, the rows in each folder.
     formulas_guarded : int
@@ -176,6 +179,7 @@ class RunReport:
     rows: int = 0
     rows_written: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+    unfamiliar: Counter[str] = field(default_factory=Counter)
     folders: Counter[str] = field(default_factory=Counter)
     formulas_guarded: int = 0
     bad_records: int = 0

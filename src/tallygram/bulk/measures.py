@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.bulk.job import LazyModel
+from tallygram.classify.drift import count_answers
 from tallygram.io.batch import Batch
 from tallygram.lm.unknown_words import count_unknown
 from tallygram.lm.vocabulary import BOS, EOS, UNK
@@ -27,19 +28,22 @@ class Measure(ABC):
         return [self.model]
 
     @abstractmethod
-    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
-        """A number for each row, or NaN where the model knows nothing in it.
+    def __call__(self, batch: Batch, seen: Counter[str]) -> np.ndarray:
+        """A number for each row, or NaN where it is unfamiliar to the model.
 
-        A language model adds its `count_unknown` to `unknown`.
+        A classifier adds its `count_answers` to `seen`, and a language model its `count_unknown`.
         """
 
 
-def _probabilities(handle: LazyModel, batch: Batch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some rows at a time: every label's probability, and whether the model knows each row."""
+def _probabilities(
+    handle: LazyModel, batch: Batch, seen: Counter[str]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some rows at a time: every label's probability, and whether each row is familiar."""
     model = handle.loaded
     step = max(1, _SCORES_AT_ONCE // len(model.classes_))
     for start in range(0, len(batch), step):
         values, known = model.scores(batch.slice(start, start + step))
+        seen.update(count_answers(values.argmax(axis=1), known))
         yield model.decision_.probabilities(values), known
 
 
@@ -51,10 +55,10 @@ class Probability(Measure):
     name: str
     labels: list[int]
 
-    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
+    def __call__(self, batch: Batch, seen: Counter[str]) -> np.ndarray:
         exclusive = self.labels and self.model.loaded.decision_.link == "softmax"
         parts = []
-        for probabilities, known in _probabilities(self.model, batch):
+        for probabilities, known in _probabilities(self.model, batch, seen):
             named = probabilities[:, self.labels] if self.labels else probabilities
             either = np.minimum(named.sum(axis=1), 1) if exclusive else named.max(axis=1)
             parts.append(np.where(known, either, np.nan))
@@ -68,8 +72,8 @@ class LikeliestLabel(Measure):
     model: LazyModel
     name: str
 
-    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
-        parts = _probabilities(self.model, batch)
+    def __call__(self, batch: Batch, seen: Counter[str]) -> np.ndarray:
+        parts = _probabilities(self.model, batch, seen)
         return np.concatenate([np.where(known, p.argmax(axis=1), np.nan) for p, known in parts])
 
 
@@ -87,11 +91,11 @@ class _TokenCosts:
         self._rarest = words[words > _NEVER].min(initial=0)
         self._surcharge = max(unigrams[UNK] - self._rarest, 0)
 
-    def encode(self, batch: Batch, unknown: Counter[str]) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, batch: Batch, seen: Counter[str]) -> tuple[np.ndarray, np.ndarray]:
         model, texts = self._handle.loaded, batch.text("text")
         tokens, starts = model.splitter.encode(texts, model.lexicon)
         totals = int(np.count_nonzero(tokens != BOS)), int(np.count_nonzero(tokens == UNK))
-        unknown.update(count_unknown(model.splitter, model.lexicon, texts, *totals))
+        seen.update(count_unknown(model.splitter, model.lexicon, texts, *totals))
         return tokens, starts
 
     def costs(self, tokens: np.ndarray) -> np.ndarray:
@@ -109,9 +113,9 @@ class PerplexityMeasure(Measure):
     def _token_costs(self) -> _TokenCosts:
         return _TokenCosts(self.model)
 
-    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
+    def __call__(self, batch: Batch, seen: Counter[str]) -> np.ndarray:
         token_costs = self._token_costs
-        tokens, starts = token_costs.encode(batch, unknown)
+        tokens, starts = token_costs.encode(batch, seen)
         return 10 ** _mean_cost(lambda kept: token_costs.costs(tokens[kept]), tokens, starts)
 
 
@@ -131,9 +135,9 @@ class Difference(Measure):
     def _token_costs(self) -> tuple[_TokenCosts, _TokenCosts]:
         return _TokenCosts(self.model), _TokenCosts(self.other)
 
-    def __call__(self, batch: Batch, unknown: Counter[str]) -> np.ndarray:
+    def __call__(self, batch: Batch, seen: Counter[str]) -> np.ndarray:
         inside, outside = self._token_costs
-        tokens, starts = inside.encode(batch, unknown)
+        tokens, starts = inside.encode(batch, seen)
         others, _ = outside.encode(batch, Counter())
 
         def costs(kept: Any) -> np.ndarray:

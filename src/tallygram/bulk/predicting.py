@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from tallygram.bulk.job import ChunkResult, Job, LazyModel, RunReport, Style
 from tallygram.bulk.running import Paths, run_job
-from tallygram.classify.decision import Decisions
+from tallygram.classify.decision import Cutoffs, Decisions
+from tallygram.classify.drift import UNFAMILIAR, count_answers, describe_drift
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, flag_column, number_column, string_column
 from tallygram.io.tables.cells import as_text, join_items
 from tallygram.io.tables.table import Cells
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import inform
+from tallygram.runtime.notes import inform, note
 
 REVIEW = "needs_review"
 _SCORES_AT_ONCE = 1 << 20
@@ -68,12 +69,30 @@ def predict_files(
     handle = LazyModel(model)
     if not handle.is_classifier:
         raise InputError(f"{handle.name} is a language model. Use `tallygram lm score`.")
-    threshold = handle.loaded.decision_.checked_threshold(top_k, threshold, precision)
-    report = run_job(_Predict([handle], top_k, threshold), data, output, **options)
-    if threshold is not None and report.rows:
-        left = report.counts[REVIEW]
-        inform(f"{left:,} of {report.rows:,} rows need review at the threshold {threshold:.4g}.")
+    cutoffs = handle.loaded.decision_.cutoffs(top_k, threshold, precision)
+    report = run_job(_Predict([handle], top_k, threshold, precision), data, output, **options)
+    drift = describe_drift(handle.loaded, report.counts)
+    report.counts = Counter({name: report.counts[name] for name in (REVIEW, UNFAMILIAR)})
+    if cutoffs is not None and report.rows:
+        inform(_review_line(report, cutoffs))
+    if precision is not None and precision > handle.loaded.decision_.full_allowance_up_to:
+        note(
+            "With its few labels, this model can hardly tell a row that fits none of them. If your "
+            "traffic has such rows, train it with a sample of that traffic as --dev."
+        )
+    if drift:
+        note(drift)
     return report
+
+
+def _review_line(report: RunReport, cutoffs: Cutoffs) -> str:
+    line = f"{report.counts[REVIEW]:,} of {report.rows:,} rows need review"
+    line += f" at the threshold {cutoffs.shared:.4g}" + " for a whole row" * cutoffs.whole_rows
+    if stricter := len(cutoffs.by_label):
+        line += f" (higher for {stricter:,} label{'s' * (stricter > 1)})"
+    if unfamiliar := report.counts[UNFAMILIAR]:
+        return f"{line}. {unfamiliar:,} of them {'are' if unfamiliar > 1 else 'is'} unfamiliar."
+    return f"{line}."
 
 
 @dataclass(frozen=True)
@@ -81,10 +100,16 @@ class _Predict(Job):
     models: Sequence[LazyModel]
     top_k: int | None
     threshold: float | None
+    precision: float | None
     reads_documents = True
 
     def settings(self) -> dict[str, Any]:
-        return {"command": "predict", "top_k": self.top_k, "threshold": self.threshold}
+        limits = {"threshold": self.threshold, "precision": self.precision}
+        return {"command": "predict", "top_k": self.top_k} | limits
+
+    @property
+    def _abstains(self) -> bool:
+        return self.threshold is not None or self.precision is not None
 
     @property
     def _multilabel(self) -> bool:
@@ -110,27 +135,29 @@ class _Predict(Job):
             ]
         if style == "bare":
             return names
-        return [*names, REVIEW, *["best_guess"] * (self.threshold is not None)]
+        return [*names, REVIEW, *["best_guess"] * self._abstains]
 
     def apply(self, batches: Sequence[Batch], readable: np.ndarray, style: Style) -> ChunkResult:
         step = max(1, _SCORES_AT_ONCE // len(self.models[0].loaded.classes_))
-        parts = [
-            self._columns(batches[0].slice(at, at + step), readable[at : at + step], style)
-            for at in range(0, len(readable), step)
-        ]
+        model, parts, counts = self.models[0].loaded, [], Counter[str]()
+        for at in range(0, len(readable), step):
+            rows, own = batches[0].slice(at, at + step), readable[at : at + step]
+            decided = model.decide(rows, self._ranks, self.threshold, self.precision)
+            counts += count_answers(decided.indices[own, 0], decided.familiar[own])
+            parts.append(self._columns(decided, own, style))
         columns = {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}
         added: list[Cells] = [columns[name] for name in self.names(style)]
-        return ChunkResult(added, counts=Counter({REVIEW: columns[REVIEW].true_count}))
+        return ChunkResult(added, counts=counts + Counter({REVIEW: columns[REVIEW].true_count}))
 
-    def _columns(self, batch: Batch, readable: np.ndarray, style: Style) -> dict[str, pa.Array]:
-        model = self.models[0].loaded
-        decided: Decisions = model.decide(batch, self._ranks, self.threshold)
+    def _columns(
+        self, decided: Decisions, readable: np.ndarray, style: Style
+    ) -> dict[str, pa.Array]:
         indices, probabilities, accepted = decided
         accepted = accepted & readable[:, None]
         # Unless some threshold applies, every row gets its best labels.
-        chooses = self.threshold is not None or (self._multilabel and self.top_k is None)
+        chooses = self._abstains or (self._multilabel and self.top_k is None)
         shown = accepted if chooses else np.broadcast_to(readable[:, None], accepted.shape)
-        classes = _class_column(model.classes_)
+        classes = _class_column(decided.classes)
 
         def labels(numbers: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
             return pa.DictionaryArray.from_arrays(number_column(numbers, present), classes)
@@ -140,7 +167,7 @@ class _Predict(Job):
             "probability": number_column(probabilities[:, 0], readable),
             REVIEW: flag_column(~accepted.any(axis=1)),
         }
-        if self.threshold is not None:
+        if self._abstains:
             columns["best_guess"] = labels(indices[:, 0], readable)
         if self._multilabel or (style == "nested" and self._ranks > 1):
             offsets = number_column(np.append(0, np.cumsum(shown.sum(axis=1))))

@@ -1,7 +1,6 @@
 """What every trainable classifier shares: `fit`, and scikit-learn's contract."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -10,14 +9,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.data.duplicates import text_keys
+from tallygram.classify.data.dev_rows import OutOfScope, dev_rows
 from tallygram.classify.data.from_python import labelled
 from tallygram.classify.decision import Decision
-from tallygram.classify.metrics.thresholds import fit_decision
+from tallygram.classify.familiarity.fit import FILTER_BYTES, TrainingWords
 from tallygram.classify.options import LearnerOptions
 from tallygram.classify.predictor import Predictor
 from tallygram.classify.scorer import Scorer
-from tallygram.classify.validation import CALIBRATION, silenced
+from tallygram.classify.sketch import SketchBuilder, row_hashes
+from tallygram.classify.tuning import HeldOut, estimate, tuned_decision
+from tallygram.classify.validation import CALIBRATION, HoldOut, silenced
 from tallygram.io.frames import roles_of, to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -26,11 +27,14 @@ from tallygram.runtime.options import check_options
 
 @dataclass(frozen=True)
 class FitResult:
-    """A learner's result. Without a decision rule, the scores are taken to be logits, and
-    `fit` tunes multi-label thresholds itself."""
+    """A learner's result.
+
+    `fit` makes the decision rule from `held_out`. Without that, it scores the dev rows itself, or
+    holds some out if there is anything to tune.
+    """
 
     scorer: Scorer
-    decision: Decision | None = None
+    held_out: HeldOut | None = None
     summary: dict[str, Any] = field(default_factory=dict)
     state: Any = None  # Becomes the learner's `state_`. It is not saved.
 
@@ -40,6 +44,7 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
 
     name: ClassVar[str]  # As `--model` spells it.
     gives_logits: ClassVar[bool] = True  # If not, `fit` finds a temperature on held-out rows.
+    gives_estimate: ClassVar[bool] = False  # Of accuracy, in `summary_`.
 
     def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         """Learn from weighted rows without changing `self`. `dev` has the same classes."""
@@ -64,7 +69,7 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
             A label for each row, a list of labels for each, or a 0/1 matrix of rows by labels.
             A `Dataset` brings its own.
         sample_weight : array-like of shape (rows,), optional
-            How much each row counts.
+            How many rows each counts as. Weights that average less than 1 are scaled up to that.
         groups : array-like of shape (rows,), optional
             Rows of one group stay on one side of every split.
         dev : pair or Dataset, optional
@@ -86,22 +91,58 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         if data.weights is not None and not data.weights.all():
             data = data.select(data.weights > 0)  # Or they would count when held out.
         check_labels(data.classes, data.class_counts, len(data))
-        data, dev = self.weighted(data), None if dev is None else dev_rows(dev, data)
-        trained = self.train(data, dev)
-        decision = trained.decision or self._decision(trained, data, dev)
-        self.keep(replace(trained, decision=decision), data, data.class_counts, len(data))
-        self.finish(data, dev)
+        data = self.weighted(data)
+        data = scaled(data, scale := weight_scale(data))
+        dev, out_of_scope = (None, None) if dev is None else dev_rows(dev, data)
+        result = self.train(data, dev)
+        self.keep(result, data, data.class_counts, len(data), scale)
+        self.sketch_ = SketchBuilder(len(data)).add(row_hashes(data.batch, data.roles)).sketch()
+        self.tune(result, data, dev, out_of_scope)
         return self
 
-    def finish(self, data: Dataset, dev: Dataset | None) -> None:
-        """The last step of `fit`, on the fitted model."""
+    def tune(
+        self, result: FitResult, data: Dataset, dev: Dataset | None, out_of_scope: OutOfScope | None
+    ) -> None:
+        """The last step of `fit`: learn the decision rule from held-out rows, if there are any."""
+        held_out, temperature = result.held_out, None
+        if held_out is None:
+            held_out = self._held_out(result.scorer, data, dev)
+            temperature = 1.0 if self.gives_logits else None
+        if held_out is not None:
+            self.learn_decision(result.scorer, held_out, data, out_of_scope, temperature)
 
-    def keep(self, trained: FitResult, data: Dataset, class_counts: np.ndarray, rows: int) -> Self:
+    def learn_decision(
+        self,
+        scorer: Scorer,
+        held_out: HeldOut,
+        data: Dataset,
+        out_of_scope: OutOfScope | None,
+        temperature: float | None = None,
+    ) -> None:
+        training = TrainingWords(data, self.threads, self.filter_bytes())
+        self.decision_ = tuned_decision(scorer, held_out, training, out_of_scope, temperature)
+        if self.gives_estimate:
+            self.summary_ |= estimate(self.decision_, held_out, out_of_scope)
+
+    def filter_bytes(self) -> int:
+        """The most room for the record of which words are familiar."""
+        return FILTER_BYTES
+
+    def keep(
+        self,
+        result: FitResult,
+        data: Dataset,
+        class_counts: np.ndarray,
+        rows: int,
+        scale: float = 1.0,
+    ) -> Self:
         """Become the model that was trained on `rows` rows with the classes of `data`."""
-        self.scorer_, self.classes_, self.state_ = trained.scorer, data.classes, trained.state
-        self.decision_ = trained.decision or plain_decision(data)
+        self.scorer_, self.classes_, self.state_ = result.scorer, data.classes, result.state
+        self.decision_ = plain_decision(data)
         counts = dict(zip(map(str, data.classes), class_counts.tolist(), strict=True))
-        self.summary_ = {"model": self.name, "rows": rows, "labels": counts} | trained.summary
+        self.summary_ = {"model": self.name, "rows": rows, "labels": counts} | result.summary
+        if scale != 1:
+            self.summary_["weight_scale"] = scale
         if data.indicator:
             self.summary_["indicator"] = True
         if data.label_separator is not None:
@@ -146,18 +187,21 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
         weights = np.where(per_row, data.labels @ by_class / np.maximum(per_row, 1), 1.0)
         return replace(data, weights=weights if data.weights is None else weights * data.weights)
 
-    def _decision(self, trained: FitResult, data: Dataset, dev: Dataset | None) -> Decision:
-        """Tuned on the dev rows. Without any, some are held out if there is anything to tune."""
-        scorer = trained.scorer
-        if dev is None and (data.multilabel or not self.gives_logits):
-            sides = CALIBRATION.split(data, self.seed)
-            if sides is not None:
-                with silenced():
-                    dev, scorer = sides[1], self.train(sides[0], None).scorer
-        if dev is None:
-            return plain_decision(data)
-        scores = Predictor.of(scorer, data.classes, Decision(), {}, self.threads).scores(dev.batch)
-        return fit_decision(scores, dev.labels, data.multilabel, 1.0 if self.gives_logits else None)
+    def _held_out(self, scorer: Scorer, data: Dataset, dev: Dataset | None) -> HeldOut | None:
+        """The dev rows. Without any, a twin holds some out if there is anything to tune."""
+        if dev is not None:
+            return HeldOut.of(scorer, dev, self.threads)
+        if self.gives_logits and not data.multilabel:
+            return None
+        twin = self.twin(data, CALIBRATION)
+        return None if twin is None else HeldOut.of(*twin, self.threads)
+
+    def twin(self, data: Dataset, hold_out: HoldOut) -> tuple[Scorer, Dataset] | None:
+        """A model like this one that has not seen some of the rows, and those rows."""
+        if (sides := hold_out.split(data, self.seed)) is None:
+            return None
+        with silenced():
+            return self.train(sides[0], None).scorer, sides[1]
 
     def __getattr__(self, name: str) -> Any:
         if name in self._internal or name == "n_features_in_":
@@ -167,6 +211,20 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
     # Unlike a loaded model, it is cloned and shown by its options.
     __sklearn_clone__ = BaseEstimator.__sklearn_clone__
     __repr__ = BaseEstimator.__repr__
+
+
+def weight_scale(data: Dataset) -> float:
+    """A weight counts as that many rows, so weights that average less are shares to scale up."""
+    mean = (
+        1.0
+        if data.weights is None or not data.weights.any()
+        else data.weights[data.weights > 0].mean()
+    )
+    return 1 / float(mean) if mean < 1 - 1e-9 else 1.0
+
+
+def scaled(data: Dataset, scale: float) -> Dataset:
+    return data if data.weights is None else replace(data, weights=data.weights * scale)
 
 
 def plain_decision(data: Dataset) -> Decision:
@@ -189,38 +247,3 @@ def check_labels(classes: np.ndarray, counts: np.ndarray, rows: int) -> None:
     if lone:
         shown = ", ".join(map(repr, lone[:5])) + (f" and {len(lone) - 5:,} more" * (len(lone) > 5))
         note(f"Labels with only one row will rarely be predicted: {shown}.")
-
-
-def dev_rows(dev: Any, data: Dataset, blocks: Iterable[Dataset] | None = None) -> Dataset:
-    """Dev rows over the training classes. Those with other labels can tune nothing.
-
-    `blocks` are all the training rows, where `data` is only some.
-    """
-    names = data.classes.tolist()
-    if not isinstance(dev, Dataset):
-        dev = labelled(to_batch(dev[0]), data.roles, dev[1], classes=names)
-    if dev.classes[: len(names)].tolist() != names:
-        raise InputError("Read the dev rows with the classes of the training rows, or give (X, y).")
-    dev = _unseen(dev, [data] if blocks is None else blocks)
-    dev = replace(dev, classes=data.classes, labels=dev.labels[:, : len(names)])
-    if not data.multilabel:
-        if dev.multilabel:
-            raise InputError("The dev rows have several labels each, but the training rows one.")
-        dev = dev.select(np.diff(dev.labels.indptr) > 0)
-    if not dev.labels.nnz:
-        raise InputError("No dev row has a label that occurs in the training rows.")
-    return replace(dev, multilabel=data.multilabel)
-
-
-def _unseen(dev: Dataset, training: Iterable[Dataset]) -> Dataset:
-    """Texts that were trained on would flatter the estimate, and the thresholds with it."""
-    keys = text_keys(dev.batch, dev.roles)
-    seen = np.zeros(len(dev), bool)
-    for block in training:
-        seen |= np.isin(keys, text_keys(block.batch, block.roles)) & (keys != 0)
-    if not seen.any():
-        return dev
-    if seen.all():
-        raise InputError("Every dev text is in the training data too. Give other rows, or none.")
-    note(f"Left out {seen.sum():,} of {len(dev):,} dev rows, whose texts are training texts too.")
-    return dev.select(~seen)

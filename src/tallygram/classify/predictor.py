@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict
 from importlib import import_module
 from typing import Any, Self, TypeVar
 
@@ -10,7 +9,9 @@ import numpy as np
 
 from tallygram.classify.decision import Decision, Decisions
 from tallygram.classify.explanation import Explanation
+from tallygram.classify.familiarity.word_filter import count_novelty
 from tallygram.classify.scorer import Scorer, Scores, restore_scorer
+from tallygram.classify.sketch import RowSketch
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
 from tallygram.io.conforming import conform
@@ -52,10 +53,11 @@ class Predictor(Picklable):
     classes_: np.ndarray
     decision_: Decision
     summary_: dict[str, Any]  # JSON facts about its training.
+    sketch_: RowSketch | None = None  # Of the training rows.
     threads: int | None
     file_name: str | None = None  # Without its folder, if the model was loaded from a file.
 
-    _internal = ("scorer_", "classes_", "decision_", "summary_", "state_")
+    _internal = ("scorer_", "classes_", "decision_", "summary_", "state_", "sketch_")
 
     @staticmethod
     def of(
@@ -68,6 +70,14 @@ class Predictor(Picklable):
         model = Predictor()
         model.scorer_, model.classes_, model.decision_ = scorer, classes, decision
         model.summary_, model.threads = summary, threads
+        return model
+
+    @staticmethod
+    def like(original: "Predictor", scorer: Scorer) -> "Predictor":
+        """A model that differs from another only in its scorer."""
+        parts = original.classes_, original.decision_, original.summary_, original.threads
+        model = Predictor.of(scorer, *parts)
+        model.sketch_ = original.sketch_
         return model
 
     def predict(self, X: Any) -> Any:
@@ -113,7 +123,7 @@ class Predictor(Picklable):
         --------
         >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
         >>> model.predict_proba(["good film"]).round(2).tolist()
-        [[0.2, 0.8]]
+        [[0.11, 0.89]]
         """
         return np.concatenate(self._map(lambda s: self.decision_.probabilities(s.values), X))
 
@@ -171,7 +181,9 @@ class Predictor(Picklable):
         return featuriser.input_width if featuriser else len(self.scorer_.roles.names)
 
     def scores(self, X: Any) -> Scores:
-        """Each class's raw score, and whether each row is familiar.
+        """Each class's score, and whether each row is familiar.
+
+        An unfamiliar row's scores have fallen towards those of the prior.
 
         Parameters
         ----------
@@ -209,8 +221,8 @@ class Predictor(Picklable):
         threshold : float, optional
             The least probability to accept.
         precision : float, optional
-            The share of accepted labels that should be right, in place of `threshold`. It is
-            met on the rows that were held out in training.
+            The share of accepted rows that should be right, in place of `threshold`: over all
+            and for each label, with an allowance for rows that fit no label.
 
         Returns
         -------
@@ -226,8 +238,8 @@ class Predictor(Picklable):
         """
         if top_k is None:
             top_k = len(self.classes_) if self.decision_.multilabel else 1
-        threshold = self.decision_.checked_threshold(top_k, threshold, precision)
-        parts = self._map(lambda scores: self.decision_.decide(scores, top_k, threshold), X)
+        cutoffs = self.decision_.cutoffs(top_k, threshold, precision)
+        parts = self._map(lambda scores: self.decision_.decide(scores, top_k, cutoffs), X)
         return Decisions._joined(parts, self.classes_)
 
     def explain(self, text: Any, label: Any = None) -> Explanation:
@@ -286,7 +298,7 @@ class Predictor(Picklable):
         --------
         >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
         >>> sorted(name for name, weight in model.strongest_features(2)["no"])
-        ['bad', 'bad film']
+        ['<s> bad', 'bad']
         """
         return dict(zip(self.classes_.tolist(), self.scorer_.strongest(count), strict=True))
 
@@ -330,29 +342,28 @@ class Predictor(Picklable):
         write_model(path, self.stored())
 
     def stored(self) -> Stored:
-        settings, arrays = self.scorer_.stored()
+        (settings, arrays), (decision, own) = self.scorer_.stored(), self.decision_.stored()
         common = {
             "roles": self.scorer_.roles.to_json(),
             "classes": self.classes_.tolist(),
-            "decision": asdict(self.decision_),
+            "decision": decision,
             "summary": self.summary_,
         }
-        return Stored(self.scorer_.kind, settings | common, arrays)
+        if self.sketch_ is not None:
+            common["sketch"], own["sketch"] = self.sketch_.agreement, self.sketch_.bits
+        return Stored(self.scorer_.kind, settings | common, arrays | own)
 
     @staticmethod
     def restore(stored: Stored, threads: int | None) -> "Predictor":
-        scorer = restore_scorer(stored)
-        classes, rule = class_array(stored.settings["classes"]), stored.settings["decision"]
-        decision = Decision(
-            rule["link"],
-            float(rule["temperature"]),
-            tuple(map(float, rule["thresholds"])),
-            tuple((float(reached), float(at)) for reached, at in rule["precision_curve"]),
-        )
+        scorer, classes = restore_scorer(stored), class_array(stored.settings["classes"])
         require(classes.shape == (scorer.width,) and scorer.width, "its labels do not fit it")
-        require(len(decision.thresholds) in (0, scorer.width), "its thresholds do not fit it")
-        require(1e-9 < decision.temperature < 1e9, "its temperature is out of range")
-        return Predictor.of(scorer, classes, decision, dict(stored.settings["summary"]), threads)
+        summary = dict(stored.settings["summary"])
+        model = Predictor.of(scorer, classes, Decision.restore(stored), summary, threads)
+        if "sketch" in stored.settings:
+            bits = stored.array("sketch", np.uint8, None)
+            require(len(bits), "its sketch of the training rows is empty")
+            model.sketch_ = RowSketch(bits, float(stored.settings["sketch"]))
+        return model
 
     def _to_stored(self) -> tuple[Stored, dict[str, np.ndarray]]:
         return self.stored(), {}
@@ -389,18 +400,29 @@ class Predictor(Picklable):
     def _batch(self, rows: Any) -> Batch:
         return conform(to_batch(rows), self.scorer_.roles)
 
+    def _block_scores(self, rows: Batch | str, threads: int) -> Scores:
+        scorer, familiarity = self.scorer_, self.decision_.familiarity
+        if familiarity is None:
+            return (
+                scorer.text_scores(rows) if isinstance(rows, str) else scorer.scores(rows, threads)
+            )
+        scores, words = scorer.scores_and_words(rows, threads)
+        novelty = count_novelty(familiarity.words, words, len(scores.known))
+        link = self.decision_.familiarity_link
+        return familiarity.judge(scores, novelty, link, scorer.reads_unseen_words)
+
     def _map(self, finish: Callable[[Scores], T], rows: Any) -> list[T]:
         """Score block by block, and reduce each block's scores in the thread that made them."""
         scorer = self.scorer_
         if type(rows) is list and len(rows) == 1 and type(rows[0]) is str:
-            return [finish(scorer.text_scores(rows[0]))]
+            return [finish(self._block_scores(rows[0], 1))]
         threads = thread_count(self.threads)
         outer, inner, scale = (
             (1, threads, 64) if scorer.has_own_threads else (threads, 1, scorer.block_share)
         )
         parts = blocks(rows, int(scale * _BLOCK_BYTES), int(scale * _BLOCK_SCORES / scorer.width))
         return list(
-            ordered_map(lambda b: finish(scorer.scores(self._batch(b), inner)), parts, outer)
+            ordered_map(lambda b: finish(self._block_scores(self._batch(b), inner)), parts, outer)
         )
 
 

@@ -1,7 +1,7 @@
 """What a fitted model has to provide. The `Predictor` does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from tallygram.io.container import Stored, require
 from tallygram.io.frames import to_batch
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import InputError
+from tallygram.text.normalise import normalise
+from tallygram.text.tokeniser import WORDS, Tokens, hash_tokens
 
 # Stored kind: the module whose `restore(stored)` makes the scorer.
 _SCORERS = {
@@ -92,6 +94,8 @@ class Scorer(ABC):
     has_own_threads = False
     # Else each thread takes blocks, of this share of the usual size: slow work needs small ones.
     block_share = 1.0
+    # A pretrained encoder does, so its best guess stands even for an unfamiliar text.
+    reads_unseen_words = False
 
     @abstractmethod
     def scores(self, batch: Batch, threads: int) -> Scores: ...
@@ -99,6 +103,11 @@ class Scorer(ABC):
     def text_scores(self, text: str) -> Scores:
         """One text, as one row. Override this to skip Arrow."""
         return self.scores(conform(to_batch([text]), self.roles), 1)
+
+    def scores_and_words(self, rows: Batch | str, threads: int) -> tuple[Scores, Iterable[Tokens]]:
+        """Also each text column's word tokens. Override this to share the work of finding them."""
+        batch = conform(to_batch([rows]), self.roles) if isinstance(rows, str) else rows
+        return self.scores(batch, threads), word_tokens(batch, self.roles)
 
     @abstractmethod
     def contributions(self, row: Batch, label: int) -> Contributions:
@@ -128,6 +137,10 @@ class Scorer(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """A few JSON facts for `info`, with no vocabulary."""
+
+
+def word_tokens(batch: Batch, roles: Roles) -> Iterable[Tokens]:
+    return (hash_tokens(normalise(batch.text(name)), WORDS) for name in roles.text)
 
 
 def restore_scorer(stored: Stored) -> Scorer:

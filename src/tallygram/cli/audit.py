@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _TITLES = {
     "suspects": "Rows whose label may be wrong",
     "conflicts": "Rows whose text also has another label",
-    "shared": "Test rows whose text is in the training data",
+    "shared": "Test rows whose text is in the training data, or nearly",
+    "near_duplicates": "Rows that nearly repeat an earlier row",
 }
 _TEXT_WIDTH = 70
 
@@ -46,7 +47,7 @@ def audit(
     reading: dict[str, Any],
     options: dict[str, Any],
 ) -> None:
-    """Find wrong labels, conflicting duplicates, and test texts that are in the training data."""
+    """Find wrong labels, conflicting or near duplicates, and test texts that were trained on."""
     if output is not None:
         from tallygram.io.tables.write import check_table_name
 

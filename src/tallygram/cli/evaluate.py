@@ -104,18 +104,22 @@ def _print_confusion(result: "Evaluation") -> None:
 def _print_automation(result: "Evaluation") -> None:
     from tallygram.classify.analyse.results import TARGET_PRECISIONS, threshold_text
 
-    rows = []
-    for target in TARGET_PRECISIONS:
-        point = result.automation(target)
-        cells = ["not reached", "-", "-"]
-        if (threshold := point["threshold"]) is not None:
-            cells = [
-                f"{point['coverage']:.1%}",
-                threshold_text(threshold),
-                f"{point['precision']:.1%}",
-            ]
-        rows.append([f"{target:.0%}", *cells])
-    print_table(["Precision wanted", "Rows automated", "Threshold", "Precision here"], rows)
+    def cells(point: dict[str, Any]) -> list[str]:
+        if point["threshold"] is None:
+            return ["not reached", "-", "-"]
+        precision = "-" if point["precision"] is None else f"{point['precision']:.1%}"
+        return [f"{point['coverage']:.1%}", threshold_text(point["threshold"]), precision]
+
+    points, figures = (
+        list(map(result.automation, TARGET_PRECISIONS)),
+        ["Rows automated", "Threshold", "Precision here"],
+    )
+    if points[0]["held_out"]:
+        rows = [[f"{point['target']:.0%}", *cells(point)] for point in points]
+        print_table(["Precision wanted", *figures], rows)
+        print("That is predict --precision. For traffic just like these rows, --threshold gives:")
+    rows = [[f"{point['target']:.0%}", *cells(point["from_these_rows"])] for point in points]
+    print_table(["Precision wanted", *figures], rows)
 
 
 def _print_summary(result: "Evaluation") -> None:
@@ -129,6 +133,7 @@ def _print_summary(result: "Evaluation") -> None:
         ["Macro-F1", f"{result.macro_f1:.1%}", ""],
         ["Log loss", f"{result.log_loss:.3f}", ""],
         ["Calibration error", f"{result.ece:.3f}", ""],
+        ["Unfamiliar rows", f"{result.unfamiliar:.1%}", ""],
         ["Rows", f"{result.rows:,}", ""],
     ]
     print_table(verdict, rows, left=3)

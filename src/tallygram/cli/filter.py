@@ -52,13 +52,17 @@ def filter_command(
         "records": report.rows,
         "kept": report.rows_written,
         "dropped": report.counts,
+        "unfamiliar": report.unfamiliar,
         "bad_records": report.bad_records,
     }
     if sort_by:
         facts["folders"] = dict(report.folders.most_common())
     if not as_json:
         lines = [f"Kept {report.rows_written:,} of {report.rows:,} records."]
-        lines += [f"  {name} dropped {count:,}" for name, count in report.counts.items()]
+        for name, count in report.counts.items():
+            unfamiliar = report.unfamiliar[name]
+            apart = f", of which {unfamiliar:,} as unfamiliar" if unfamiliar else ""
+            lines.append(f"  {name} dropped {count:,}{apart}")
         largest = report.folders.most_common(_FOLDERS_SHOWN)
         lines += [f"  {folder}/ has {count:,}" for folder, count in largest]
         if others := len(report.folders) - len(largest):

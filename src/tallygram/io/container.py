@@ -19,7 +19,7 @@ from tallygram.io.snapshot import snapshot
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 100_000_000
 
 _OPENING = b'{"__metadata__":{"tallygram_checksum":"'

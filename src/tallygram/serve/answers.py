@@ -81,10 +81,11 @@ def classify(model: Predictor, items: list[Any], query: ClassifyQuery) -> Answer
 def _thresholds(model: Predictor, query: ClassifyQuery) -> np.ndarray | None:
     """The probability that each class needs under this query, if any."""
     rule = model.decision_
-    asked = rule.checked_threshold(None, query.threshold, query.precision)
-    if asked is None:
+    asked = rule.cutoffs(None, query.threshold, query.precision)
+    if asked is None or asked.whole_rows:
         return np.array(rule.thresholds) if rule.multilabel else None
-    return np.broadcast_to(asked, len(model.classes_))
+    width = len(model.classes_)
+    return np.broadcast_to(asked.for_labels(np.arange(width)), width)
 
 
 def explain(model: Predictor, items: list[Any], query: ExplainQuery) -> Answers:

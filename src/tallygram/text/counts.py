@@ -68,9 +68,7 @@ class TermCounts:
 
     def frequencies(self, chosen: np.ndarray) -> np.ndarray:
         """In how many of the chosen rows each key occurs."""
-        found = np.zeros(len(self.keys), np.int32)
-        _count_rows(self.counted.ids, self.counted.offsets, chosen, found)
-        return found
+        return row_frequencies(self.counted.ids, self.counted.offsets, chosen, len(self.keys))
 
     def moments(self, chosen: np.ndarray) -> Moments:
         """For a `Number`, which has one entry in each row."""
@@ -95,6 +93,15 @@ class TermCounts:
             end = np.searchsorted(rows, distinct[done - 1], side="right")
             names += self.family.names(part, self.keys[numbers[len(names) : end]])
         return names
+
+
+def row_frequencies(
+    ids: np.ndarray, offsets: np.ndarray, chosen: np.ndarray, size: int
+) -> np.ndarray:
+    """In how many of the chosen rows each of `size` ids occurs."""
+    found = np.zeros(size, np.int32)
+    _count_rows(ids, offsets, chosen, found)
+    return found
 
 
 @kernel

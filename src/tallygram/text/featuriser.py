@@ -1,6 +1,6 @@
 """Fitted features: for each family, the keys that were kept and how their counts are weighted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -15,10 +15,11 @@ from tallygram.io.utf8 import Utf8
 from tallygram.runtime.jit.kernel import kernel, prefetch
 from tallygram.text.families import FAMILIES, VALUE_KEY, Family, Ngrams, TextFamily, Vector, Words
 from tallygram.text.hash_index import HashIndex
+from tallygram.text.long_texts import count_tokens
 from tallygram.text.ngrams import SEVERAL, Counts
-from tallygram.text.normalise import Normalised, normalise
+from tallygram.text.normalise import normalise
 from tallygram.text.options import MAX_NGRAM, WEIGHTINGS
-from tallygram.text.tokeniser import punctuation_hashes
+from tallygram.text.tokeniser import WORDS, Tokens, hash_tokens, punctuation_hashes
 
 U = np.uint64
 _SUBLINEAR = 1 + np.log(np.arange(256, dtype=np.float32).clip(1))
@@ -121,25 +122,29 @@ class Featuriser:
         return len(self.roles.names) + sum(matrix.width - 1 for matrix in matrices)
 
     def block_rows(self, batch: Batch) -> list[CsrRows]:
-        normalised: dict[str, Normalised] = {
-            name: normalise(batch.text(name)) for name in self.roles.text
+        return self.rows_and_words(batch)[0]
+
+    def rows_and_words(self, rows: Any) -> tuple[list[CsrRows], Iterable[Tokens]]:
+        """Each block's features, and each text column's words.
+
+        `rows` is a batch or, for a model that reads nothing else, a lone text, which skips Arrow.
+        """
+        normalised = {
+            name: normalise(Utf8.of_text(rows) if isinstance(rows, str) else rows.text(name))
+            for name in self.roles.text
         }
-        return self._rows_of(batch, normalised)
-
-    def text_rows(self, text: str) -> list[CsrRows]:
-        """`block_rows` of a lone text, without Arrow. The model reads nothing else."""
-        return self._rows_of(None, dict.fromkeys(self.roles.text, normalise(Utf8.of_text(text))))
-
-    def _rows_of(self, batch: Any, normalised: dict[str, Normalised]) -> list[CsrRows]:
+        words = {name: hash_tokens(text, WORDS) for name, text in normalised.items()}
         counts: dict[Family, Counts] = {}  # Blocks may weigh one family's counts differently.
         for block in self.blocks:
             if (family := block.family) in counts:
                 continue
-            if isinstance(family, TextFamily):
+            if isinstance(family, Words):
+                counts[family] = count_tokens(words[family.column], family.longest, family.skip)
+            elif isinstance(family, TextFamily):
                 counts[family] = family.count_normalised(normalised[family.column])
             else:
-                counts[family] = family.count(batch)
-        return [block.rows(counts[block.family]) for block in self.blocks]
+                counts[family] = family.count(rows)
+        return [block.rows(counts[block.family]) for block in self.blocks], words.values()
 
     def rows(self, batch: Batch) -> CsrRows:
         return self.joined(self.block_rows(batch))

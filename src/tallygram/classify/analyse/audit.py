@@ -10,11 +10,14 @@ from tallygram.classify.analyse.evaluate import aligned_rows
 from tallygram.classify.analyse.options import AUDIT_MODEL, QUICK_FOLDS
 from tallygram.classify.catalogue import make_learner
 from tallygram.classify.data.dataset import Dataset
-from tallygram.classify.data.duplicates import duplicate_numbers
+from tallygram.classify.data.duplicates import (
+    first_alike,
+    near_duplicates_in,
+    text_numbers,
+)
 from tallygram.classify.data.from_files import row_files
 from tallygram.classify.learner import Learner
 from tallygram.io.atomic import PathLike
-from tallygram.io.batch import Batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.tabular import Columns, Tabular, html_table
 
@@ -28,7 +31,7 @@ class Finding(NamedTuple):
     Attributes
     ----------
     problem : str
-        "suspect label", "conflicting labels" or "also in training".
+        "suspect label", "conflicting labels", "also in training" or "near-duplicate".
     file : str or None
         The row's file, if it came from one.
     row : int
@@ -42,7 +45,7 @@ class Finding(NamedTuple):
     probability : float or None
         The probability that the model gives to a suspect label.
     other_file, other_row, other_label
-        The row that has the same text, if there is one.
+        The row that has the same text, or nearly, if there is one.
 
     Examples
     --------
@@ -99,7 +102,9 @@ class Audit(Tabular):
     conflicts : Findings
         Rows with the text of another row, but not its label.
     shared : Findings
-        Test rows with the text of a training row.
+        Test rows with the text of a training row, or nearly.
+    near_duplicates : Findings
+        Rows whose text is nearly that of an earlier row, as when a ticket is sent again.
 
     Examples
     --------
@@ -112,6 +117,7 @@ class Audit(Tabular):
     suspects: Findings
     conflicts: Findings
     shared: Findings
+    near_duplicates: Findings
 
     def save(self, path: PathLike) -> None:
         """Write every finding to a table.
@@ -130,15 +136,18 @@ class Audit(Tabular):
         save_table(path, self._columns())
 
     def _columns(self) -> Columns:
-        return Findings([*self.suspects, *self.conflicts, *self.shared])._columns()
+        return Findings(
+            [*self.suspects, *self.conflicts, *self.shared, *self.near_duplicates]
+        )._columns()
 
     def _repr_html_(self) -> str:
-        kinds = filter(None, (self.suspects, self.conflicts, self.shared))
+        kinds = filter(None, (self.suspects, self.conflicts, self.shared, self.near_duplicates))
         return "".join(kind._repr_html_() for kind in kinds) or self.suspects._repr_html_()
 
     def __repr__(self) -> str:
         found = (
-            f"{len(getattr(self, name))} {name}" for name in ("suspects", "conflicts", "shared")
+            f"{len(getattr(self, name))} {name}"
+            for name in ("suspects", "conflicts", "shared", "near_duplicates")
         )
         return f"<Audit of {self.rows} rows: {', '.join(found)}>"
 
@@ -152,7 +161,7 @@ def audit(
     folds: int = QUICK_FOLDS,
     groups: Any = None,
 ) -> Audit:
-    """List suspect labels, duplicates whose labels conflict, and texts shared with `test`.
+    """List suspect labels, conflicting duplicates, near-duplicates, and texts shared with `test`.
 
     A label is suspect if a model that never saw its row prefers another. Texts that differ only
     in case and spacing are the same.
@@ -192,7 +201,7 @@ def audit(
         if not isinstance(given, tuple | list) or len(given) != 2:
             raise InputError("Give `test` as a pair (X, y), or as the result of tg.read.")
         shared = _shared(data, aligned_rows(data.classes, data.roles, *given))
-    kinds = _suspects(learner, data, folds), _conflicts(data), shared
+    kinds = _suspects(learner, data, folds), _conflicts(data), shared, _near_duplicates(data)
     return Audit(len(data), *map(Findings, kinds))
 
 
@@ -240,7 +249,7 @@ def _disagreements(model: Learner, data: Dataset) -> list[np.ndarray]:
 
 def _conflicts(data: Dataset) -> list[Finding]:
     """Each copy of a text, beside the first copy that is labelled otherwise."""
-    first = duplicate_numbers(data.batch, data.roles)
+    first = text_numbers(data)
     differs = np.diff((data.labels != data.labels[first]).indptr) > 0
     first_differing = np.full(len(data), len(data))
     np.minimum.at(first_differing, first[differs], np.flatnonzero(differs))
@@ -250,12 +259,17 @@ def _conflicts(data: Dataset) -> list[Finding]:
     return _paired(_findings("conflicting labels", data, rows), _findings("", data, others))
 
 
+def _near_duplicates(data: Dataset) -> list[Finding]:
+    """Each text that was changed a little, beside the first of its kind."""
+    first, exact = first_alike(data.near_duplicates), text_numbers(data)
+    rows = np.flatnonzero(exact != exact[first])
+    rows = rows[np.argsort(first[rows], kind="stable")]
+    return _paired(_findings("near-duplicate", data, rows), _findings("", data, first[rows]))
+
+
 def _shared(data: Dataset, test: Dataset) -> list[Finding]:
-    both = [
-        Batch({n: d.batch.columns[n] for n in data.roles.text}, d.batch.rows) for d in (data, test)
-    ]
-    first = duplicate_numbers(Batch.join(both), data.roles)[len(data) :]
-    rows = np.flatnonzero(first < len(data))
+    first = near_duplicates_in(data, test)
+    rows = np.flatnonzero(first >= 0)
     return _paired(_findings("also in training", test, rows), _findings("", data, first[rows]))
 
 

@@ -13,6 +13,7 @@ from tallygram.classify.analyse.report.mistakes import Mistake, confident_mistak
 from tallygram.classify.analyse.results import Evaluation, Outcomes, outcomes_of
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_files import reading_notes
+from tallygram.classify.decision import Decision
 from tallygram.classify.learner import Learner
 from tallygram.classify.validation import out_of_fold, split
 from tallygram.io.atomic import PathLike, check_output
@@ -135,7 +136,10 @@ def evaluate_folds(
     dev: Any = None,
     observe: Callable[[Learner, Dataset, Outcomes], None] | None = None,
 ) -> Evaluation:
+    rules: dict[int, Decision] = {}
+
     def measure(model: Learner, held_out: Dataset) -> Outcomes:
+        rules[folds[np.argmax(data.positions == held_out.positions[0])]] = model.decision_
         outcomes = outcomes_of(model, held_out)
         if observe is not None:
             observe(model, held_out, outcomes)
@@ -143,7 +147,10 @@ def evaluate_folds(
 
     outcomes, tested = Outcomes(*fit_folds(learner, data, folds, measure, dev)), folds >= 0
     labels = data.select(tested).labels
-    return Evaluation(data.classes.tolist(), labels, outcomes, data.multilabel, folds[tested])
+    in_order = tuple(rules[fold] for fold in sorted(rules))
+    return Evaluation(
+        data.classes.tolist(), labels, outcomes, data.multilabel, folds[tested], _rules=in_order
+    )
 
 
 def fit_folds(

@@ -13,6 +13,7 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_files import reading_notes
 from tallygram.classify.data.from_python import labelled
 from tallygram.classify.predictor import Predictor, class_array
+from tallygram.classify.sketch import row_hashes
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.frames import to_batch
 from tallygram.io.names import listed
@@ -67,12 +68,15 @@ def evaluate(
         data = aligned_rows(model.classes_, model.scorer_.roles, X, y)
         outcomes = outcomes_of(model, data)
         _note_unknown_labels(model, data)
+        trained_share = _note_trained_rows(model, data)
     result = Evaluation(
         data.classes.tolist(),
         data.labels,
         outcomes,
         data.multilabel or model.decision_.multilabel,
         notes=(*reading_notes(data), *notes),
+        trained_share=trained_share,
+        _rules=(model.decision_,),
     )
     if report is not None:
         from tallygram.classify.analyse.report.render import write_report
@@ -103,6 +107,19 @@ def aligned_rows(classes: np.ndarray, roles: Roles, X: Any, y: Any) -> Dataset:
     labels = csr_array(cells, (len(data), len(numbers)))
     labels.sort_indices()
     return replace(data, classes=class_array(list(numbers)), labels=labels)
+
+
+def _note_trained_rows(model: Predictor, data: Dataset) -> float:
+    if model.sketch_ is None:
+        return 0.0
+    share = model.sketch_.trained_share(row_hashes(data.batch, model.scorer_.roles))
+    if share:
+        many = "most or all" if share > 0.75 else f"about {max(round(share, 1), 0.05):.0%}"
+        note(
+            f"{model.file_name or 'The model'} was trained on {many} of these rows, "
+            "so its figures are too good. Test it on rows that it has not seen."
+        )
+    return share
 
 
 def _note_unknown_labels(model: Predictor, data: Dataset) -> None:

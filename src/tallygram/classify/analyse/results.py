@@ -8,9 +8,10 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from tallygram.classify.data.dataset import Dataset
+from tallygram.classify.decision import Decision
 from tallygram.classify.metrics import measures
 from tallygram.classify.metrics.calibration import Reliability, reliability
-from tallygram.classify.metrics.thresholds import Trade, coverage_trade
+from tallygram.classify.metrics.precision import Trade, coverage_trade, label_set_trade
 from tallygram.classify.predictor import Predictor
 from tallygram.runtime.tabular import Columns, Tabular, data_frame, html_table
 
@@ -21,6 +22,7 @@ TARGET_PRECISIONS = (0.9, 0.95, 0.99)
 
 _LABEL_MEASURES = ("precision", "recall", "f1", "support")
 _BLOCK_SCORES = 1 << 22
+_NOT_REACHED = {"threshold": None, "coverage": 0.0, "precision": None}
 
 
 class Outcomes(NamedTuple):
@@ -29,6 +31,7 @@ class Outcomes(NamedTuple):
     classes: np.ndarray  # Rows by ranks, likeliest first.
     probabilities: np.ndarray
     known: np.ndarray
+    confidence: np.ndarray  # That the row's answer is right as a whole.
     losses: np.ndarray
     chosen_bits: np.ndarray  # The labels that a multi-label model gave, eight to a byte.
 
@@ -44,7 +47,8 @@ def outcomes_of(model: Predictor, data: Dataset) -> Outcomes:
             probabilities, data.labels[start : start + step], rule.multilabel
         )
         ranked = measures.likeliest(probabilities, rule.multilabel)
-        parts.append((*ranked, scores.known, losses, np.packbits(chosen, axis=1)))
+        confidence = rule.confidence(probabilities)
+        parts.append((*ranked, scores.known, confidence, losses, np.packbits(chosen, axis=1)))
     return Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -66,6 +70,8 @@ class Evaluation(Tabular):
         Each row's fold, after cross-validation.
     notes : tuple of str
         What was noted about the rows, such as how many had no label.
+    trained_share : float
+        About what share of the rows the model was trained on; 0 if there is no sign of any.
 
     Examples
     --------
@@ -83,6 +89,8 @@ class Evaluation(Tabular):
     multilabel: bool
     folds: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    trained_share: float = 0.0
+    _rules: tuple[Decision, ...] = ()  # The model's, or each fold's.
 
     @property
     def rows(self) -> int:
@@ -123,6 +131,11 @@ class Evaluation(Tabular):
     def ece(self) -> float:
         """The calibration error of each row's likeliest label, in 15 bins."""
         return self.reliability.error
+
+    @property
+    def unfamiliar(self) -> float:
+        """The share of rows that are unlike the training rows, and so never automated."""
+        return 1 - float(self.outcomes.known.mean())
 
     @property
     def fold_accuracies(self) -> list[float]:
@@ -198,8 +211,8 @@ class Evaluation(Tabular):
         frame = data_frame(dict(zip(names, counts.toarray().T, strict=True)), names)
         return frame.rename_axis(index="label", columns="predicted")
 
-    def automation(self, precision: float) -> dict[str, float | None]:
-        """The laxest threshold at which new rows can be expected to reach this precision.
+    def automation(self, precision: float) -> dict[str, Any]:
+        """What `predict --precision` does to these rows. It counts whole rows.
 
         Parameters
         ----------
@@ -209,24 +222,59 @@ class Evaluation(Tabular):
         Returns
         -------
         dict
-            The `target`, its `threshold`, the `coverage` (the share of these rows that pass) and
-            their `precision`. The threshold is None if these rows show none that is enough.
+            The `target`, its `threshold` (None if the model cannot reach it), the `coverage`
+            (the share of these rows that pass) and their `precision`. `label_thresholds` has the
+            labels whose own is stricter, with None for one that is never accepted. After
+            cross-validation, thresholds are the median of the folds' models.
+
+            `from_these_rows` has the `threshold`, `coverage` and `precision` of the laxest plain
+            `--threshold` that these rows support, for traffic that is just like them. A model
+            that held out no rows has only that: then `held_out` is False, and the rest repeats it.
 
         Examples
         --------
-        >>> result = tg.cross_validate(tg.MaxEnt(), tg.read("examples/tickets.csv"), folds=3)
+        >>> model = tg.Classifier().fit(tg.read("examples/tickets.csv"))
+        >>> result = tg.evaluate(model, tg.read("examples/tickets-test.csv", like=model))
         >>> result.automation(0.9)["precision"] >= 0.9
         True
         """
-        trade = self.trade
-        enough = np.flatnonzero(trade.assured_precision >= precision)
-        if not len(enough):
-            return {"target": precision, "threshold": None, "coverage": 0.0, "precision": None}
+        trade, plain = self._plain_trade, dict(_NOT_REACHED)
+        if len(enough := np.flatnonzero(trade.assured_precision >= precision)):
+            figures = trade.thresholds, trade.rows / self.rows, trade.precision
+            plain = dict(zip(plain, (float(column[enough[-1]]) for column in figures), strict=True))
+        own = self._automated(precision) if self._keeps_precision else plain
+        about = {"held_out": self._keeps_precision, "from_these_rows": plain}
+        return {"target": precision, "label_thresholds": {}} | own | about
+
+    @property
+    def _keeps_precision(self) -> bool:
+        """Whether every model has thresholds of its own that count whole rows."""
+        own = [r.precision_curve and r.whole_rows == r.multilabel for r in self._rules]
+        return bool(own) and all(own)
+
+    def _automated(self, precision: float) -> dict[str, Any]:
+        least, tables, shared = np.full(self.rows, np.inf), [], []
+        for fold, rule in enumerate(self._rules):
+            if rule.shared_threshold(precision) is not None:
+                cutoffs = rule.threshold_for(precision)
+                own = slice(None) if self.folds is None else self.folds == fold
+                least[own] = cutoffs.for_labels(self.outcomes.classes[own, 0])
+                tables.append(
+                    np.zeros(len(self.classes)) + cutoffs.for_labels(np.arange(len(self.classes)))
+                )
+                shared.append(cutoffs.shared)
+        if not shared:
+            return dict(_NOT_REACHED)
+        passed = self.outcomes.known & (self.outcomes.confidence >= least)
+        threshold, table = float(np.median(shared)), np.quantile(tables, 0.5, 0, method="lower")
         return {
-            "target": precision,
-            "threshold": float(trade.thresholds[enough[-1]]),
-            "coverage": float(trade.rows[enough[-1]] / self.rows),
-            "precision": float(trade.precision[enough[-1]]),
+            "threshold": threshold,
+            "coverage": float(passed.mean()),
+            "precision": float(self.correct[passed].mean()) if passed.any() else None,
+            "label_thresholds": {
+                str(self.classes[at]): float(table[at]) if table[at] <= 1 else None
+                for at in np.flatnonzero(table > threshold)
+            },
         }
 
     def to_json(self) -> dict[str, Any]:
@@ -243,6 +291,7 @@ class Evaluation(Tabular):
         True
         """
         names = ["rows", "accuracy", "accuracy_interval", "macro_f1", "micro_f1", "log_loss", "ece"]
+        names += ["unfamiliar", "trained_share"]
         names += ["precision_at_1"] * self.multilabel
         names += ["fold_accuracies"] * (self.folds is not None)
         confusion: dict[str, dict[str, int]] = {}
@@ -311,8 +360,22 @@ class Evaluation(Tabular):
     @cached_property
     def trade(self) -> Trade:
         """Precision and coverage at every threshold."""
+        if self._rules and all(rule.whole_rows for rule in self._rules):
+            return self._confidence_trade
+        return self._plain_trade
+
+    @property
+    def _confidence_trade(self) -> Trade:
+        confidence = self.outcomes.confidence
+        return coverage_trade(confidence, self.correct, self.outcomes.known * (confidence > 0) * 1)
+
+    @cached_property
+    def _plain_trade(self) -> Trade:
+        """That of `--threshold`."""
+        if not self.outcomes.chosen_bits.size:
+            return self._confidence_trade
         classes, probabilities, known, *_ = self.outcomes
-        return coverage_trade(classes, probabilities, known, self.labels)
+        return label_set_trade(classes, probabilities, known, self.labels)
 
 
 def _label_columns(labels: list[tuple[Any, dict[str, float]]]) -> Columns:

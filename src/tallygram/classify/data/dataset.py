@@ -66,12 +66,21 @@ class Dataset:
         return np.bincount(self.labels.indices, minlength=len(self.classes))
 
     @property
-    def groups(self) -> np.ndarray:
-        """A number per row. Rows with the same text or the same group column share it."""
-        from tallygram.classify.data.duplicates import group_numbers
+    def near_duplicates(self) -> np.ndarray:
+        """A number per row. Rows with the same text, or nearly, share it."""
+        from tallygram.classify.data.duplicates import near_duplicate_numbers
 
-        given = self.source.groups
-        return self.shared("groups", lambda b: group_numbers(b, self.roles, given))[self.positions]
+        key = "near-duplicates", *self.roles.text
+        return self.shared(key, lambda _: near_duplicate_numbers(self))[self.positions]
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """A number per row. Near-duplicates share it, as do rows of one of the user's groups."""
+        from tallygram.classify.data.duplicates import merged_groups
+
+        if self.source.groups is None:
+            return self.near_duplicates
+        return merged_groups(self.near_duplicates, self.source.groups[self.positions])
 
     def select(self, rows: np.ndarray) -> "Dataset":
         """The rows at these positions, or where this mask is true."""

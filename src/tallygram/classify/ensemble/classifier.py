@@ -12,12 +12,12 @@ from tallygram.classify.ensemble.ngram_members import NgramMember
 from tallygram.classify.ensemble.scorer import sum_of
 from tallygram.classify.ensemble.selection import choose_blend, lean_to_rare, prior_blend
 from tallygram.classify.ensemble.stacking import Blend
-from tallygram.classify.estimate import fit_and_evaluate_decision
 from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.learner import LinearLearner
 from tallygram.classify.metrics.folds import scarce_classes
 from tallygram.classify.options import AutoOptions
 from tallygram.classify.scorer import Scorer, Scores
+from tallygram.classify.tuning import HeldOut
 from tallygram.classify.validation import Validation
 from tallygram.io.names import listed
 from tallygram.runtime.errors import InputError, require_extra
@@ -41,6 +41,7 @@ class Classifier(AutoOptions, LinearLearner):
     """
 
     name = "auto"
+    gives_estimate = True
 
     def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
         if data.weights is not None:  # The members' costs suit rows that weigh about 1.
@@ -69,10 +70,9 @@ class Classifier(AutoOptions, LinearLearner):
         choice = choose_blend(members, scores, held_out, self.seed, threads)
         if self.optimise == "macro-f1" and not data.multilabel:
             choice = lean_to_rare(choice, held_out, data.class_counts)
-        decision, summary = fit_and_evaluate_decision(Scores(choice.scores, known), held_out)
         shares = {name: round(share, 3) for name, share in choice.shares.items() if share}
         scorer = refit_blend(members, choice.blend, data, threads)
-        return FitResult(scorer, decision, {"blend": shares} | summary)
+        return FitResult(scorer, HeldOut(held_out, Scores(choice.scores, known)), {"blend": shares})
 
     def _encoder_members(self, data: Dataset, threads: int) -> list[Member]:
         if not self.pretrained:

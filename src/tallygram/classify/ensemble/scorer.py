@@ -23,6 +23,7 @@ class SumScorer(Scorer):
     def __post_init__(self) -> None:
         self.roles, self.width = self.parts[0].roles, self.parts[0].width
         self.has_own_threads = any(part.has_own_threads for part in self.parts)
+        self.reads_unseen_words = any(part.reads_unseen_words for part in self.parts)
         self.block_share = min(part.block_share for part in self.parts)
 
     def scores(self, batch: Batch, threads: int) -> Scores:

@@ -10,11 +10,11 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.ensemble import policy
 from tallygram.classify.ensemble.members import Member
 from tallygram.classify.ensemble.stacking import Blend, Loss, fit_blend, spreads, with_mixing
-from tallygram.classify.estimate import fit_and_evaluate_decision
 from tallygram.classify.linear.online import IncrementalLearner
 from tallygram.classify.linear.scorer import class_scores
 from tallygram.classify.metrics.folds import fold_numbers
 from tallygram.classify.metrics.measures import class_counts, one_hot
+from tallygram.classify.tuning import HeldOut, measured
 from tallygram.classify.validation import MODEL_CHOICE, silenced
 from tallygram.runtime.parallel import ordered_map
 
@@ -114,7 +114,6 @@ def choose_streamed_learner(
             scorer = candidate.train(
                 candidate.weighted(train), None, most_features(candidate)
             ).scorer
-        summary = fit_and_evaluate_decision(scorer.scores(held_out.batch, 1), held_out)[1]
-        measured = summary["estimate"][optimise.replace("-", "_")]
-        merits.append(measured - policy.STREAMED_MINIMUM_GAIN * steps)
+        merit = measured(HeldOut.of(scorer, held_out, 1))[optimise.replace("-", "_")]
+        merits.append(merit - policy.STREAMED_MINIMUM_GAIN * steps)
     return candidates[int(np.argmax(merits))]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_python import labelled
-from tallygram.classify.learner import FitResult
+from tallygram.classify.learner import FitResult, scaled, weight_scale
 from tallygram.classify.linear.fit import (
     MAX_FEATURES,
     Examples,
@@ -168,15 +168,16 @@ class IncrementalLearner(NgramOptions, LinearLearner):
         if len(data.classes) > len(names):
             raise InputError(f"The label {data.classes.tolist()[-1]!r} is not among the classes.")
         if not fitted_before:
-            return self.keep(
-                self.train(self.weighted(data), None), data, data.class_counts, len(data)
-            )
+            data = self.weighted(data)
+            data = scaled(data, scale := weight_scale(data))
+            return self.keep(self.train(data, None), data, data.class_counts, len(data), scale)
         if data.multilabel and not self.decision_.multilabel:
             raise InputError("These rows have several labels each, but the earlier ones had one.")
         data = self.weighted(replace(data, multilabel=self.decision_.multilabel))
+        data = scaled(data, scale := self.summary_.get("weight_scale", 1.0))
         rows = self.summary_["rows"] + len(data)
         counts = data.class_counts + list(self.summary_["labels"].values())
-        return self.keep(self._resumed(data, rows), data, counts, rows)
+        return self.keep(self._resumed(data, rows), data, counts, rows, scale)
 
     def _resumed(self, data: Dataset, rows: int) -> FitResult:
         before, state = self.linear.featuriser, self.state_

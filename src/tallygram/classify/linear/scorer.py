@@ -1,6 +1,6 @@
 """The scorer of every linear model: Naive Bayes, MaxEnt, NBSVM and their blends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -15,7 +15,7 @@ from tallygram.runtime.jit.simd import LANES, padded_zeros
 from tallygram.text.families import Ngrams
 from tallygram.text.featuriser import CsrRows, Featuriser
 from tallygram.text.normalise import normalise
-from tallygram.text.tokeniser import words
+from tallygram.text.tokeniser import Tokens, words
 
 _IMPOSSIBLE = -1e30
 _HALVES = np.array([-0.5, 0.5], np.float32)
@@ -61,9 +61,13 @@ class LinearScorer(Scorer):
         return self.row_scores(self.featuriser.block_rows(batch))
 
     def text_scores(self, text: str) -> Scores:
-        if not self.roles.only_text:
-            return super().text_scores(text)
-        return self.row_scores(self.featuriser.text_rows(text))
+        return self.scores_and_words(text, 1)[0]
+
+    def scores_and_words(self, rows: Batch | str, threads: int) -> tuple[Scores, Iterable[Tokens]]:
+        if isinstance(rows, str) and not self.roles.only_text:
+            return super().scores_and_words(rows, threads)
+        parts, tokens = self.featuriser.rows_and_words(rows)
+        return self.row_scores(parts), tokens
 
     def row_scores(self, parts: Sequence[CsrRows]) -> Scores:
         """The scores of rows that are already featurised, block by block."""

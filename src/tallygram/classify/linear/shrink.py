@@ -52,9 +52,13 @@ def shrink(model: Predictor, max_size: str | int) -> Predictor:
     if stored_size(model.stored()) <= limit:
         return model
     pruner = _Pruner(scorer, sigmoid=model.decision_.link == "sigmoid", most=limit)
-    smallest = Predictor.of(
-        pruner.scorer(np.inf), model.classes_, model.decision_, model.summary_, model.threads
-    )
+    smallest = Predictor.like(model, pruner.scorer(np.inf))
+    if (familiarity := model.decision_.familiarity) is not None:
+        smallest.decision_ = replace(
+            model.decision_, familiarity=familiarity.within(filter_room(limit))
+        )
+    if model.sketch_ is not None and model.sketch_.bits.nbytes > filter_room(limit):
+        smallest.sketch_ = None
     needed = stored_size(smallest.stored()) + _SLACK
     if limit < 2 * needed:  # The names of the strongest features give way.
         pruner.named = [[] for _ in scorer.named]
@@ -66,6 +70,11 @@ def shrink(model: Predictor, max_size: str | int) -> Predictor:
         )
     smallest.scorer_ = pruner.scorer(pruner.price_for(limit - needed))
     return smallest
+
+
+def filter_room(max_size: str | int) -> int:
+    """The bytes that a model of this size can spare to tell which words are familiar."""
+    return max(parse_size(max_size) // 8, 8)
 
 
 class _Pruner:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -17,13 +16,13 @@ from tallygram.classify.early_stopping import EarlyStopping
 from tallygram.classify.embedding.ragged import Ragged, by_length
 from tallygram.classify.learner import FitResult
 from tallygram.classify.metrics.measures import has_label
-from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.neural.backend import find_device, torch_threads, using_device
 from tallygram.classify.neural.network import Network, in_range
 from tallygram.classify.neural.optimiser import Optimiser, WeightAverage
 from tallygram.classify.neural.options import DescentOptions
 from tallygram.classify.neural.scorer import NeuralScorer
 from tallygram.classify.scorer import Scores
+from tallygram.classify.tuning import HeldOut
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, note, progress
 from tallygram.runtime.parallel import thread_count
@@ -42,8 +41,7 @@ class NetworkExamples:
     """Rows as a network takes them, with their labels and weights."""
 
     rows: Ragged
-    labels: csr_array
-    multilabel: bool
+    data: Dataset
     weights: np.ndarray  # float32, with mean 1.
     total_weight: float  # As they were given.
 
@@ -52,16 +50,16 @@ class NetworkExamples:
         given = data.weights is not None and data.weights.any()
         weights = np.asarray(data.weights if given else np.ones(len(data)))
         relative = (weights / weights.mean()).astype(np.float32)
-        return cls(rows, data.labels, data.multilabel, relative, float(weights.sum()))
+        return cls(rows, data, relative, float(weights.sum()))
 
     def loss(self, scores: Tensor, rows: np.ndarray) -> Tensor:
         """The weighted sum of these rows' log losses."""
-        if self.multilabel:
-            wanted = torch.from_numpy(self.labels[rows].toarray()).to(scores)
+        if self.data.multilabel:
+            wanted = torch.from_numpy(self.data.labels[rows].toarray()).to(scores)
             each = functional.binary_cross_entropy_with_logits(scores, wanted, reduction="none")
             losses = each.sum(1)
         else:
-            wanted = torch.from_numpy(self.labels.indices[rows].astype(np.int64))
+            wanted = torch.from_numpy(self.data.labels.indices[rows].astype(np.int64))
             losses = functional.cross_entropy(scores, wanted.to(scores.device), reduction="none")
         return losses @ torch.from_numpy(self.weights[rows]).to(scores.device)
 
@@ -118,12 +116,12 @@ def train_network(
     options: DescentOptions,
     rate: float,
 ) -> FitResult:
-    """Train the scorer's module, and calibrate it on the dev rows."""
+    """Train the scorer's module, and score the dev rows with it."""
     summary, values = run_training(scorer.module, train, dev, options, rate)
     if dev is None or values is None:
         return FitResult(scorer, summary=summary)
     scores = Scores(values, scorer.known(dev.rows))
-    return FitResult(scorer, fit_decision(scores, dev.labels, dev.multilabel), summary)
+    return FitResult(scorer, HeldOut(dev.data, scores), summary)
 
 
 def run_training(
@@ -193,8 +191,8 @@ def _epochs(
     random: np.random.Generator,
 ) -> None:
     # The loss of uniform guesses. A network that does far worse has diverged, even short of NaN.
-    classes = train.labels.shape[1]
-    chance = classes * math.log(2) if train.multilabel else math.log(classes)
+    classes = train.data.labels.shape[1]
+    chance = classes * math.log(2) if train.data.multilabel else math.log(classes)
     average = WeightAverage(network.averaged())
     while history.stopping.epochs < options.epochs:
         epoch = history.stopping.epochs + 1
@@ -268,6 +266,6 @@ def _evaluate(network: nn.Module, examples: NetworkExamples, rows: np.ndarray) -
     parts = np.split(rows, np.flatnonzero(np.diff(sizes)) + 1)
     scores = torch.cat([network(examples.rows.take(part)).cpu() for part in parts])
     weights = examples.weights[rows]
-    right = has_label(examples.labels, rows, scores.numpy().argmax(1))
+    right = has_label(examples.data.labels, rows, scores.numpy().argmax(1))
     accuracy = float(weights[right].sum(dtype=np.float64) / len(rows))
     return _EpochResult(accuracy, examples.loss(scores, rows).item() / len(rows), scores.numpy())

@@ -12,22 +12,24 @@ from scipy.sparse import vstack
 from sklearn.base import clone
 
 from tallygram.classify.data.dataset import Dataset, Source
-from tallygram.classify.data.duplicates import row_keys
+from tallygram.classify.data.dev_rows import OutOfScope, dev_rows
+from tallygram.classify.data.duplicates import first_alike, row_keys
 from tallygram.classify.data.from_files import LabelledFiles
 from tallygram.classify.ensemble import policy
 from tallygram.classify.ensemble.classifier import Classifier
 from tallygram.classify.ensemble.selection import choose_streamed_learner
-from tallygram.classify.estimate import fit_and_evaluate_decision
-from tallygram.classify.learner import Learner, check_labels, dev_rows
+from tallygram.classify.learner import FitResult, Learner, check_labels
 from tallygram.classify.linear.fit import Examples, columns_for, row_weights
 from tallygram.classify.linear.maxent import MaxEnt
 from tallygram.classify.linear.online import IncrementalLearner, TrainingBlocks, trained
-from tallygram.classify.metrics.thresholds import fit_decision
+from tallygram.classify.sketch import SketchBuilder, row_hashes
 from tallygram.classify.streaming.count import fit_streamed_features
 from tallygram.classify.streaming.shuffle import Shuffled
-from tallygram.classify.validation import STREAMED
+from tallygram.classify.tuning import HeldOut
+from tallygram.classify.validation import STREAMED, HoldOut
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch
+from tallygram.io.temporary import scratch_folder
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.memory import resident_memory
 from tallygram.runtime.notes import inform, progress
@@ -40,6 +42,7 @@ _RESERVE = 140_000_000  # For compiled code, and the blocks that are being read.
 _LEAST_ROOM = 20_000_000
 _BYTES_PER_ENTRY = 120  # Eight, in the few copies that shuffling makes, within a third of the room.
 _BYTES_PER_SAMPLED_BYTE = 200  # To train on a sample with character n-grams.
+_BYTES_PER_COUNTED_BYTE = 40  # To count its words and word pairs, and no more.
 
 
 def fit_streamed(
@@ -51,8 +54,31 @@ def fit_streamed(
 ) -> Learner:
     """`learner.fit`, reading the files several times instead of holding them.
 
-    `memory`, such as `"1G"`, limits the whole process. The default `Classifier` picks one of a
-    few settings of Naive Bayes and MaxEnt on a sample.
+    The default `Classifier` picks one of a few settings of Naive Bayes and MaxEnt on a sample.
+
+    Parameters
+    ----------
+    learner : Classifier, NaiveBayes or MaxEnt
+        The model to fit, in place.
+    files : LabelledFiles
+        The training rows. They may be sorted by label.
+    memory : str or int
+        A limit for the whole process, such as `"1G"`.
+    dev : pair or Dataset, optional
+        As in `fit`.
+    temp_dir : path, optional
+        Where counts and shuffled rows wait; by default the system's temporary folder.
+
+    Returns
+    -------
+    Learner
+        `learner`, fitted.
+
+    Examples
+    --------
+    >>> files = tg.LabelledFiles("examples/tickets.csv")
+    >>> tg.fit_streamed(tg.MaxEnt(), files, "16G").predict(["I was charged twice"]).tolist()
+    ['billing']
     """
     check_options(learner)
     if not isinstance(learner, IncrementalLearner | Classifier) or getattr(
@@ -67,13 +93,15 @@ def fit_streamed(
         raise InputError(
             f"A memory limit of {memory} is too small: this needs {needed + 1:.0f}M or more."
         )
-    with tempfile.TemporaryDirectory(prefix="tallygram-", dir=temp_dir) as folder:
+    with scratch_folder(temp_dir) as folder:
         first = next(files.datasets())
         check_labels(files.classes, files.class_counts, files.row_count)
         if first.times is not None or first.source.groups is not None:
             raise InputError("--time and --group need all the rows in memory. Give --dev instead.")
-        stream = _Stream(files, first, room, Path(folder), learner.threads)
-        stream.fit(learner, None if dev is None else dev_rows(dev, first, files.datasets()))
+        stream = _Stream(files, first, room, folder, learner.threads)
+        stream.fit(
+            learner, *((None, None) if dev is None else dev_rows(dev, first, files.datasets()))
+        )
     return learner
 
 
@@ -84,27 +112,31 @@ class _Stream:
     room: int
     folder: Path
     threads: int | None
-    held_share: float = 0.0  # Of the rows, left out of `blocks`.
+    held_keys: np.ndarray | None = None  # The `row_keys` of the rows that `blocks` leaves out.
 
-    def fit(self, learner: Any, dev: Dataset | None) -> None:
-        automatic, multilabel = isinstance(learner, Classifier), self.first.multilabel
-        chosen = self._chosen(learner) if automatic else learner
+    def fit(self, learner: Any, dev: Dataset | None, out_of_scope: OutOfScope | None) -> None:
+        automatic = isinstance(learner, Classifier)
+        if not (automatic or self.first.multilabel or learner.max_size or dev is not None):
+            return self._train(learner, learner, None)
+        sample, keys = self._sample(self._sample_rows(_BYTES_PER_COUNTED_BYTE))
+        chosen = self._chosen(learner, sample) if automatic else learner
         stream, held_out = self, dev
-        if dev is None and (automatic or multilabel or learner.max_size):
-            stream = replace(self, held_share=STREAMED.share_of(self.files.row_count))
-            held_out = self._sample(stream.held_share)
+        if dev is None:
+            rows = STREAMED.share_of(self.files.row_count) * self.files.row_count
+            if sides := HoldOut(0.5, STREAMED.fewest, rows).split(sample, learner.seed):
+                sample, held_out = sides
+                stream = replace(self, held_keys=keys[held_out.positions])
+        sample.source.kept.clear()
         stream._train(learner, chosen, dev)
-        if held_out is None or not len(held_out):
-            return
-        scores = learner.scores(held_out.batch)
+        result = FitResult(learner.scorer_)
         if automatic:
-            learner.decision_, summary = fit_and_evaluate_decision(scores, held_out)
-            learner.summary_ |= {"chosen": repr(_bare(chosen))} | summary
-        else:
-            learner.decision_ = fit_decision(scores, held_out.labels, multilabel, temperature=1.0)
-        if learner.max_size:
-            learner.fit_size(learner, held_out)
-        elif stream.held_share and not automatic:
+            learner.summary_["chosen"] = repr(_bare(chosen))
+        if held_out is None:
+            return learner.shrink_to_size()
+        if automatic:
+            result = FitResult(result.scorer, HeldOut.of(result.scorer, held_out, self.threads))
+        learner.tune(result, sample, held_out, out_of_scope)
+        if stream is not self and not (automatic or learner.max_size):
             decision = learner.decision_
             self._train(learner, chosen, None)
             learner.decision_ = decision
@@ -112,35 +144,48 @@ class _Stream:
     def blocks(self, description: str) -> Iterator[Dataset]:
         with progress(description, self.files.row_count) as advance:
             for data in self.files.datasets():
-                kept = data.select(_places(data) >= self.held_share) if self.held_share else data
+                kept = data
+                if self.held_keys is not None:
+                    kept = data.select(~np.isin(row_keys(data.batch, data.roles), self.held_keys))
                 if len(kept):
                     yield kept
                 advance(len(data))
 
-    def _sample(self, share: float) -> Dataset:
+    def _sample_rows(self, bytes_per_byte: int) -> float:
+        """How many rows a sample may have, if working on it takes this many times its size."""
+        size = sum(column.nbytes for column in self.first.batch.columns.values()) / len(self.first)
+        rows = self.room / bytes_per_byte / (size + columns_for(self.first))
+        return min(policy.STREAMED_SAMPLE_ROWS, rows)
+
+    def _sample(self, rows: float) -> tuple[Dataset, np.ndarray]:
+        """About so many rows, with their `row_keys`. It has every copy of a text, or none."""
         parts = []
         for data in self.blocks("Sampling"):
-            part = data.select(_places(data) < share)
-            parts.append((part.batch, part.labels))
-        batch = Batch.join([batch for batch, _ in parts])
-        labels = vstack([labels for _, labels in parts], "csr")
+            keys = row_keys(data.batch, data.roles)
+            taken = keys / 2.0**64 < rows / self.files.row_count
+            parts.append(
+                (data.select(taken).batch, data.labels[np.flatnonzero(taken)], keys[taken])
+            )
+        batches, labels, all_keys = zip(*parts, strict=True)
+        batch, keys = Batch.join(batches), np.concatenate(all_keys)
+        source, positions = Source(batch, first_alike(keys)), np.arange(len(batch))
         return replace(
-            self.first, source=Source(batch), positions=np.arange(len(batch)), labels=labels
-        )
+            self.first, source=source, positions=positions, labels=vstack(labels, "csr")
+        ), keys
 
-    def _chosen(self, learner: Classifier) -> IncrementalLearner:
-        """The learner that can stream and that does best on a sample."""
+    def _chosen(self, learner: Classifier, sample: Dataset) -> IncrementalLearner:
+        """The learner that can stream and that does best on some of the sample."""
         balanced = "balanced" if learner.optimise == "macro-f1" else None
         candidates = policy.streamed_candidates(
             class_weight=learner.class_weight or balanced, seed=learner.seed, threads=self.threads
         )
-        size = sum(column.nbytes for column in self.first.batch.columns.values()) / len(self.first)
-        rows = self.room / _BYTES_PER_SAMPLED_BYTE / (size + columns_for(self.first))
-        sample = self._sample(min(policy.STREAMED_SAMPLE_ROWS, rows) / self.files.row_count)
+        count = min(len(sample), int(self._sample_rows(_BYTES_PER_SAMPLED_BYTE)))
+        some = sample.select(np.linspace(0, len(sample) - 1, count).astype(np.intp))
+        some = replace(some, source=Source(some.batch), positions=np.arange(count))
         best = choose_streamed_learner(
-            candidates, sample, learner.optimise, learner.seed, self._most_features
+            candidates, some, learner.optimise, learner.seed, self._most_features
         )
-        inform(f"On a sample of {len(sample):,} rows, {_bare(best)!r} did best.")
+        inform(f"On a sample of {count:,} rows, {_bare(best)!r} did best.")
         return best
 
     def _most_features(self, learner: IncrementalLearner) -> int:
@@ -150,10 +195,17 @@ class _Stream:
     def _train(self, learner: Learner, chosen: IncrementalLearner, dev: Dataset | None) -> None:
         """Make `learner` the model that `chosen` learns."""
         files, first = self.files, self.first
+        sketch = SketchBuilder(files.row_count)
+
+        def counted() -> Iterator[Dataset]:
+            for data in self.blocks("Counting"):
+                sketch.add(row_hashes(data.batch, data.roles))
+                yield data
+
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             limits = chosen.most_features(columns_for(first)), self._most_features(chosen)
             featuriser, frequencies = fit_streamed_features(
-                self.blocks("Counting"),
+                counted(),
                 chosen.feature_options(),
                 limits,
                 self.room,
@@ -187,6 +239,7 @@ class _Stream:
                 training, chosen.learn(training), frequencies, partial(self._names, featuriser)
             )
         learner.keep(result, first, files.class_counts, files.row_count)
+        learner.sketch_ = sketch.sketch()
 
     def _names(self, featuriser: Featuriser, features: np.ndarray) -> dict[int, str]:
         names: dict[int, str] = {}
@@ -203,11 +256,6 @@ class _Stream:
             if not len(features):
                 break
         return names
-
-
-def _places(data: Dataset) -> np.ndarray:
-    """A fixed number in [0, 1) for each row, which duplicates share."""
-    return row_keys(data.batch, data.roles) / 2.0**64
 
 
 def _bare(learner: Learner) -> Learner:

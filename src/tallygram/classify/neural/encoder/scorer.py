@@ -30,7 +30,7 @@ class EncoderScorer(NeuralScorer):
     roles: Roles
 
     kind = "encoder"
-    has_own_threads = True
+    has_own_threads = reads_unseen_words = True
 
     def __post_init__(self) -> None:
         self.width = len(self.head.bias)

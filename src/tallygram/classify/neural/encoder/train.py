@@ -15,11 +15,11 @@ from tallygram.classify.embedding.regression import (
     choose_penalty,
 )
 from tallygram.classify.learner import FitResult
-from tallygram.classify.metrics.thresholds import fit_decision
 from tallygram.classify.neural.dev_rows import split_off_dev
 from tallygram.classify.neural.encoder.scorer import EncoderScorer, embedder_on
 from tallygram.classify.neural.options import EncoderOptions
 from tallygram.classify.scorer import Scores
+from tallygram.classify.tuning import HeldOut
 from tallygram.classify.validation import NEVER_HELD_OUT, Validation, tuning_folds
 from tallygram.io.roles import Roles
 from tallygram.runtime.errors import require_extra
@@ -55,9 +55,9 @@ def train_encoder(options: EncoderOptions, data: Dataset, dev: Dataset | None) -
         data, dev = split_off_dev(data, dev, options)
     validation = Validation.of(data, dev, folds)
     scorer, scores, summary = fit_encoder(options, validation)
-    rows = validation.held_out
-    decision = None if scores is None else fit_decision(scores, rows.labels, rows.multilabel)
-    return FitResult(scorer, decision, summary)
+    return FitResult(
+        scorer, None if scores is None else HeldOut(validation.held_out, scores), summary
+    )
 
 
 def fit_encoder(options: EncoderOptions, validation: Validation) -> FittedEncoder:

@@ -1,0 +1,103 @@
+"""The training texts' words and word pairs as a Bloom filter, and a text's count of new ones.
+
+A key sets three bits of one 64-bit block, so that a look-up is one load. Keys are those of
+`text.ngrams`, and stored filters depend on the exact placing of their bits.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.runtime.jit.kernel import inline, kernel
+from tallygram.text.hash_index import HashIndex
+from tallygram.text.ngrams import SEVERAL
+from tallygram.text.tokeniser import GAP, Tokens, extend, punctuation_hashes
+
+U = np.uint64
+
+BITS_PER_KEY = 8  # At least. Fewer than one new key in twenty then passes for a known one.
+
+
+class Novelty(NamedTuple):
+    """For each row. Punctuation marks are not words."""
+
+    words: np.ndarray
+    new_words: np.ndarray
+    new_pairs: np.ndarray  # Words that training did not see after the token before them.
+
+
+def word_filter(keys: np.ndarray) -> np.ndarray:
+    """A filter of these keys. Its length is a power of two, so that it can be `halved`."""
+    blocks = np.zeros(1 << (len(keys) * BITS_PER_KEY // 64).bit_length(), np.uint64)
+    _insert(keys, blocks)
+    blocks.flags.writeable = False  # As when read from a file: kernels compile once.
+    return blocks
+
+
+def halved(blocks: np.ndarray) -> np.ndarray:
+    """The same keys in half the room, where more new keys pass for known ones."""
+    half = np.bitwise_or(*np.split(blocks, 2))
+    half.flags.writeable = False
+    return half
+
+
+def count_novelty(blocks: np.ndarray, columns: Iterable[Tokens], rows: int) -> Novelty:
+    """Summed over the text columns, each given as its word tokens."""
+    counts = np.zeros((3, rows), np.int64)
+    for hashes, offsets in columns:
+        _count_new(hashes, offsets, _punctuation().find(hashes), blocks, counts)
+    return Novelty(counts[0], counts[1], counts[2])
+
+
+@cache
+def _punctuation() -> HashIndex:
+    return HashIndex(np.unique(punctuation_hashes()))
+
+
+@inline
+def _block(blocks: np.ndarray, key: np.uint64) -> np.uint64:
+    return key >> U(32) & U(len(blocks) - 1)
+
+
+@inline
+def _bits(key: np.uint64) -> np.uint64:
+    first, second, third = key >> U(1) & U(63), key >> U(7) & U(63), key >> U(13) & U(63)
+    return U(1) << first | U(1) << second | U(1) << third
+
+
+@inline
+def _is_new(blocks: np.ndarray, key: np.uint64) -> bool:
+    return ~blocks[_block(blocks, key)] & _bits(key) != U(0)
+
+
+@kernel
+def _insert(keys: np.ndarray, blocks: np.ndarray) -> None:
+    for key in keys:
+        blocks[_block(blocks, key)] |= _bits(key)
+
+
+@kernel
+def _count_new(
+    hashes: np.ndarray,
+    offsets: np.ndarray,
+    marks: np.ndarray,
+    blocks: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Add each row's words, new words and new pairs to the three lines of `counts`.
+
+    `marks` is negative for the tokens that are not punctuation.
+    """
+    for row in range(len(offsets) - 1):
+        before, words, new_words, new_pairs = GAP, 0, 0, 0
+        for at in range(offsets[row], offsets[row + 1]):
+            token, is_word = hashes[U(at)], marks[U(at)] < 0
+            words += is_word
+            new_words += is_word & _is_new(blocks, token & ~SEVERAL)
+            new_pairs += is_word & _is_new(blocks, extend(before, token) | SEVERAL)
+            before = token
+        counts[0, row] += words
+        counts[1, row] += new_words
+        counts[2, row] += new_pairs
