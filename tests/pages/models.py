@@ -29,3 +29,15 @@ def of_several_labels(**thresholds):
     own = tuple(thresholds.get(label, 0.5) for label in model.classes_)
     model.decision_ = replace(model.decision_, thresholds=own)
     return model
+
+
+def with_own_thresholds(model, shared, **own):
+    """The model, as if held-out rows had given these thresholds for a precision of 95%."""
+    floors = tuple((0.95, model.classes_.tolist().index(label), at) for label, at in own.items())
+    model.decision_ = replace(
+        model.decision_,
+        precision_curve=((0.95, shared),),
+        label_floors=floors,
+        whole_rows=model.decision_.multilabel,
+    )
+    return model

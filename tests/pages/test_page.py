@@ -12,9 +12,17 @@ import uvicorn
 from fastapi.responses import HTMLResponse
 
 import tallygram as tg
+from tallygram.classify.decision import NEVER
 from tallygram.serve import answers, create_app
 from tests.pages.browsers import DESKTOP, PHONE, program, started, wait_for
-from tests.pages.models import LABELS, MARKUP, TEXTS, of_columns, of_several_labels
+from tests.pages.models import (
+    LABELS,
+    MARKUP,
+    TEXTS,
+    of_columns,
+    of_several_labels,
+    with_own_thresholds,
+)
 
 LONG_NAME = "support_tickets_" + "retrained_with_the_spring_data_" * 3
 LONG_LABEL = "application_crashes_after_the_latest_update_was_installed"
@@ -35,6 +43,10 @@ def models():
         "columns": of_columns(),
         "tags": of_several_labels(question=1, shipping=0.1, billing=0.999, returns=0.999),
         "dated": tg.MaxEnt(text="text", features=["opened"]).fit(dated, LABELS),
+        "careful": with_own_thresholds(
+            tg.MaxEnt().fit(TEXTS, LABELS), 0.4, shipping=1, billing=NEVER
+        ),
+        "careful tags": with_own_thresholds(of_several_labels(), 0.1, shipping=1, question=1),
         LONG_NAME: tg.NaiveBayes().fit(TEXTS, LABELS),
     }
 
@@ -90,8 +102,8 @@ class Page:
             self.value(f"{field}.dispatchEvent(new Event('input', {{bubbles: true}}))")
         return self
 
-    def choose(self, model):
-        self.value(f"$('model').value = {model!r}, $('model').dispatchEvent(new Event('change'))")
+    def choose(self, value, menu="model"):
+        self.value(f"$('{menu}').value = {value!r}, $('{menu}').dispatchEvent(new Event('change'))")
         return self
 
     def status(self):
@@ -189,6 +201,28 @@ def test_given_labels_are_marked_and_selected_and_thresholds_show(browser, serve
     assert not browser.layout_faults()
     status = page.type(text="I was charged twice on my invoice, refund my payment").status()
     assert "no label reaches its threshold" in status and not page.texts(".given")
+
+
+@both_widths
+def test_a_precision_brings_each_label_s_own_threshold(browser, server, models, width):
+    page = Page(browser, server.url, width).type(text=PARCEL)
+    assert not page.value("$('precision').checkVisibility()")
+    assert page.choose("careful").status() == "Label given: shipping."
+    assert page.texts("#precision option") == ["any", "80%", "90%", "95%"]
+    assert "“shipping” does not reach its threshold" in page.choose("0.95", "precision").status()
+    needed = dict(zip(page.texts("#labels .name"), page.texts(".threshold"), strict=True))
+    assert [needed[label] for label in ("shipping", "returns", "billing")] == [
+        "needs 100.0%",
+        "needs 40.0%",
+        "never given",
+    ]
+    assert not page.texts(".given") and not browser.layout_faults()
+    assert "“billing” is never reliable" in page.type(text="My invoice is wrong").status()
+
+    model, status = models["careful tags"], page.type(text=PARCEL).choose("careful tags").status()
+    chance = model.decision_.confidence(model.predict_proba([PARCEL]))[0]
+    assert f"is {chance:.1%}, and this precision needs 100.0%" in status
+    assert "“shipping”" in status and "“question”" in status
 
 
 def test_an_unfamiliar_text_is_given_no_label(browser, server):

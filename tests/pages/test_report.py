@@ -10,10 +10,11 @@ import pytest
 
 import tallygram as tg
 from tallygram.classify.analyse.results import threshold_text
+from tallygram.classify.decision import NEVER
 from tests.classify.tickets import TEST, TRAIN, read_tickets, with_questions
 from tests.pages.browsers import DESKTOP, HEIGHT, PHONE, program
 from tests.pages.models import MARKUP as SCRIPT
-from tests.pages.models import of_columns, of_several_labels, ticket_table
+from tests.pages.models import of_columns, of_several_labels, ticket_table, with_own_thresholds
 
 NEW, TRUTH = read_tickets(TEST)
 both_widths = pytest.mark.parametrize("width", [DESKTOP, PHONE])
@@ -117,6 +118,27 @@ def test_mistakes_list_all_the_labels_given_and_labels_their_thresholds(browser,
     rows = browser.each("#labels tbody tr", "[e.cells[0].textContent, e.cells[2].textContent]")
     assert dict(rows) == {"returns": "0.500", "question": "0.500", "shipping": "0.250"}
     assert not browser.layout_faults()
+
+
+@both_widths
+def test_labels_own_thresholds_and_unfamiliar_rows_show(browser, tmp_path, width):
+    model = with_own_thresholds(tg.MaxEnt().fit(*read_tickets()), 0.4, shipping=0.75, billing=NEVER)
+    texts, path = [*NEW, "我的包裹在哪里"], tmp_path / "report.html"
+    tg.evaluate(model, texts, [*TRUTH, "legal"], report=path)
+    browser.open(path.as_uri(), width)
+    decided = model.decide(texts, precision=0.95)
+    card = " ".join(browser.texts("#automated")[0].split())
+    assert f"{decided.accepted.mean():.1%} At the threshold 0.400, or a label's own" in card
+    rows = dict(
+        browser.each("#labels tbody tr", "[e.cells[0].textContent, e.cells[2].textContent]")
+    )
+    shown = [rows[label] for label in ("shipping", "returns", "billing", "legal")]
+    assert shown == ["0.750", "0.400", "never", "–"]
+    assert browser.texts("#unfamiliar")[0].startswith(
+        f"Unfamiliar rows: {sum(~decided.familiar)} ("
+    )
+    (foreign,) = (text for text in browser.texts(".mistake") if texts[-1] in text)
+    assert "Unfamiliar" in foreign and not browser.layout_faults()
 
 
 def words_of(path):

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.classify.analyse.highlight import highlight_row
+from tallygram.classify.analyse.stages import cascade_stages
+from tallygram.classify.decision import Cutoffs, Decision, Decisions
 from tallygram.classify.predictor import Predictor
 from tallygram.io.batch import Batch, list_column, number_column, string_column
 from tallygram.io.roles import Roles
@@ -17,6 +19,8 @@ from tallygram.serve.schema import MAX_TOP_K, ClassifyQuery, ExplainQuery, Model
 
 # An answer with an entry per word is some fifty times the size of its text.
 MAX_DETAILED_CHARACTERS = 200_000
+
+_PRECISIONS = (0.8, 0.9, 0.95, 0.99)  # Offered where a model can reach them.
 
 Answers = list[dict[str, Any]]
 ServedModel = Predictor | NgramModel
@@ -43,49 +47,76 @@ def describe(name: str, model: ServedModel) -> ModelInfo:
         "classes": model.classes_.tolist(),
         "multilabel": model.decision_.multilabel,
         "columns": {**dict.fromkeys(roles.text, "text"), **roles.features},
+        "precisions": [p for p in _PRECISIONS if model.decision_.shared_threshold(p) is not None],
     }
 
 
 def classify(model: Predictor, items: list[Any], query: ClassifyQuery) -> Answers:
-    multilabel, top_k = model.decision_.multilabel, query.top_k
-    ranks = MAX_TOP_K if multilabel else top_k
-    decided = model.decide(_table(model, items), ranks, query.threshold, query.precision)
+    rule, table = model.decision_, _table(model, items)
+    # A multi-label model ranks all its labels, which a row's confidence depends on.
+    ranks = None if rule.multilabel else query.top_k
+    decided = model.decide(table, ranks, query.threshold, query.precision)
     rows = zip(
-        model.classes_[decided.indices].tolist(),
-        decided.probabilities.tolist(),
-        decided.accepted.tolist(),
+        decided.classes[decided.indices[:, 0]].tolist(),
+        decided.probabilities[:, 0].tolist(),
+        decided.accepted[:, 0].tolist(),
         decided.familiar.tolist(),
         strict=True,
     )
-    answers = []
-    for labels, probabilities, accepted, familiar in rows:
-        answer = {
-            "label": labels[0],
-            "probability": probabilities[0],
-            "needs_review": not accepted[0],
-            "familiar": familiar,
-        }
-        if multilabel:
-            answer["labels"] = labels[: sum(accepted)]
-        if top_k:
-            ranked = zip(labels[:top_k], probabilities, strict=False)
-            answer["top"] = [{"label": label, "probability": p} for label, p in ranked]
-        answers.append(answer)
-    if top_k and (thresholds := _thresholds(model, query)) is not None:
-        for answer, own in zip(answers, thresholds[decided.indices].tolist(), strict=True):
-            for entry, threshold in zip(answer["top"], own, strict=False):
-                entry["threshold"] = threshold
+    answers = [
+        {"label": label, "probability": p, "needs_review": not accepted, "familiar": familiar}
+        for label, p, accepted, familiar in rows
+    ]
+    further: dict[str, list[Any]] = {}
+    if rule.multilabel:
+        given = zip(decided.indices, decided.accepted, strict=True)
+        further["labels"] = [decided.classes[own[ok][:MAX_TOP_K]].tolist() for own, ok in given]
+    if query.top_k or query.precision:
+        cutoffs = rule.cutoffs(None, query.threshold, query.precision)
+        if query.top_k:
+            further["top"] = _top(decided, query.top_k, _thresholds(rule, cutoffs, decided))
+        if cutoffs is not None and cutoffs.whole_rows:
+            further |= _confidence(rule, cutoffs, decided)
+    if (stages := cascade_stages(model, table)) is not None:
+        further["stage"] = stages.tolist()
+    for name, cells in further.items():
+        for answer, cell in zip(answers, cells, strict=True):
+            answer[name] = cell
     return answers
 
 
-def _thresholds(model: Predictor, query: ClassifyQuery) -> np.ndarray | None:
-    """The probability that each class needs under this query, if any."""
-    rule = model.decision_
-    asked = rule.cutoffs(None, query.threshold, query.precision)
-    if asked is None or asked.whole_rows:
+def _top(decided: Decisions, count: int, thresholds: np.ndarray | None) -> list[Answers]:
+    indices = decided.indices[:, :count]
+    columns = {"label": decided.classes[indices], "probability": decided.probabilities[:, :count]}
+    if thresholds is not None:
+        columns["threshold"] = thresholds[indices]
+    return [
+        [dict(zip(columns, entry, strict=True)) for entry in zip(*row, strict=True)]
+        for row in zip(*(column.tolist() for column in columns.values()), strict=True)
+    ]
+
+
+def _thresholds(rule: Decision, cutoffs: Cutoffs | None, decided: Decisions) -> np.ndarray | None:
+    """The probability that each class needs, if any."""
+    if cutoffs is None or cutoffs.whole_rows:
         return np.array(rule.thresholds) if rule.multilabel else None
-    width = len(model.classes_)
-    return np.broadcast_to(asked.for_labels(np.arange(width)), width)
+    return _needed(cutoffs, np.arange(len(decided.classes)))
+
+
+def _confidence(rule: Decision, cutoffs: Cutoffs, decided: Decisions) -> dict[str, list[Any]]:
+    """The chance that each row's whole set of labels is right, and the chance that it needs."""
+    probabilities = np.empty_like(decided.probabilities)
+    np.put_along_axis(probabilities, decided.indices, decided.probabilities, axis=1)
+    return {
+        "confidence": rule.confidence(probabilities).tolist(),
+        "confidence_threshold": _needed(cutoffs, probabilities.argmax(axis=1)).tolist(),
+    }
+
+
+def _needed(cutoffs: Cutoffs, classes: np.ndarray) -> np.ndarray:
+    """Infinite, and so null in JSON, for a class that is never accepted."""
+    thresholds = np.broadcast_to(cutoffs.for_labels(classes), classes.shape)
+    return np.where(thresholds > 1, np.inf, thresholds)
 
 
 def explain(model: Predictor, items: list[Any], query: ExplainQuery) -> Answers:
@@ -98,11 +129,13 @@ def explain(model: Predictor, items: list[Any], query: ExplainQuery) -> Answers:
             column._asdict() | {"pieces": [piece._asdict() for piece in column.pieces]}
             for column in highlight_row(found, model.scorer_.roles, row)
         ]
-        details = {
+        details: dict[str, Any] = {
             "shares": [share._asdict() for share in found.shares],
             "highlights": {c["name"]: c.pop("pieces") for c in columns if c["kind"] == "text"},
             "columns": columns,
         }
+        if (stages := cascade_stages(model, row)) is not None:
+            details["stage"] = stages.tolist()[0]
         answers.append(vars(found) | details)
     return answers
 

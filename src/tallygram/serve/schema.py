@@ -94,18 +94,25 @@ class LabelProbability(TypedDict):
 
 
 class Candidate(LabelProbability):
-    """`threshold` is the probability that this label needs, if there is one."""
+    """`threshold` is the probability that this label needs, if any. Null: none is enough."""
 
-    threshold: NotRequired[float]
+    threshold: NotRequired[float | None]
 
 
 class Classified(LabelProbability):
-    """The best label. `labels` holds all that a multi-label model gives."""
+    """The best label. `labels` holds all that a multi-label model gives.
+
+    With `precision`, such a model acts only if its `confidence` in that whole set reaches
+    `confidence_threshold`. `stage` is the part of a cascade that answered.
+    """
 
     needs_review: bool
     familiar: bool
     labels: NotRequired[list[Label]]
     top: NotRequired[list[Candidate]]
+    confidence: NotRequired[float]
+    confidence_threshold: NotRequired[float | None]
+    stage: NotRequired[str]
 
 
 class Piece(TypedDict):
@@ -141,6 +148,7 @@ class Explained(LabelProbability):
     familiar: bool
     highlights: dict[str, list[Piece]]
     columns: list[ColumnShare]
+    stage: NotRequired[str]
 
 
 class Token(TypedDict):
@@ -181,6 +189,7 @@ class ModelInfo(TypedDict):
     classes: NotRequired[list[Label]]
     multilabel: NotRequired[bool]
     columns: NotRequired[dict[str, str]]
+    precisions: NotRequired[list[float]]
     order: NotRequired[int]
     ngrams: NotRequired[list[int]]
     unit: NotRequired[str]

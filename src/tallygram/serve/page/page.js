@@ -116,12 +116,14 @@ async function ask(part, work, delay = 0) {
 // Classifiers
 
 async function classify(model, row, signal, label) {
-  const result = await call("classify", { model: model.name, row, top_k: MOST_LABELS }, signal);
+  const precision = Number($("precision").value) || null;
+  const result = await call("classify", { model: model.name, row, precision, top_k: MOST_LABELS }, signal);
   const given = result.labels ?? (result.needs_review ? [] : [result.label]);
   const focused = document.activeElement.label;
   const buttons = result.top.slice(0, Math.max(LISTED_LABELS, given.length))
     .map((entry) => labelButton(entry, given.includes(entry.label)));
-  showStatus(verdict(result, given), result.needs_review ? "note" : "");
+  const stage = result.stage ? ` Answered by the ${result.stage} stage.` : "";
+  showStatus(verdict(result, given) + stage, result.needs_review ? "note" : "");
   $("labels").replaceChildren(...buttons);
   buttons.find((button) => button.label === focused)?.focus();
   $("reasons").setAttribute("aria-busy", true);
@@ -131,10 +133,19 @@ async function classify(model, row, signal, label) {
 
 function verdict(result, given) {
   if (given.length) return `${given.length > 1 ? "Labels" : "Label"} given: ${given.join(", ")}.`;
-  if (result.familiar === false) {
-    return "This needs review: the text is unlike those that the model learned from.";
+  return `This needs review: ${reviewReason(result)}.`;
+}
+
+function reviewReason({ familiar, label, labels, top, confidence, confidence_threshold }) {
+  if (!familiar) return "the text is unlike those that the model learned from";
+  if (top[0].threshold === null || (confidence && confidence_threshold === null)) {
+    return `“${label}” is never reliable enough for this precision`;
   }
-  return "This needs review: no label reaches its threshold.";
+  if (!labels) return `“${label}” does not reach its threshold`;
+  if (!confidence) return "no label reaches its threshold";
+  const reached = top.filter((entry) => entry.probability >= entry.threshold).map((entry) => entry.label);
+  return `the chance that exactly ${quoted(reached)} would be right is ${percent(confidence)}, `
+    + `and this precision needs ${percent(confidence_threshold)}`;
 }
 
 function labelButton({ label, probability, threshold }, isGiven) {
@@ -144,9 +155,9 @@ function labelButton({ label, probability, threshold }, isGiven) {
   const hasThreshold = threshold !== undefined;
   return element("button", { label, className: isGiven ? "given" : "", onclick: () => choose(label) }, [
     span("label", [nameOf(label), " ", isGiven ? span("badge", ["given"]) : ""]),
-    span("track", hasThreshold ? [bar, tick] : [bar]),
+    span("track", typeof threshold === "number" ? [bar, tick] : [bar]),
     span("value", [percent(probability)]),
-    hasThreshold ? span("threshold", [`needs ${percent(threshold)}`]) : "",
+    hasThreshold ? span("threshold", [threshold === null ? "never given" : `needs ${percent(threshold)}`]) : "",
   ]);
 }
 
@@ -231,8 +242,16 @@ function showFields() {
     const title = columns.length > 1 ? nameOf(name) : "Type a text";
     return element("label", {}, [title, input, element("small", { className: "hint" })]);
   }));
+  showPrecisions();
   clearAnswer();
   update();
+}
+
+function showPrecisions() {
+  const chosen = Number($("precision").value), offered = current().precisions ?? [];
+  const options = offered.map((p) => new Option(`${Math.round(100 * p)}%`, p, false, p === chosen));
+  $("precision").replaceChildren(new Option("any", ""), ...options);
+  $("wanted").hidden = !offered.length;
 }
 
 function start() {
@@ -249,6 +268,7 @@ $("fields").oninput = ({ target }) => {
   update(TYPING_MS);
 };
 $("model").onchange = showFields;
+$("precision").onchange = () => update();
 $("retry").onclick = () => (models.length ? update() : start());
 $("schema").href = root + "openapi.json";
 start();

@@ -7,6 +7,7 @@ import numpy as np
 
 from tallygram.classify.analyse.highlight import HighlightedColumn, excerpt, highlight_row
 from tallygram.classify.analyse.results import Evaluation
+from tallygram.classify.analyse.stages import cascade_stages
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_files import row_files
 from tallygram.classify.metrics.measures import has_label
@@ -24,6 +25,7 @@ class Mistake(NamedTuple):
     given: dict[Any, float]  # Every label that the model gave, with its probability.
     explanation: Explanation  # Of the surest wrong label, or else of a missed one.
     columns: list[HighlightedColumn]
+    stage: str | None  # The one that answered, in a cascade.
 
 
 def confident_mistakes(
@@ -56,6 +58,7 @@ def confident_mistakes(
             {result.classes[c]: probabilities[c] for c in ranked},
             explanation,
             columns,
+            None if (stages := cascade_stages(model, row)) is None else str(stages[0]),
         )
         found.append(mistake)
     return found

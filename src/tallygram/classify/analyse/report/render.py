@@ -21,6 +21,7 @@ from tallygram.classify.analyse.results import (
     threshold_text,
     weakest_first,
 )
+from tallygram.classify.analyse.stages import cascade_stages
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_files import row_files
 from tallygram.classify.predictor import Predictor
@@ -44,6 +45,7 @@ def write_report(
     """`info` describes the model. After cross-validation it is one fold's, and `model` is None."""
     paths = [] if (by_row := row_files(data)) is None else list(dict.fromkeys(by_row))
     automation = list(map(result.automation, TARGET_PRECISIONS))
+    headline = automation[1] if automation[1]["coverage"] else automation[0]
     page = _template().render(
         style=Markup(shared_style() + _source("report.css")),
         result=result,
@@ -56,11 +58,12 @@ def write_report(
         },
         notes=[_without_folders(note, paths) for note in result.notes],
         automation=automation,
-        headline=automation[1] if automation[1]["coverage"] else automation[0],
+        headline=headline,
         commonest=result.counts.support.max() / result.rows,
         labels=weakest_first(result),
-        thresholds=_thresholds(model),
-        thresholds_mean="A label is given when its probability reaches its threshold.",
+        given_from=_given_from(model),
+        automated_from=_automated_from(headline, info["classes"]),
+        stages=_stages(model, data, result),
         confusions=result.confusions(_CONFUSIONS),
         matrix=_matrix(result),
         coverage=charts.coverage_chart(result),
@@ -104,11 +107,32 @@ def _without_folders(note: str, paths: list[str]) -> str:
     return note
 
 
-def _thresholds(model: Predictor | None) -> dict[Any, str]:
+def _given_from(model: Predictor | None) -> dict[Any, str]:
+    """The thresholds at which a multi-label model gives each label."""
     if model is None:
         return {}
     thresholds = map(threshold_text, model.decision_.thresholds)
     return dict(zip(model.classes_.tolist(), thresholds, strict=False))
+
+
+def _automated_from(point: Mapping[str, Any], labels: list[Any]) -> dict[Any, str]:
+    """Each label's threshold for one precision, if some labels have their own."""
+    if not (own := point["label_thresholds"]):
+        return {}
+    thresholds = {label: own.get(str(label), point["threshold"]) for label in labels}
+    return {
+        label: "never" if at is None else threshold_text(at) for label, at in thresholds.items()
+    }
+
+
+def _stages(
+    model: Predictor | None, data: Dataset, result: Evaluation
+) -> list[tuple[str, int, float]]:
+    """Each stage of a cascade, with the number of rows that it answered and its accuracy."""
+    if model is None or (stages := cascade_stages(model, data.batch)) is None:
+        return []
+    rows = {name: stages == name for name in sorted(set(stages.tolist()), reverse=True)}
+    return [(name, own.sum(), result.correct[own].mean()) for name, own in rows.items()]
 
 
 def _matrix(result: Evaluation) -> list[tuple[Any, list[tuple[int, float]]]]:
