@@ -105,8 +105,8 @@ def multilabel_trials(name: str) -> Iterator[Trial]:
         thresholds = list(map(_best_threshold, dev[0][:, seen].T, dev_scores[0].T))
         return 100 * f1_score(test[:, seen], scores >= thresholds, average="macro")
 
-    for cost in (0.2, 1.0):
-        yield f"SVM, both, C={cost}", partial(figure, cost)
+    cost = 0.2 if MULTILABEL[name] == "macro_f1" else 1.0  # Labels of a few rows need more.
+    yield f"SVM, both, C={cost}", partial(figure, cost)
 
 
 def _best_threshold(truth: np.ndarray, scores: np.ndarray) -> float:
@@ -122,8 +122,10 @@ def fasttext_trials(name: str, file: Path) -> Iterator[Trial]:
         return percent_right(fasttext_labels(trainer(**settings), prepared), truth)
 
     for title, settings in fasttext_settings(train[1]).items():
-        if "maxn" not in settings or name not in LONG_TEXTS:
+        if name not in LONG_TEXTS:
             yield title, partial(accuracy, settings)
+        elif "maxn" not in settings:
+            yield f"{title}, dim=50", partial(accuracy, settings | {"dim": 50})
 
 
 def _recorded() -> dict[str, Any]:

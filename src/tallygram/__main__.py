@@ -1,5 +1,6 @@
 """The process around a command: its signals, its output's encoding and its exit."""
 
+import gc
 import io
 import os
 import signal
@@ -10,6 +11,7 @@ from typing import NoReturn
 
 def main(program: str | None = None) -> NoReturn:
     """Run `tallygram`, or one of the programs that `compat shims` writes."""
+    gc.set_threshold(700, 100, 100)  # Or the collector walks every module, again and again.
     for name in ("SIGTERM", "SIGHUP"):  # Like Ctrl-C, so that temporary files are removed.
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
@@ -27,6 +29,7 @@ def main(program: str | None = None) -> NoReturn:
         with suppress(OSError):  # The terminal may have gone.
             sys.stderr.flush()
         os._exit(status)
+    gc.freeze()  # A last collection on the way out would take a tenth of a second.
     sys.exit()
 
 

@@ -17,7 +17,7 @@ import typer
 
 import tallygram as tg
 from tallygram.classify.data import classes
-from tallygram.cli.main import app, run
+from tallygram.cli.main import make_app, run
 from tests.io.samples import CASES, NAMES, SEVERAL, SINGLE, contents, save
 
 PACKAGE = Path(tg.__file__).parent
@@ -381,7 +381,7 @@ def test_every_flag_that_any_message_names_exists():
         return own.union(*map(flags, getattr(command, "commands", {}).values()))
 
     named = {flag for _, text in messages(PACKAGE) for flag in re.findall(FLAG, text)}
-    assert named - flags(typer.main.get_command(app)) - {"--help"} == set()
+    assert named - flags(typer.main.get_command(make_app())) - {"--help"} == set()
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,17 @@ import sys
 
 import pytest
 
+from tallygram.runtime.jit.cache import generic_processors
+
 CALLEE = """
 from tallygram.runtime.jit.kernel import inline
 @inline
 def step(x):
     return x + {}
+"""
+EXACT = """
+from tallygram.runtime.jit.cache import KernelCache
+KernelCache.takes_generic_code = False
 """
 CALLER = """
 import logging
@@ -61,3 +67,21 @@ def test_no_writable_folder_is_needed(start, tmp_path):
     (blocked := tmp_path / "__pycache__").write_text("a file, so that even root cannot write in it")
     process = start(HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
     assert outcome(process)[0] == 2
+
+
+def test_code_for_a_generic_processor_serves_another_unless_its_own_is_wanted(start, tmp_path):
+    generic = {"NUMBA_CPU_NAME": generic_processors()[-1], "NUMBA_CPU_FEATURES": ""}
+    assert outcome(start(**generic)) == (2, True)
+    assert outcome(start()) == (2, False)
+    (tmp_path / "callee.py").write_text(CALLEE.format(1) + EXACT)
+    assert outcome(start(**generic)) == (2, True)
+    assert outcome(start()) == (2, True)
+
+
+def test_each_folder_is_read_wherever_the_code_was_written(start, tmp_path):
+    """As when the install was read-only at one time, and not at another."""
+    (blocked := tmp_path / "__pycache__").write_text("a file, so that even root cannot write in it")
+    home = {"HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": str(tmp_path / "home")}
+    assert outcome(start(**home)) == (2, True)
+    blocked.unlink()
+    assert outcome(start(**home)) == (2, False)

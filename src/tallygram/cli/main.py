@@ -2,31 +2,48 @@
 
 import logging
 import sys
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from tallygram import __version__
-from tallygram.cli import audit, compare, cv, evaluate, explain, info, lm, predict, serve, train
-from tallygram.cli.compat import app as compat_app
-from tallygram.cli.filter import filter_command
 from tallygram.cli.help import GroupedHelp
 from tallygram.runtime.errors import InputError, MissingExtraError
 from tallygram.runtime.notes import logger, printable
 
-app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
-app.command(cls=GroupedHelp)(train.train)
-app.command()(predict.predict)
-app.command()(evaluate.evaluate)
-app.command(cls=GroupedHelp)(cv.cv)
-app.command(cls=GroupedHelp)(compare.compare)
-app.command()(explain.explain)
-app.command()(audit.audit)
-app.command("filter")(filter_command)
-app.command()(info.info)
-app.command()(serve.serve)
-app.add_typer(lm.app, name="lm")
-app.add_typer(compat_app, name="compat")
+# Each command's module in `cli`, and its function there or its group of commands.
+_COMMANDS = {
+    "train": "train.train",
+    "predict": "predict.predict",
+    "evaluate": "evaluate.evaluate",
+    "cv": "cv.cv",
+    "compare": "compare.compare",
+    "explain": "explain.explain",
+    "audit": "audit.audit",
+    "filter": "filter.filter_command",
+    "info": "info.info",
+    "serve": "serve.serve",
+    "warm": "warm.warm",
+    "lm": "lm.app",
+    "compat": "compat.app",
+}
+_WITH_MODEL_FLAGS = "train", "cv", "compare", "audit"
+
+
+def make_app(arguments: Sequence[str] = ()) -> typer.Typer:
+    """With only the command that the arguments name, if any: the others take time to load."""
+    app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+    app.callback()(_root)
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        module, _, attribute = _COMMANDS[name].partition(".")
+        command = getattr(import_module(f"tallygram.cli.{module}"), attribute)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, cls=GroupedHelp if name in _WITH_MODEL_FLAGS else None)(command)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -35,7 +52,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -57,7 +73,9 @@ def run(arguments: list[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     try:
         try:
-            app(arguments, prog_name="tallygram")
+            make_app(sys.argv[1:] if arguments is None else arguments)(
+                arguments, prog_name="tallygram"
+            )
         finally:
             sys.stdout.flush()
     except SystemExit as exit:

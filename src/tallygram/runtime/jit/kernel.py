@@ -1,7 +1,6 @@
 """The decorators that compile hot loops. Kernels check no bounds: validate arrays before a call."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
@@ -17,8 +16,7 @@ def _compile(function: Function, **flags: Any) -> Function:
     flags |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
     compiled: Any = njit(**flags)(function)
     if hasattr(compiled, "_cache") and not flags.get("forceinline"):
-        with suppress(RuntimeError):  # No folder is writable: compile in every process.
-            compiled._cache = KernelCache(function)
+        compiled._cache = KernelCache(function)
     return compiled
 
 
