@@ -1,5 +1,6 @@
 import gzip
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,6 +140,12 @@ def test_the_first_of_repeated_lines_counts_and_a_note_says_so(load, tmp_path, c
     model.save(tmp_path / "again.tgm")
     expected = entries_of(load(with_lines("-1\tb a b")))
     assert entries_of(tg.load(tmp_path / "again.tgm")) == expected
+
+
+def test_the_second_end_marker_that_a_popular_recipe_adds_is_the_one_used():
+    model = tg.load(Path(__file__).parent / "cases" / "dup_eos.arpa")
+    assert model.score("my card was") == pytest.approx(-4.1557508)  # As the kenlm module gives.
+    assert model.prob("</s>") == 1
 
 
 def test_lmplz_may_put_a_form_feed_in_a_word(lines, tmp_path):

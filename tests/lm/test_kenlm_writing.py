@@ -147,6 +147,7 @@ def test_a_quantised_tgm_holds_the_trie_and_converts_without_more_rounding(model
     form = FileFormat.of(second, 4)
     assert second.stat().st_size == file_size(form, model.splitter, model.lexicon, model.counts)
     loaded = pickle.loads(pickle.dumps(tg.load(second)))
+    assert loaded.info()["quantised_bits"] == 4
     loaded.save(third, quantise=4)
     assert third.read_bytes() == first.read_bytes()
     loaded.save(third, quantise=3)

@@ -10,6 +10,7 @@ So a cache that has not seen the context takes no part. `docs/completing.md` giv
 
 import functools
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from tallygram.io.utf8 import Utf8
 from tallygram.lm.complete import TypedText, complete, tokens_of
 from tallygram.lm.estimate.ngram_hash import KeyIndex, pair_keys
 from tallygram.lm.model import NgramModel, blocks_of
-from tallygram.lm.scores import Perplexity, TextScores
+from tallygram.lm.scores import BlockTotal, Perplexity, TextScores, corpus_perplexity
 from tallygram.lm.vocabulary import BOS, MARKERS, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
@@ -30,7 +31,7 @@ class Cache(NamedTuple):
     order: int
     half_life: int  # In tokens.
     prior: float
-    weight: float  # Without dev text. Fitted to the dev texts of PTB, Brown and English novels.
+    weight: float  # Without dev text. Fitted on PTB, Brown and English novels.
 
 
 CACHES = (
@@ -379,16 +380,15 @@ class CacheModel:
         >>> cached.evaluate(["the tram was late .", "the tram was late ."]).oov
         2
         """
-        weights = np.array(self.weights_)
+        weights, reading = np.array(self.weights_), (self.model.splitter, self.model.lexicon)
 
-        def scores(ids: np.ndarray, evidence: _Evidence) -> TextScores:
+        def total(block: Utf8, ids: np.ndarray, evidence: _Evidence) -> BlockTotal:
             with np.errstate(divide="ignore"):
-                log_probs = np.log10(evidence.probs(weights), dtype=np.float64)
-            return TextScores.of(ids, log_probs, np.array([0, len(ids)]))
+                log_probs = np.log10(evidence.probs(weights))
+            scores = TextScores.of(ids, log_probs, np.array([0, len(ids)]))
+            return BlockTotal.of(*reading, block, scores)
 
-        read = self._read(texts)
-        parts = (self.model._total(block, scores(ids, evidence)) for block, ids, evidence in read)
-        return self.model._perplexity(parts)
+        return corpus_perplexity(*reading, starmap(total, self._read(texts)))
 
     def perplexity(self, texts: Any) -> float:
         """The perplexity that `evaluate` gives, unknown words included.

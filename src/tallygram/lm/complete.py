@@ -23,21 +23,33 @@ _UNFINISHED_ODDS = 30
 _NARROWEST_BEAM = 5
 
 
-def tokens_of(splitter: Splitter, text: str | Sequence[str]) -> list[str]:
-    """A text's tokens with the markers of its sentences, the last of which is left open."""
+def last_line(text: str | Sequence[str]) -> str | Sequence[str]:
+    return text.rpartition("\n")[2] if isinstance(text, str) else text
+
+
+def typed_ids(
+    splitter: Splitter, vocabulary: Vocabulary, text: str | Sequence[str], grow: bool = False
+) -> np.ndarray:
+    """A text's ids with the markers of its sentences, the last of which is left open."""
+    look_up = vocabulary.add if grow else vocabulary.ids
     if not isinstance(text, str):
         tokens = [splitter.gap if token == " " else token for token in text]
-        if any(
-            len(token.encode(errors="replace").replace(b"\0", b" ").split()) != 1
-            for token in tokens
-        ):
+        ids = look_up(" ".join(tokens).encode(errors="replace"))
+        if len(ids) != len(tokens):
             raise InputError(f"Each must be one token, without whitespace; got {text!r:.80}")
-        return [MARKERS[BOS], *tokens]
+        return np.append(np.uint32(BOS), ids)
+    # A space after a last line feed makes it open a sentence.
+    ids = splitter.encode(Utf8.of_text(text + " " * text.endswith("\n")), vocabulary, grow)[0][:-1]
+    if splitter.unit == "characters" and text.endswith((" ", "\t")) and ids[-1] != BOS:
+        return np.append(ids, look_up(splitter.gap.encode()))
+    return ids
+
+
+def tokens_of(splitter: Splitter, text: str | Sequence[str]) -> list[str]:
+    """`typed_ids` as the tokens themselves, whether a model knows them or not."""
     seen = Vocabulary()
-    ids = splitter.encode(Utf8.of_text(text + " " * text.endswith("\n")), seen, grow=True)[0]
-    tokens = [seen.words[i] for i in ids[:-1].tolist()]
-    ends_a_word = splitter.unit == "characters" and text.endswith((" ", "\t"))
-    return tokens + [splitter.gap] * (ends_a_word and tokens[-1] != MARKERS[BOS])
+    ids = typed_ids(splitter, seen, text, grow=True)
+    return [seen.words[i] for i in ids.tolist()]
 
 
 @kernel

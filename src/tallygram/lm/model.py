@@ -1,8 +1,7 @@
 """A language model that is ready to use."""
 
 import functools
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -14,10 +13,17 @@ from tallygram.io.container import Stored
 from tallygram.io.corpus import text_blocks
 from tallygram.io.pickling import Picklable
 from tallygram.io.utf8 import Utf8
-from tallygram.lm.complete import TypedText, complete, tokens_of
+from tallygram.lm.complete import TypedText, complete, last_line, typed_ids
 from tallygram.lm.formats import FileFormat
 from tallygram.lm.generate import check_number, sample_sentence
-from tallygram.lm.scores import Perplexity, TextScores, TokenScore
+from tallygram.lm.scores import (
+    BlockTotal,
+    Perplexity,
+    TextScores,
+    TokenScore,
+    corpus_perplexity,
+    token_scores,
+)
 from tallygram.lm.storing import (
     KENLM_KIND,
     save_model,
@@ -28,10 +34,8 @@ from tallygram.lm.storing import (
 from tallygram.lm.tables.base import Entries, Matches, Tables, back_off, last_word_log_probs
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tokenise import Splitter
-from tallygram.lm.unknown_words import count_unknown, effect_on_perplexity, unknown_note
 from tallygram.lm.vocabulary import BOS, MARKERS, UNK, Vocabulary
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import note
 from tallygram.runtime.parallel import ordered_map
 
 _BLOCK_BYTES = 1 << 20
@@ -122,7 +126,8 @@ class NgramModel(Picklable):
         3
         """
         about = {"kind": "language model", "order": self.tables.order, "ngrams": self.counts}
-        return about | self.splitter.to_json()
+        bits = getattr(self.tables, "quantisation", (0, 0))[0]
+        return about | self.splitter.to_json() | ({"quantised_bits": bits} if bits else {})
 
     def match(self, tokens: np.ndarray) -> Matches:
         """What the tables hold for sentences of ids, with the back-offs added to `log_prob`."""
@@ -134,11 +139,6 @@ class NgramModel(Picklable):
         """Score one block of texts on this thread."""
         tokens, starts = self.splitter.encode(texts, self.lexicon)
         return TextScores.of(tokens, self.match(tokens).log_prob, starts)
-
-    def _measure_all(self, texts: Any) -> Iterator[TextScores]:
-        if isinstance(texts, str):
-            return iter([self.measure(Utf8.of_text(texts))])
-        return ordered_map(self.measure, text_blocks(texts, _BLOCK_BYTES), self.threads)
 
     def score(self, texts: Any) -> Any:
         """The log10 probability of each text, with the ends of its sentences.
@@ -159,8 +159,10 @@ class NgramModel(Picklable):
         >>> lm.score(["we took the train", "train the took we"]).round(2).tolist()
         [-7.29, -12.75]
         """
-        log_probs = np.concatenate([[], *(part.log_prob for part in self._measure_all(texts))])
-        return float(log_probs[0]) if isinstance(texts, str) else log_probs
+        if isinstance(texts, str):
+            return float(self.measure(Utf8.of_text(texts)).log_prob[0])
+        parts = ordered_map(self.measure, blocks_of(texts), self.threads)
+        return np.concatenate([[], *(part.log_prob for part in parts)])
 
     def evaluate(self, texts: Any) -> Perplexity:
         """The perplexity of all the texts together, with and without their unknown words.
@@ -183,27 +185,11 @@ class NgramModel(Picklable):
         (28.6, 5, 0)
         """
 
-        def total(block: Utf8) -> tuple[TextScores, Counter[str]]:
-            return self._total(block, self.measure(block))
+        def total(block: Utf8) -> BlockTotal:
+            return BlockTotal.of(self.splitter, self.lexicon, block, self.measure(block))
 
-        return self._perplexity(ordered_map(total, blocks_of(texts), self.threads))
-
-    def _total(self, block: Utf8, scores: TextScores) -> tuple[TextScores, Counter[str]]:
-        """A block's scores as one row, and what its unknown words are."""
-        part = scores.total()
-        return part, count_unknown(self.splitter, self.lexicon, block, *part.tokens, *part.oov)
-
-    def _perplexity(self, totals: Iterable[tuple[TextScores, Counter[str]]]) -> Perplexity:
-        parts = list(totals)
-        total = TextScores.join([part for part, _ in parts]).total()
-        tokens, oov = int(total.tokens[0]), int(total.oov[0])
-        if not tokens:
-            raise InputError("There is no text to measure perplexity on.")
-        with_oov, without = total.perplexity[0], total.perplexity_without_oov[0]
-        unknown = sum((counts for _, counts in parts), Counter[str]())
-        if message := unknown_note(self.splitter, self.lexicon, unknown):
-            note(f"{message} {effect_on_perplexity(with_oov, without)}")
-        return Perplexity(float(with_oov), float(without), tokens, oov)
+        totals = ordered_map(total, blocks_of(texts), self.threads)
+        return corpus_perplexity(self.splitter, self.lexicon, totals)
 
     def perplexity(self, texts: Any) -> float:
         """The perplexity of all the texts together, unknown words included.
@@ -252,29 +238,10 @@ class NgramModel(Picklable):
         seen = Vocabulary()  # Keeps the spelling of unknown words.
         written, starts = self.splitter.encode(texts, seen, grow=True)
         tokens = self.lexicon.ids(seen.spelling)[written]
-        matches, words = self.match(tokens), seen.words
-        lengths, log_probs = matches.length.tolist(), matches.log_prob.tolist()
-        backoffs, unknown = matches.backoff[:-1].T.tolist(), (tokens == UNK).tolist()
-
-        def at(i: int, word: int) -> TokenScore:
-            paid = tuple(backoffs[i - 1][lengths[i] - 1 : lengths[i - 1]][::-1])
-            return TokenScore(words[word], log_probs[i], lengths[i], paid, unknown[i])
-
-        return [
-            [
-                at(i, word)
-                for i, word in enumerate(written[start:stop].tolist(), start)
-                if word != BOS
-            ]
-            for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True)
-        ]
+        return token_scores(seen.words, written, starts, self.match(tokens), tokens == UNK)
 
     def _ids(self, text: str | Sequence[str]) -> np.ndarray:
-        """BOS, then the last line of a text split as the model splits; or a list's tokens."""
-        tokens = tokens_of(
-            self.splitter, text.rpartition("\n")[2] if isinstance(text, str) else text
-        )
-        return self.lexicon.ids(" ".join(tokens).encode(errors="replace"))
+        return typed_ids(self.splitter, self.lexicon, last_line(text))
 
     def prob(self, word: str, context: str | Sequence[str] = ()) -> float:
         """The probability of a token after a context.
@@ -345,9 +312,8 @@ class NgramModel(Picklable):
         >>> lm.complete("we took the ", 1, ahead=3)[0][0]
         'train . </s>'
         """
-        last_line = text.rpartition("\n")[2] if isinstance(text, str) else text
         read = functools.partial(TypedText, self.lexicon, self.tables)
-        return complete(self.splitter, read, last_line, top_k, ahead, partial)
+        return complete(self.splitter, read, last_line(text), top_k, ahead, partial)
 
     def sample(
         self,

@@ -1,12 +1,21 @@
 """What scoring returns: for a token, for each of many texts, and for a corpus."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.lm.vocabulary import BOS, UNK
+from tallygram.io.utf8 import Utf8
+from tallygram.lm.tables.base import Matches
+from tallygram.lm.tokenise import Splitter
+from tallygram.lm.unknown_words import count_unknown, effect_on_perplexity, unknown_note
+from tallygram.lm.vocabulary import BOS, UNK, Vocabulary
+from tallygram.runtime.errors import InputError
 from tallygram.runtime.jit.kernel import kernel
+from tallygram.runtime.notes import note
 
 
 class TokenScore(NamedTuple):
@@ -38,6 +47,21 @@ class TokenScore(NamedTuple):
     order: int
     backoffs: tuple[float, ...]
     oov: bool
+
+
+def token_scores(
+    words: list[str], written: np.ndarray, starts: np.ndarray, matches: Matches, oov: np.ndarray
+) -> list[list[TokenScore]]:
+    """For each text. `written` gives each token's place in `words`, and `starts` each text's."""
+    lengths, log_probs, unknown = matches.length.tolist(), matches.log_prob.tolist(), oov.tolist()
+    backoffs, spelled = matches.backoff[:-1].T.tolist(), written.tolist()
+
+    def at(i: int) -> TokenScore:
+        paid = tuple(backoffs[i - 1][lengths[i] - 1 : lengths[i - 1]][::-1])
+        return TokenScore(words[spelled[i]], log_probs[i], lengths[i], paid, unknown[i])
+
+    spans = pairwise(starts.tolist())
+    return [[at(i) for i in range(start, stop) if spelled[i] != BOS] for start, stop in spans]
 
 
 def _perplexity(log_prob: Any, tokens: Any) -> Any:
@@ -110,6 +134,36 @@ class Perplexity:
     perplexity_without_oov: float
     tokens: int
     oov: int
+
+
+class BlockTotal(NamedTuple):
+    """The scores of a block of texts as one row, and what its unknown words are."""
+
+    scores: TextScores
+    unknown: Counter[str]
+
+    @classmethod
+    def of(
+        cls, splitter: Splitter, vocabulary: Vocabulary, block: Utf8, scores: TextScores
+    ) -> "BlockTotal":
+        total = scores.total()
+        return cls(total, count_unknown(splitter, vocabulary, block, *total.tokens, *total.oov))
+
+
+def corpus_perplexity(
+    splitter: Splitter, vocabulary: Vocabulary, blocks: Iterable[BlockTotal]
+) -> Perplexity:
+    """With a note if many words are unknown."""
+    parts = list(blocks)
+    total = TextScores.join([part.scores for part in parts]).total()
+    tokens, oov = int(total.tokens[0]), int(total.oov[0])
+    if not tokens:
+        raise InputError("There is no text to measure perplexity on.")
+    with_oov, without = total.perplexity[0], total.perplexity_without_oov[0]
+    unknown = sum((part.unknown for part in parts), Counter[str]())
+    if message := unknown_note(splitter, vocabulary, unknown):
+        note(f"{message} {effect_on_perplexity(with_oov, without)}")
+    return Perplexity(float(with_oov), float(without), tokens, oov)
 
 
 @kernel

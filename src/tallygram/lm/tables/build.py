@@ -152,10 +152,6 @@ def _without_repeats(keys: np.ndarray, records: np.ndarray) -> np.ndarray:
     return keys if len(firsts) == len(tied) else np.delete(keys, np.delete(tied, firsts))
 
 
-def pieces_of(entries: Entries, size: int = 1 << 18) -> list[Entries]:
-    return [entries.take(slice(at, at + size)) for at in range(0, len(entries.words), size)]
-
-
 def build_tables(
     sections: Sequence[Iterable[Entries]], ngrams: int, threads: int | None
 ) -> HashTables:
