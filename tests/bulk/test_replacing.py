@@ -134,6 +134,14 @@ def test_bare_results_never_replace_data(refused, model, tmp_path, name, content
     assert "holds rows" in refused("predict", model, data, "-o", write(tmp_path / name, content))
 
 
+def test_bare_results_never_replace_rows_that_we_wrote(cli, refused, model, tmp_path):
+    data, out = write(tmp_path / "in.csv", PARCEL), tmp_path / "out.csv"
+    for command in (["predict", model, "--keep-columns"], ["filter", "--keep", f"{model}:*>0"]):
+        for _ in range(2):
+            cli(*command, data, "-o", out)
+        refused("predict", model, data, "-o", out)
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet", "a.xlsx", "a.txt"])
 def test_copied_results_may_be_replaced(cli, model, language_model, tmp_path, name):
     data = write(tmp_path / "in/x.csv", PARCEL)

@@ -51,13 +51,19 @@ def test_a_false_name_is_refused_before_the_data_is_read(cli, tmp_path, monkeypa
     assert os.listdir() == ["empty.txt"]
 
 
+def test_python_refuses_a_false_name_too(tmp_path):
+    for model in (tg.NaiveBayes().fit(["a", "b"], ["x", "y"]), tg.LanguageModel(2).fit(["a b"])):
+        with pytest.raises(tg.InputError, match="promises"):
+            model.save(tmp_path / "m.onnx")
+
+
 def test_only_an_untouched_output_is_our_own(tmp_path):
     with atomic_output(path := tmp_path / "out.csv") as file:
         file.write(b"a,b\n")
     moved = path.rename(tmp_path / "moved.csv")
     assert is_own_output(moved)
     assert abs(moved.stat().st_mtime - time.time()) < 60
-    os.utime(moved, ns=(0, moved.stat().st_mtime_ns + 100))
+    os.utime(moved, ns=(0, moved.stat().st_mtime_ns + 1000))
     assert not is_own_output(moved)
 
 

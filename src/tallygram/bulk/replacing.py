@@ -1,11 +1,12 @@
 """Whether results may take the place of a file that is already there."""
 
+import os
 import re
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
-from tallygram.bulk.job import Job
-from tallygram.io.atomic import PathLike, is_own_output
+from tallygram.bulk.loop import Plan
+from tallygram.io.atomic import PathLike, is_own_output, sign
 from tallygram.io.lines import read_blocks
 from tallygram.io.output_names import descriptor_of
 from tallygram.io.suffixes import TABLES, format_suffix
@@ -24,12 +25,21 @@ _BARE_RESULT = re.compile(rb"([^\t]*\t){1,2}(-?\d[\d.,e-]*)?(\t.*)?")
 _FRACTION = re.compile(rb"(^|\t)-?\d+\.\d+([\t,]|$)", re.MULTILINE)
 
 
-def check_replaceable(path: PathLike, job: Job, keeps_columns: bool) -> None:
-    """Refuse to put predictions or scores in the place of rows that would then be lost."""
-    if job.copies_rows or descriptor_of(path) is not None or not Path(path).is_file():
+@contextmanager
+def replacing(path: PathLike | None, plan: Plan, overwrite: bool) -> Iterator[None]:
+    """Around the writing of one file, refuse to put results in the place of rows of data."""
+    if path is None or plan.job.copies_rows or descriptor_of(path) is not None:
+        yield
         return
-    if is_own_output(path):
-        return
+    keeps_columns = plan.keep_columns or format_suffix(path) == ".xlsx"
+    if os.path.isfile(path) and not (overwrite or is_own_output(path, not keeps_columns)):
+        _check_content(path, keeps_columns)
+    yield
+    if os.path.isfile(path):
+        sign(path, bare_results=not keeps_columns)
+
+
+def _check_content(path: PathLike, keeps_columns: bool) -> None:
     try:
         safe = _holds_only_results(path, keeps_columns)
     except InputError:

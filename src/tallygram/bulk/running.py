@@ -10,7 +10,7 @@ from tallygram.bulk import loop
 from tallygram.bulk.folders import run_each, shards_of
 from tallygram.bulk.job import Job, RunReport
 from tallygram.bulk.loop import Plan, Prepare
-from tallygram.bulk.replacing import check_replaceable
+from tallygram.bulk.replacing import replacing
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.lines import STDIN, is_rereadable
 from tallygram.io.output_names import check_name
@@ -130,15 +130,11 @@ def _run_together(
             raise InputError(f"Cannot write {output}: the only kind of workbook written is .xlsx.")
         own = [s for s in map(format_suffix, inputs) if plan.job.copies_rows and s not in ARROW]
         check_name(output, *dict.fromkeys([*OUTPUT_FORMATS, ".txt", *own]), compressible=True)
-        if not overwrite:
-            check_replaceable(
-                output, plan.job, plan.keep_columns or format_suffix(output) == ".xlsx"
-            )
     if cluster is not None:
         if output is None or not all(map(is_rereadable, inputs)):
             raise InputError("With --cluster, name files for the workers to read, and give -o.")
         inputs, output = [os.path.abspath(path) for path in inputs], os.path.abspath(output)
-    with task_map(cluster, threads) as map_tasks:
+    with replacing(output, plan, overwrite), task_map(cluster, threads) as map_tasks:
         prepare(plan, inputs, map_tasks, None)
         if cluster is not None:
             (report,) = map_tasks(partial(loop.run, plan, inputs, threads=1), [output])

@@ -81,20 +81,27 @@ def check_model_output(
     model_format(path, language_model)
 
 
-def is_own_output(path: PathLike) -> bool:
-    """Whether `atomic_output` wrote this file, and nothing has changed it since.
+def sign(path: PathLike, bare_results: bool = False) -> None:
+    """Mark a file as ours, and say whether it holds only results that can be worked out again.
 
-    The last digits of an output's modification time are a signature of its size. That leaves
-    nothing beside the file, and any later write erases it. It is lost on coarse clocks, as FAT's.
+    The last digits of its modification time become a hash of its size. That leaves nothing beside
+    the file, and any later write erases it. It is lost on coarse clocks, such as FAT's.
     """
+    with suppress(OSError):
+        facts = os.stat(path)
+        os.utime(path, ns=(facts.st_atime_ns, _signed_time(facts, bare_results)))
+
+
+def is_own_output(path: PathLike, bare_results: bool = False) -> bool:
+    """Whether a file is untouched since it was signed; with `bare_results`, signed as such."""
     facts = os.stat(path)
-    return facts.st_mtime_ns == _signed_time(facts)
+    return facts.st_mtime_ns in (_signed_time(facts, True), _signed_time(facts, bare_results))
 
 
-def _signed_time(facts: os.stat_result) -> int:
+def _signed_time(facts: os.stat_result, bare_results: bool) -> int:
     start = facts.st_mtime_ns - facts.st_mtime_ns % _SIGNED_NANOSECONDS
-    ticks = _SIGNED_NANOSECONDS // _TICK_NANOSECONDS
-    return start + zlib.crc32(b"%d %d" % (start, facts.st_size)) % ticks * _TICK_NANOSECONDS
+    digest = zlib.crc32(b"%d %d" % (start, facts.st_size)) + bare_results
+    return start + digest * _TICK_NANOSECONDS % _SIGNED_NANOSECONDS
 
 
 def _is_device(path: Path) -> bool:
@@ -128,9 +135,7 @@ def _replacing(path: PathLike, approve: Approve | None) -> Iterator[BinaryIO]:
             shutil.copymode(target, partial)
         yield file
         file.close()  # A network drive reports a failed write only now.
-        with suppress(OSError):
-            facts = partial.stat()
-            os.utime(partial, ns=(facts.st_atime_ns, _signed_time(facts)))
+        sign(partial)
         if approve:
             approve(Path(path), partial)
         partial.replace(target)
