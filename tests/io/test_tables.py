@@ -10,9 +10,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tallygram import InputError
-from tallygram.io.lines import read_blocks
+from tallygram.io.lines import Block, read_blocks
 from tallygram.io.tables import delimited, opening
 from tallygram.io.tables.opening import open_table
+from tallygram.io.tables.quoting import Dialect, split_records
+from tallygram.io.tables.strict_csv import index_cells
 from tallygram.io.tables.table import FileOptions
 
 
@@ -94,16 +96,45 @@ def test_unquoted_tsv_keeps_its_quotes(tmp_path, rows, header, label_first):
     assert read(tmp_path / "t.tsv")[1] == lines[header:]
 
 
-@given(rows=ROWS, size=st.integers(20, 200), by_arrow=st.booleans())
-def test_blocks_may_end_anywhere_and_both_parsers_agree(tmp_path, rows, size, by_arrow):
+@given(rows=ROWS, size=st.integers(20, 200), by_kernels=st.booleans())
+def test_blocks_may_end_anywhere_and_both_parsers_agree(tmp_path, rows, size, by_kernels):
     rows = [[f"opening row {n}", "ham"] for n in range(45)] + rows
     with open(tmp_path / "t.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["text", "label"], *rows])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(opening, "read_blocks", partial(read_blocks, block_bytes=size))
-        if not by_arrow:
-            patch.setattr(delimited, "_strict_starts", lambda *_: None)
+        if by_kernels:
+            patch.setattr(delimited, "_LEAST_KERNEL_BYTES", 0)
         assert read(tmp_path / "t.csv")[1] == rows
+
+
+CELL = st.text('ab ,"\r\né', max_size=20)
+
+
+@settings(max_examples=500)
+@given(
+    rows=st.lists(st.lists(CELL | st.just(""), max_size=4), min_size=1, max_size=4),
+    quote=st.sampled_from(['"', '"', None]),
+    end=st.sampled_from(["\n", "\r\n"]),
+    stray=st.sampled_from(["", "", '"', "\r"]),
+    least=st.integers(1, 3),
+    data=st.data(),
+)
+def test_the_kernels_split_as_the_csv_module_does(rows, quote, end, stray, least, data):
+    csv.writer(text := io.StringIO(), lineterminator=end).writerows(rows)
+    at = data.draw(st.integers(0, len(text.getvalue()) - 1))
+    block = Block.of((text.getvalue()[:at] + stray + text.getvalue()[at:]).encode(), 1)
+    dialect = Dialect(",", quote, width=3)
+    index = index_cells(block, dialect, least)
+    if quote and not stray and all(least <= len(row) <= 3 for row in rows):
+        assert index is not None
+    if index is not None:
+        records = list(split_records(block.text_lines(), dialect, final=False))
+        assert index.starts.tolist() == [0, *(record.stop for record in records)]
+        columns = [index.column(block, n, len(records)).column().to_pylist() for n in range(3)]
+        for record, cells in zip(records, zip(*columns, strict=True), strict=True):
+            assert [*record.cells, "", "", ""][:3] == list(cells) and not any(record.cells[3:])
+            assert len(record.cells) >= least or not any(record.cells)
 
 
 @given(
@@ -170,7 +201,9 @@ def test_a_novel_is_an_ordinary_cell(parse):
         ("lone\rreturn", "lone\rreturn"),
     ],
 )
-def test_stray_quotes_merge_no_rows(parse, line, text):
+@pytest.mark.parametrize("least_bytes", [0, 1 << 20])
+def test_stray_quotes_merge_no_rows(parse, monkeypatch, least_bytes, line, text):
+    monkeypatch.setattr(delimited, "_LEAST_KERNEL_BYTES", least_bytes)
     _, rows = parse(f'text,label\nfirst,a\n{line},b\nmiddle,a\n"x, y",b\n')
     assert rows == [["first", "a"], [text, "b"], ["middle", "a"], ["x, y", "b"]]
 

@@ -1,7 +1,7 @@
 """A block of rows as Arrow columns, and ways to make columns without importing pandas."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from tallygram.io.utf8 import Utf8
+
+_SHORT_ROW_BYTES = 32  # Room is first made for rows of this size.
 
 
 def number_column(values: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
@@ -113,40 +115,56 @@ class Batch:
         return Batch(columns, np.concatenate([batch.rows for batch in batches]))
 
 
-class _Texts:
-    """A string column that grows. Room that is never written to takes no memory."""
+class _Growing:
+    """An array that grows. Room that is never written to takes no memory."""
 
-    def __init__(self, room: int) -> None:
-        self._data, self._size, self._ends = np.empty(room, np.uint8), 0, [np.zeros(1, np.int64)]
+    def __init__(self, dtype: type, room: int) -> None:
+        self._room: np.ndarray = np.empty(room, dtype)
+        self.size = 0
 
-    def append(self, texts: Utf8) -> None:
-        start, stop = int(texts.offsets[0]), int(texts.offsets[-1])
-        size = self._size + stop - start
-        if size > len(self._data):
-            old, self._data = self._data, np.empty(3 * size, np.uint8)
-            self._data[: self._size] = old[: self._size]
-        self._data[self._size : size] = texts.data[start:stop]
-        self._ends.append(texts.offsets[1:] + (self._size - start))
-        self._size = size
+    def extend(self, count: int) -> np.ndarray:
+        """The next `count` elements, to be filled."""
+        start, self.size = self.size, self.size + count
+        if self.size > len(self._room):
+            old, self._room = self._room, np.empty(3 * self.size, self._room.dtype)
+            self._room[:start] = old[:start]
+        return self._room[start : self.size]
 
-    def column(self) -> pa.Array:
-        return Utf8.of(pa.py_buffer(self._data[: self._size]), np.concatenate(self._ends)).column()
+    def values(self) -> np.ndarray:
+        return self._room[: self.size]
 
 
 class BatchBuilder:
     """Joins batches as they come, so that their texts are not all held twice at the end."""
 
     def __init__(self, expected_bytes: int) -> None:
-        self._texts: dict[str, _Texts] = defaultdict(lambda: _Texts(min(expected_bytes, 1 << 31)))
-        self._rest: list[Batch] = []
+        self._bytes = min(expected_bytes, 1 << 31)
+        self._rows = _Growing(np.int64, self._bytes // _SHORT_ROW_BYTES)
+        self._texts: dict[str, tuple[_Growing, _Growing]] = {}  # Bytes, and offsets.
+        self._others: dict[str, list[pa.Array]] = defaultdict(list)
 
-    def append(self, batch: Batch, texts: Iterable[str]) -> None:
-        for name in texts:
-            self._texts[name].append(batch.text(name))
-        rest = {name: column for name, column in batch.columns.items() if name not in self._texts}
-        self._rest.append(Batch(rest, batch.rows))
+    def append(self, batch: Batch, texts: Collection[str]) -> None:
+        self._rows.extend(len(batch))[:] = batch.rows
+        for name, column in batch.columns.items():
+            if name in texts:
+                self._append_text(name, batch.text(name))
+            else:
+                self._others[name].append(column)
+
+    def _append_text(self, name: str, texts: Utf8) -> None:
+        if name not in self._texts:
+            rows = self._bytes // _SHORT_ROW_BYTES
+            self._texts[name] = _Growing(np.uint8, self._bytes), _Growing(np.int64, rows)
+            self._texts[name][1].extend(1)[0] = 0
+        data, offsets = self._texts[name]
+        start, stop = int(texts.offsets[0]), int(texts.offsets[-1])
+        np.add(texts.offsets[1:], data.size - start, out=offsets.extend(len(texts.offsets) - 1))
+        data.extend(stop - start)[:] = texts.data[start:stop]
 
     def finish(self) -> Batch:
-        rest = Batch.join(self._rest)
-        texts = {name: column.column() for name, column in self._texts.items()}
-        return Batch({**texts, **rest.columns}, rest.rows)
+        columns = {
+            name: Utf8.of(data.values().data, offsets.values()).column()
+            for name, (data, offsets) in self._texts.items()
+        }
+        columns |= {name: pa.concat_arrays(parts) for name, parts in self._others.items()}
+        return Batch(columns, self._rows.values())

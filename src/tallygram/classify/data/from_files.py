@@ -176,7 +176,7 @@ class LabelledFiles:
         rows, blocks = BatchBuilder(size), []
         for block in self._survey():
             rows.append(block.batch, self._tables.roles.text)
-            blocks.append(replace(block, batch=Batch({}, block.batch.rows)))
+            blocks.append(replace(block, batch=Batch({}, np.empty(0, np.int64))))
         return self._dataset(rows.finish(), blocks)
 
     def survey(self) -> None:

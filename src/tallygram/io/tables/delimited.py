@@ -1,13 +1,13 @@
 """CSV, TSV and their kin.
 
-Arrow parses a block once its quotes are shown to follow RFC 4180, since it would merge rows at a
-stray one. Any other block goes through the csv module, a record at a time.
+Kernels split a block that follows RFC 4180 and fits the table. Any other goes through the csv
+module, a record at a time, where stray quotes are repaired and bad rows are reported.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, dropwhile, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,18 +29,23 @@ from tallygram.io.tables.quoting import Dialect, Record, are_rows, split_records
 from tallygram.io.tables.table import FileOptions, Parsed, Table
 from tallygram.io.utf8 import Utf8
 
+if TYPE_CHECKING:
+    from tallygram.io.tables.strict_csv import CellIndex
+
+_LEAST_KERNEL_BYTES = 1 << 15  # The csv module splits less in the time that kernels take to load.
+
 
 class _Chunk(NamedTuple):
     block: Block
     starts: np.ndarray  # The line of the block at which each record starts, then the line count.
-    records: list[Record] | None  # If they have been split already.
+    split: "list[Record] | CellIndex"
     first_row: int  # Counted in records, where the block counts lines.
 
     def without_last(self, count: int) -> "_Chunk":
         if not count:
             return self
-        starts, records = self.starts[:-count], self.records and self.records[:-count]
-        return _Chunk(self.block.slice(0, starts[-1]), starts, records, self.first_row)
+        starts = self.starts[:-count]
+        return _Chunk(self.block.slice(0, starts[-1]), starts, self.split, self.first_row)
 
 
 class FirstRecords(NamedTuple):
@@ -83,8 +88,6 @@ class DelimitedTable(Table):
         self.names = unique_names(self._headings)
         self.dialect = replace(dialect, width=len(self.names))
         self.spelling = (dialect.delimiter, dialect.quote == "'", self.names)
-        # Rows may end in a separator that the header lacks.
-        self._physical_width = max(len(self.names), dialect.width)
         self._least_width = least_width(body, len(self.names))
         self._first_rows = body[:100]
         self.header_rows = rows[titles:above]
@@ -103,6 +106,8 @@ class DelimitedTable(Table):
         return self._headings if self.has_header else self.names
 
     def shown_rows(self, chunk: _Chunk, rows: np.ndarray) -> np.ndarray:
+        if len(rows) == len(chunk.starts) - 1:
+            return np.arange(chunk.first_row, chunk.first_row + len(rows))
         return chunk.first_row + np.searchsorted(chunk.starts, rows - chunk.block.first_line)
 
     def _cut(self, blocks: Iterator[Block], row: int) -> Iterator[_Chunk]:
@@ -155,12 +160,14 @@ class DelimitedTable(Table):
         return chunk.without_last(len(rows) - footer.data_end)
 
     def _records(self, block: Block, row: int, final: bool) -> _Chunk:
-        starts, records = None if final else _strict_starts(block, self.dialect), None
-        if starts is None:
-            records = list(split_records(block.text_lines(), self.dialect, final))
-            starts = np.array([0, *(record.stop for record in records)])
+        split: list[Record] | CellIndex
+        if index := None if final else _strict_index(block, self.dialect, self._least_width):
+            split, starts = index, index.starts
+        else:
+            split = list(split_records(block.text_lines(), self.dialect, final))
+            starts = np.array([0, *(record.stop for record in split)])
         whole = starts[-1] == block.line_count
-        return _Chunk(block if whole else block.slice(0, starts[-1]), starts, records, row)
+        return _Chunk(block if whole else block.slice(0, starts[-1]), starts, split, row)
 
     def _parse(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
         unnamed = self.names[self._named_width :]
@@ -200,57 +207,24 @@ class DelimitedTable(Table):
         return string_column(last)
 
     def _split(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
-        block, starts, records, _ = chunk
+        block, starts, split, _ = chunk
         rows = block.first_line + starts[:-1]
         owners = np.searchsorted(rows, [fault.line for fault in block.faults], "right") - 1
         faults = {
             int(rows[owner]): fault.reason
             for owner, fault in zip(owners, block.faults, strict=True)
         }
-        arrays = self._by_arrow(chunk, columns) if records is None else None
-        if arrays is None:
-            records = records or list(split_records(block.text_lines(), self.dialect, final=True))
-            grid = [self._cells(record, block.first_line, faults) for record in records]
-            indices = [self.names.index(name) for name in columns]
+        indices = [self.names.index(name) for name in columns]
+        if isinstance(split, list):
+            grid = [self._cells(record, block.first_line, faults) for record in split[: len(rows)]]
             arrays = [string_column([cells[index] for cells in grid]) for index in indices]
+        else:
+            arrays = [split.column(block, index, len(rows)).column() for index in indices]
         return Parsed(
             Batch(dict(zip(columns, arrays, strict=True)), rows),
             [Fault(*fault) for fault in faults.items()],
             Utf8.of(block.data, block.offsets[starts]),
         )
-
-    def _by_arrow(self, chunk: _Chunk, columns: Sequence[str]) -> list[pa.Array] | None:
-        """None unless Arrow finds the records that were counted, each of the right width."""
-        from pyarrow import csv
-
-        data = chunk.block.data
-        if data.startswith(b"\xef\xbb\xbf"):  # Arrow would drop it from the first cell.
-            return None
-        keys = [str(index) for index in range(self._physical_width)]
-        wanted, extra = [keys[self.names.index(name)] for name in columns], keys[len(self.names) :]
-        try:
-            table = csv.read_csv(
-                pa.py_buffer(data),
-                csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=keys),
-                csv.ParseOptions(
-                    delimiter=self.dialect.delimiter,
-                    quote_char=self.dialect.quote or False,
-                    ignore_empty_lines=False,
-                ),
-                csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(keys, pa.large_string()),
-                    include_columns=list(dict.fromkeys(wanted + extra)),
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        arrays = {key: _whole(table[key]) for key in table.column_names}
-        if len(table) != len(chunk.starts) - 1 or any(
-            np.ptp(Utf8.of_column(arrays[key]).offsets) for key in extra
-        ):
-            return None
-        return [arrays[key] for key in wanted]
 
     def _cells(self, record: Record, first_line: int, faults: dict[int, str]) -> list[str]:
         """A record as exactly one cell a column."""
@@ -278,27 +252,13 @@ class DelimitedTable(Table):
         return [""] * width
 
 
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def _strict_starts(block: Block, dialect: Dialect) -> np.ndarray | None:
-    """Where records start, if every quote opens a cell, closes one or is doubled."""
-    if dialect.spaced or not dialect.delimiter.isascii():
+def _strict_index(block: Block, dialect: Dialect, least_width: int) -> "CellIndex | None":
+    if len(block.data) < _LEAST_KERNEL_BYTES:
         return None
-    if dialect.quote is None or dialect.quote.encode() not in block.data:
-        return np.arange(block.line_count + 1)
-    data = np.frombuffer(block.data, np.uint8)
-    quotes = np.flatnonzero(data == ord(dialect.quote))
-    border = np.zeros(256, bool)
-    border[[ord(dialect.delimiter), ord(dialect.quote), ord("\n")]] = True
-    after = quotes[1::2] + 1
-    after += data[after] == ord("\r")
-    # Before the first byte comes the last, which is a line feed.
-    if not (border[data[quotes[::2] - 1]].all() and border[data[after]].all()):
-        return None
-    starts = np.flatnonzero(np.searchsorted(quotes, block.offsets) % 2 == 0)
-    return None if _swallows_rows(block, starts, dialect) else starts
+    from tallygram.io.tables.strict_csv import index_cells
+
+    index = index_cells(block, dialect, least_width)
+    return None if index is None or _swallows_rows(block, index.starts, dialect) else index
 
 
 def _swallows_rows(block: Block, starts: np.ndarray, dialect: Dialect) -> bool:

@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -115,7 +116,9 @@ class LabelColumns:
         """The distinct cells, after each row's position among them."""
         codes, cells = zip(*(self._column(batch, name) for name in self.columns), strict=True)
         if len(codes) == 1:
-            return codes[0], [self._combined([cell]) for cell in cells[0]]
+            return codes[0], [
+                cell if cell and len(cell) == 1 else self._combined([cell]) for cell in cells[0]
+            ]
         patterns, coded = np.unique(np.stack(codes, axis=1), axis=0, return_inverse=True)
         rows = (
             [column[code] for column, code in zip(cells, row, strict=True)]
@@ -125,7 +128,7 @@ class LabelColumns:
 
     def _column(self, batch: Batch, name: str) -> tuple[np.ndarray, list[Cell]]:
         column = batch.columns[name]
-        if pa.types.is_nested(column.type):
+        if is_nested := pa.types.is_nested(column.type):
             values = python_values(column)
             if pa.types.is_map(column.type):
                 values = [pairs and dict(pairs) for pairs in values]
@@ -139,12 +142,19 @@ class LabelColumns:
         cells: list[Cell] = []
         try:
             for value in values:
-                cells.append(self._cell(value, name))
+                cells.append(
+                    self._cell(value, name) if is_nested else self._cached_cell(value, name)
+                )
         except NotLabels as bad:
             raise self._error(
                 bad, name, values[len(cells)], batch.rows[codes == len(cells)][0]
             ) from None
         return codes, cells
+
+    @cached_property
+    def _cached_cell(self) -> Callable[[str | None, str], Cell]:
+        """Every block has much the same cells."""
+        return lru_cache(maxsize=4096)(self._cell)
 
     def _cell(self, value: Any, name: str) -> Cell:
         if name == self.verdict:
