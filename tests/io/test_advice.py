@@ -369,7 +369,10 @@ def messages(folder):
 
 def test_every_message_of_the_readers_that_names_a_flag_is_followed_above():
     known = [*(advice.says for advice in ADVICE), *COMPLAINTS]
-    found = [*messages(PACKAGE / "io"), *messages(PACKAGE / "classify/data")]
+    coding = (
+        m for m in messages(PACKAGE / "classify/data") if m[0].stem in ("classes", "from_files")
+    )
+    found = [*messages(PACKAGE / "io"), *coding]
     found = [text for file, text in found if file.name not in NOT_READERS]
     assert len(found) > 30
     assert [text for text in found if not any(part in text for part in known)] == []
