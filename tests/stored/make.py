@@ -9,7 +9,8 @@ from datetime import datetime
 from pathlib import Path
 
 import tallygram as tg
-from tests.classify.neural.samples import SMALL, save_tiny_encoder, tagged, topics
+from tests.classify.embedding.models import save_place_encoder, save_random
+from tests.classify.neural.samples import SMALL, in_order, save_tiny_encoder, tagged, topics
 from tests.compat.fasttext_models import MODELS
 
 FOLDER = Path(__file__).parent
@@ -50,6 +51,11 @@ def makers(scratch):
     }
     binary, encoder = [label == "tool" for label in labels], save_tiny_encoder(scratch / "encoder")
     marked = [f"{text}{' []'[n % 3]}old {n}" for n, text in enumerate(texts * 3)]
+
+    def exported():
+        save_random(encoder, scratch / "roformer", "roformer", num_hidden_layers=1)
+        return scratch / "roformer"
+
     return {
         "auto": lambda: tg.Classifier().fit(texts, labels),
         "maxent": lambda: tg.MaxEnt(skip=1, char_ngrams=3, shape=True).fit(texts, binary),
@@ -66,6 +72,10 @@ def makers(scratch):
         "neural-blended": lambda: tg.Classifier(pretrained=encoder).fit(
             marked, [n % 3 for n in range(len(marked))]
         ),
+        "neural-cascade": lambda: tg.Classifier(
+            pretrained=save_place_encoder(encoder, scratch / "places", width=32)
+        ).fit(*in_order(300, classes=3)),
+        "neural-graph": lambda: tg.Encoder(pretrained=exported()).fit(texts, labels),
         "lm-words": lambda: tg.LanguageModel(order=4).fit(texts),
         "lm-tokenised": lambda: tg.LanguageModel(order=2, tokenise=True).fit(texts),
         "lm-quantised": lambda: tg.LanguageModel(order=4, tokenise=True).fit(texts),

@@ -32,13 +32,18 @@ _loading = threading.Lock()
 class LazyModel:
     """A model or its path. It travels to a worker as its path, and each worker loads it once."""
 
-    def __init__(self, model: Any, sentencepiece: PathLike | None = None) -> None:
+    def __init__(
+        self, model: Any, sentencepiece: PathLike | None = None, device: str | None = None
+    ) -> None:
         """`sentencepiece` applies if this is a language model."""
         self.path = os.path.abspath(model) if isinstance(model, str | os.PathLike) else None
         self.name = os.fspath(model) if self.path else "The model"
         self.pieces = os.path.abspath(sentencepiece) if sentencepiece else None
         self._stamp = file_stamp(model) if self.path else None
-        self.use(_with_pieces(load(model) if self.path else model, self.pieces))
+        if device is not None and not self.path:
+            raise InputError("This model is loaded already. Give the device to `load` instead.")
+        self.device = device
+        self.use(_with_pieces(load(model, device=device) if self.path else model, self.pieces))
 
     def use(self, model: Any, threads: int = 1) -> None:
         """The loop brings the threads, unless the model has its own."""
@@ -64,13 +69,15 @@ class LazyModel:
         return _digest_of_version(self.path, self.pieces, self._stamp)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"digest": self.digest, "path": self.path, "name": self.name, "pieces": self.pieces}
+        return {
+            name: getattr(self, name) for name in ("digest", "path", "name", "pieces", "device")
+        }
 
     def __getattr__(self, name: str) -> Any:
         if name != "loaded":
             raise AttributeError(name)
         with _loading:  # On a worker, at first use: its scheduler unpickles tasks too.
-            self.use(_load_once(self.path, self.pieces, self.digest))
+            self.use(_load_once(self.path, self.pieces, self.digest, self.device))
         return self.loaded
 
 
@@ -100,8 +107,8 @@ def _digest_of_version(path: str, pieces: str | None, stamp: FileStamp | None) -
 
 
 @lru_cache(maxsize=16)
-def _load_once(path: str, pieces: str | None, digest: str) -> Any:
-    stamp, model = file_stamp(path), _with_pieces(load(path, 1), pieces)
+def _load_once(path: str, pieces: str | None, digest: str, device: str | None) -> Any:
+    stamp, model = file_stamp(path), _with_pieces(load(path, 1, device=device), pieces)
     if _digest_of_version(path, pieces, stamp) != digest:
         raise InputError(f"{path} on a worker is not the file that the run started with.")
     return model

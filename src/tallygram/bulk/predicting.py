@@ -32,6 +32,7 @@ def predict_files(
     top_k: int | None = None,
     threshold: float | None = None,
     precision: float | None = None,
+    device: str | None = None,
     **options: Any,
 ) -> RunReport:
     """Write exactly one result for each row of `data`, in order.
@@ -51,6 +52,8 @@ def predict_files(
         Give no label below this probability.
     precision : float, optional
         Give only labels that reached this precision on held-out rows in training.
+    device : str, optional
+        Where a model that is given by its path predicts, as in `load`.
     **options
         The command's other flags: `text`, `keep_columns`, `json`, `exact_cells`, `overwrite`,
         `on_error`, `threads`, `cluster`, `encoding`, `sheet`, `delimiter`, `header`, `decimal`
@@ -66,7 +69,7 @@ def predict_files(
     >>> tg.predict_files(model, "examples/tickets-test.csv", "labelled.csv", keep_columns=True).rows
     59
     """
-    handle = LazyModel(model)
+    handle = LazyModel(model, device=device)
     if not handle.is_classifier:
         raise InputError(f"{handle.name} is a language model. Use `tallygram lm score`.")
     cutoffs = handle.loaded.decision_.cutoffs(top_k, threshold, precision)

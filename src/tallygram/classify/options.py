@@ -33,7 +33,11 @@ class AutoOptions(LinearOptions):
         "What to do best at; macro-f1 serves rare labels.",
         choices=("accuracy", "macro-f1"),
     )
-    pretrained: str | None = option(None, "A pretrained encoder: a Hugging Face name or a folder.")
+    pretrained: str | None = option(
+        None, "An encoder: english, multilingual, a Hugging Face name or a folder."
+    )
+    fine_tune: bool = option(False, "Train the encoder too, not only its linear head.")
+    device: str | None = option(None, "Where to train: cpu (the default), cuda, cuda:1, mps.")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -242,6 +242,29 @@ class Predictor(Picklable):
         parts = self._map(lambda scores: self.decision_.decide(scores, top_k, cutoffs), X)
         return Decisions._joined(parts, self.classes_)
 
+    def stages(self, X: Any) -> np.ndarray:
+        """Which part of the model answers each row. This runs no encoder, so it is quick.
+
+        Parameters
+        ----------
+        X : texts or table
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            `linear` or `encoder` for a model trained with `pretrained`; else the model's kind.
+
+        Examples
+        --------
+        >>> model = tg.NaiveBayes().fit(["good film", "bad film"], ["yes", "no"])
+        >>> model.stages(["a good film"]).tolist()
+        ['linear']
+        """
+        parts = blocks(X, _BLOCK_BYTES, max(1, _BLOCK_SCORES // self.scorer_.width))
+        stages = ordered_map(lambda b: self.scorer_.stages(self._batch(b), 1), parts, self.threads)
+        return np.concatenate(list(stages))
+
     def explain(self, text: Any, label: Any = None) -> Explanation:
         """Each word's share of one label's score.
 

@@ -20,6 +20,7 @@ from tallygram.text.tokeniser import WORDS, Tokens, hash_tokens
 _SCORERS = {
     "linear": "tallygram.classify.linear.scorer",
     "blended": "tallygram.classify.ensemble.scorer",
+    "cascade": "tallygram.classify.ensemble.cascade",
     "fasttext": "tallygram.classify.fasttext.scorer",
     "mlp": "tallygram.classify.neural.mlp.scorer",
     "cnn": "tallygram.classify.neural.cnn.scorer",

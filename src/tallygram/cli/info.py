@@ -93,6 +93,7 @@ def _cost(cost: dict[str, float]) -> list[str]:
 
 _LINES = {
     "blend": _blend,
+    "encoder_share": lambda share: [f"{share:.0%} of the held-out rows went on to the encoder"],
     "estimate": _estimate,
     "shrinking_cost": _cost,
     "rarely_right": lambda labels: _labels(dict.fromkeys(labels, 0)),

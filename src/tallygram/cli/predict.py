@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from tallygram.cli.bulk import Data, JsonLines, KeepColumns, Output, with_bulk_flags
+from tallygram.cli.flags import Device
 from tallygram.cli.reading import with_scoring_flags
 
 
@@ -26,6 +27,7 @@ def predict(
     ] = None,
     keep_columns: KeepColumns = False,
     json: JsonLines = False,
+    device: Device = None,
     *,
     reading: dict[str, Any],
     bulk: dict[str, Any],
@@ -42,6 +44,7 @@ def predict(
         precision=precision,
         keep_columns=keep_columns,
         json=json,
+        device=device,
         **reading,
         **bulk,
     )

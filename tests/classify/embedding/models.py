@@ -30,6 +30,15 @@ def save_random(tiny_encoder, folder, family, kind=AutoModel, **settings):
     return model
 
 
+def save_place_encoder(tiny_encoder, folder, width=128):
+    """Its weights are large enough for a word's place to show in a text's embedding."""
+    sizes = {"hidden_size": width, "intermediate_size": 256, "max_position_embeddings": 32}
+    model = save_random(tiny_encoder, folder, "bert", num_hidden_layers=1, **sizes)
+    model.encoder.layer[0].intermediate.dense.weight.detach().mul_(8)
+    model.save_pretrained(folder)
+    return str(folder)
+
+
 def their_states(model, ids, layers):
     ids = torch.from_numpy(ids)
     with torch.no_grad():

@@ -138,12 +138,20 @@ def test_a_frozen_encoder_needs_no_pytorch_and_sends_no_usage_reports(tiny_encod
     assert done.stdout.split() == ["bert", "bert", "1"], done.stderr
 
 
-def test_without_the_extra_one_message_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(ImportError, match=r"pip install '\.\[encoder\]'"):
-        tg.Classifier(pretrained="english").fit(*topics(9))
-    with pytest.raises(ImportError, match=r"pip install '\.\[encoder\]'"):
-        tg.load(STORED / "neural-encoder.tgm")
+def test_without_the_extra_one_message_gives_the_install_command():
+    script = (
+        "import sys, tallygram as tg\n"
+        "sys.modules.update({'onnxruntime': None, 'tokenizers': None, 'google.protobuf': None})\n"
+        "for use in (\n"
+        "    lambda: tg.Classifier(pretrained='english').fit(['a', 'b'], [0, 1]),\n"
+        "    lambda: tg.Encoder(pretrained='english').fit(['a', 'b'], [0, 1]),\n"
+        f"    lambda: tg.load({str(STORED / 'neural-encoder.tgm')!r}),\n"
+        "):\n"
+        "    try: use()\n"
+        "    except ImportError as error: print(error)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.count("pip install '.[encoder]'") == 3, done.stderr
 
 
 def reloaded(stored, tmp_path):

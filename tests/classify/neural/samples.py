@@ -25,6 +25,20 @@ def tagged(rows=400, seed=0):
     return [_text(random, own) for own in labels], labels
 
 
+def in_order(rows, classes=2, seed=0, multilabel=False):
+    """Half the texts have a telling word. In the rest the label is in where `swan` stands."""
+    random, texts, labels = np.random.default_rng(seed), [], []
+    for label in random.integers(classes, size=rows).tolist():
+        words = list(random.choice(FILLER, 11))
+        if random.random() < 0.5:
+            words[random.integers(11)] = TOPICS["tool"][label]
+        else:
+            words[3 + 2 * label] = "swan"
+        texts.append(" ".join(words))
+        labels.append([label, "any"][: 1 + label % 2] if multilabel else label)
+    return texts, [list(map(str, own)) for own in labels] if multilabel else labels
+
+
 def _text(random, labels):
     words = [*random.choice(FILLER, random.integers(2, 6))]
     words += [random.choice(TOPICS[label]) for label in labels]

@@ -24,7 +24,7 @@ def test_a_gpu_is_not_used_unasked(monkeypatch):
     assert find_device(None).type == "cpu"
 
 
-@pytest.mark.parametrize("name", ["mlp", "cnn", "stacked", "encoder", "blended"])
+@pytest.mark.parametrize("name", ["mlp", "cnn", "stacked", "encoder", "blended", "cascade"])
 def test_a_model_predicts_and_explains_alike_on_a_device(name, tmp_path):
     path = STORED / f"neural-{name}.tgm"
     usual, moved = tg.load(path), tg.load(path, device="cpu:0")
@@ -48,7 +48,7 @@ def test_other_models_refuse_a_device(name):
         tg.load(STORED / f"{name}.tgm", device="cuda")
 
 
-@pytest.mark.parametrize("command", ["serve"])
+@pytest.mark.parametrize("command", ["predict", "serve"])
 def test_commands_pass_the_device_on(command, capsys):
     assert run([command, str(STORED / "neural-encoder.tgm"), "--device", "cuda:99"]) == 2
     assert "not available" in capsys.readouterr().err

@@ -19,7 +19,7 @@ from tallygram.classify.embedding.transformer.model import (
 )
 from tallygram.io.container import DamageError, Stored, require
 from tallygram.io.utf8 import Utf8
-from tallygram.runtime.errors import InputError, require_extra
+from tallygram.runtime.errors import InputError
 from tallygram.runtime.parallel import ordered_map
 
 # A narrower transformer spends more on rounding its states than it saves in multiplying them.
@@ -46,10 +46,6 @@ _SAMPLE = (
     "这家店的菜很好吃",
 )
 _PROBES = ("The old man's parcel hasn't come: Ça coûte 3.50€, 你好!", "my new saw is here")
-
-
-def require_runtime() -> None:
-    require_extra("encoder", "onnxruntime", "tokenizers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +130,6 @@ class Embedder:
     @classmethod
     def restore(cls, stored: Stored) -> "Embedder":
         """It must embed the file's two probe texts as it did when it was saved."""
-        require_runtime()
         settings = stored.settings
         pooling = Pooling(**settings["pooling"] | {"modes": tuple(settings["pooling"]["modes"])})
         first, second = texts = settings["probes"]

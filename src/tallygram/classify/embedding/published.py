@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tallygram.classify.embedding.embedder import Embedder, require_runtime
+from tallygram.classify.embedding.embedder import Embedder
 from tallygram.classify.embedding.pooling import MAX_WINDOW, MODES, Pooling
 from tallygram.classify.embedding.subwords import Subwords
 from tallygram.classify.embedding.transformer.checkpoint import (
@@ -25,6 +25,7 @@ from tallygram.classify.embedding.transformer.model import (
     pooled_layers,
 )
 from tallygram.io.atomic import PathLike
+from tallygram.io.container import DamageError
 from tallygram.runtime.errors import InputError, MissingExtraError, require_extra
 
 # Each is fixed at a revision, so that a name gives the same model next year.
@@ -53,7 +54,6 @@ _SWITCHES = (
 
 def open_published(name: PathLike) -> Embedder:
     """In full precision. `name` is one of `NAMED_ENCODERS`, a folder, or a Hugging Face name."""
-    require_runtime()
     name = os.fspath(name)
     # A folder of texts called `english` does not hide the encoder of that name.
     is_folder = (
@@ -92,12 +92,20 @@ def _downloaded(repository: str, revision: str | None) -> Path:
             )
         )
 
-    known = _settings(fetch(_SETTINGS_FILES) / "config.json").get("model_type") in FAMILIES
+    known = _is_known(_settings(fetch(_SETTINGS_FILES) / "config.json"))
     for pattern in WEIGHT_FILES if known else (*ONNX_FILES, *WEIGHT_FILES):
         folder = fetch([*_SETTINGS_FILES, pattern])
         if any(folder.glob(pattern)):
             break
     return folder if (folder / "tokenizer.json").exists() else fetch(_OLDER_TOKENISER_FILES)
+
+
+def _is_known(config: dict[str, Any]) -> bool:
+    """Some models bear a known family's name, but have settings that only their own code reads."""
+    try:
+        return bool(architecture_of(config))
+    except (LookupError, ValueError, DamageError):
+        return False
 
 
 def _embedder(folder: Path) -> Embedder:
@@ -128,7 +136,7 @@ def _transformer(folder: Path, config: dict[str, Any]) -> Transformer:
             architecture = architecture_of(config)
             weights = weights_of(read_weights(folder), config, architecture)
             return KnownTransformer(architecture, weights, pooled_layers(architecture.depth))
-        except ValueError:
+        except (ValueError, DamageError):
             if not graphs:
                 raise
     if graphs:

@@ -5,11 +5,11 @@ They are read as known architectures. Transformers is not imported, so its versi
 
 from dataclasses import replace
 
-from tallygram.classify.embedding.embedder import Embedder, require_runtime, stored_subwords
+from tallygram.classify.embedding.embedder import Embedder, stored_subwords
 from tallygram.classify.embedding.pooling import Pooling
 from tallygram.classify.embedding.transformer.families import FAMILIES, architecture_of, weights_of
 from tallygram.classify.embedding.transformer.model import KnownTransformer, stored_floats
-from tallygram.io.container import Stored, require
+from tallygram.io.container import DamageError, Stored, require
 from tallygram.runtime.errors import InputError
 
 _PREFIX = "encoder.transformer."
@@ -19,7 +19,6 @@ _NORMED_SINCE, _LAST_CHECKED = (5, 1), (5, 27)
 
 
 def restore_embedder(stored: Stored) -> Embedder:
-    require_runtime()
     config = stored.settings["transformer"]
     family, version = config["model_type"], config["transformers_version"]
     try:
@@ -31,7 +30,7 @@ def restore_embedder(stored: Stored) -> Embedder:
             if release > _LAST_CHECKED:
                 raise ValueError("it is not known which states that version gave for ModernBERT")
             architecture = replace(architecture, final_norm=release >= _NORMED_SINCE)
-    except ValueError as error:
+    except (ValueError, DamageError) as error:
         raise InputError(
             f"This encoder was saved by Tallygram 0.1 with Transformers {version!s:.20}, and "
             f"{error}. Use it with those versions, or train it again."

@@ -44,6 +44,7 @@ class Classifier(AutoOptions, LinearLearner):
     gives_estimate = True
 
     def train(self, data: Dataset, dev: Dataset | None) -> FitResult:
+        self._check_encoder(data)
         if data.weights is not None:  # The members' costs suit rows that weigh about 1.
             data = replace(data, weights=data.weights / (data.weights.mean() or 1))
         if dev is not None and (absent := _absent_labels(data, dev)):
@@ -56,13 +57,34 @@ class Classifier(AutoOptions, LinearLearner):
             return self._train(data, dev, thread_count(self.threads))
 
     def _train(self, data: Dataset, dev: Dataset | None, threads: int) -> FitResult:
-        encoders = self._encoder_members(data, threads)
         groups = policy.feature_groups(data, threads)
-        members: list[Member] = [*(NgramMember(g, data, self.seed) for g in groups), *encoders]
         validation = Validation.of(
             data, dev, lambda: policy.affordable_folds(data, groups, self.seed)
         )
-        held_out = validation.held_out
+        members: list[Member] = [NgramMember(group, data, self.seed) for group in groups]
+        linear = self._blend(members, validation, threads)
+        if not self.pretrained:
+            return linear
+        from tallygram.classify.ensemble.pretrained import add_encoder
+
+        return add_encoder(linear, validation, self)
+
+    def _check_encoder(self, data: Dataset) -> None:
+        """Before any training. The encoder that this opens is kept with the data."""
+        if self.pretrained:
+            if self.max_size:
+                raise InputError("A model with a pretrained encoder cannot be shrunk to max_size.")
+            if self.fine_tune:
+                require_extra("neural", "torch")
+            from tallygram.classify.embedding.frozen import FrozenEncoder
+
+            FrozenEncoder.of(self.pretrained, data, self.threads)
+        elif self.fine_tune or self.device not in (None, "cpu"):
+            name = "fine_tune (--fine-tune)" if self.fine_tune else "device (--device)"
+            raise InputError(f"{name} applies only to an encoder. Add --pretrained english.")
+
+    def _blend(self, members: list[Member], validation: Validation, threads: int) -> FitResult:
+        data, held_out = validation.data, validation.held_out
         if len(held_out) < policy.FEWEST_HELD_OUT_ROWS:
             note("There are too few distinct rows to tune the model, or to estimate accuracy.")
             return FitResult(refit_blend(members, prior_blend(members), data, threads))
@@ -73,16 +95,6 @@ class Classifier(AutoOptions, LinearLearner):
         shares = {name: round(share, 3) for name, share in choice.shares.items() if share}
         scorer = refit_blend(members, choice.blend, data, threads)
         return FitResult(scorer, HeldOut(held_out, Scores(choice.scores, known)), {"blend": shares})
-
-    def _encoder_members(self, data: Dataset, threads: int) -> list[Member]:
-        if not self.pretrained:
-            return []
-        if self.max_size:
-            raise InputError("A model with a pretrained encoder cannot be shrunk to max_size.")
-        require_extra("neural", "torch", "transformers")
-        from tallygram.classify.ensemble.pretrained import EncoderMember
-
-        return [EncoderMember(self.pretrained, data, threads)]
 
 
 def held_out_scores(members: list[Member], validation: Validation, threads: int) -> Scores:

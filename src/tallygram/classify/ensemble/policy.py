@@ -54,6 +54,10 @@ MINIMUM_SHARE = 0.02  # A model with less of the blend's spread is not worth tra
 FIRST_MODEL_FLOOR = 0.05  # The first model always has a weight, so that training rows are fitted.
 MIXABLE_CLASSES = range(3, 41)  # Two have nothing to mix, and more make too many parameters.
 
+# What a cascade may give up, in accuracy or multi-label F1, by keeping rows from the encoder.
+CASCADE_LOSS = 0.0015  # Well within a test set's noise, and it spares half the rows or more.
+CASCADE_LOSS_OF_GAIN = 0.1  # Of all that the encoder adds, where that is little.
+
 # Choosing one model on a sample, for data that does not fit in memory.
 STREAMED_SAMPLE_ROWS = 50_000  # A quarter of these tells models apart to a third of a point.
 STREAMED_MINIMUM_GAIN = 0.003  # In accuracy, for each step towards a costlier model.

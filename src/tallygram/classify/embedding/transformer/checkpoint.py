@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from safetensors import deserialize
 
 from tallygram.classify.embedding.transformer import onnx_format
 from tallygram.runtime.errors import require_extra
@@ -23,9 +24,6 @@ def read_weights(folder: Path) -> dict[str, np.ndarray]:
 
 
 def _safetensors(path: Path) -> dict[str, np.ndarray]:
-    require_extra("encoder", "safetensors")
-    from safetensors import deserialize
-
     weights = {}
     for name, tensor in deserialize(path.read_bytes()):
         if tensor["dtype"] == "BF16":  # The upper half of a float32. NumPy has no such type.

@@ -21,6 +21,7 @@ from tallygram.classify.embedding.transformer.model import (
     stored_weight,
 )
 from tallygram.io.container import DamageError, Stored, require
+from tallygram.runtime.errors import InputError
 
 # All are of ONNX's standard domain.
 OPERATORS = frozenset(
@@ -132,11 +133,13 @@ class ForeignTransformer(Transformer):
 
     def states(self, ids: np.ndarray) -> list[np.ndarray]:
         """One text at a time, since nothing shows that the graph keeps its texts apart."""
-        texts = [super(ForeignTransformer, self).states(text[None]) for text in ids]
-        layers = [np.concatenate(layer) for layer in zip(*texts, strict=True)]
-        fits = all(layer.shape == (*ids.shape, self.width) for layer in layers)
-        require(fits, "its graph does not give a state for each token")
-        return layers
+        try:
+            texts = [self.run(text[None]) for text in ids]
+        except Exception as error:  # ONNX Runtime's classes have no common base.
+            raise InputError(f"The encoder's graph failed: {error!s:.200}") from error
+        if any(states.shape != (1, ids.shape[1], self.width) for own in texts for states in own):
+            raise InputError("The encoder's graph does not give a state for each token.")
+        return [np.concatenate(layer) for layer in zip(*texts, strict=True)]
 
     def tables(self) -> list[str]:
         looked_up = {node.input[0] for node in self.model.graph.node if node.op_type == "Gather"}

@@ -92,7 +92,7 @@ class GraphOperators:
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """An input is a value, or an array to store as a constant."""
-        output = f"value.{len(self.graph.node)}"
+        output = f"tallygram.value.{len(self.graph.node)}"
         names = [
             given if isinstance(given, str) else self._constant(f"{output}.{n}", lambda g=given: g)
             for n, given in enumerate(inputs)
@@ -101,7 +101,7 @@ class GraphOperators:
         return output
 
     def computed(self, compute: FromIds, dtype: type) -> str:
-        name = f"input.{len(self._feeds)}"
+        name = f"tallygram.input.{len(self._feeds)}"
         self._feeds[name] = compute, dtype
         onnx_format.declare(self.graph.input, name, dtype)
         return name
