@@ -309,8 +309,8 @@ class NgramModel(Picklable):
         ['train', 'bus']
         >>> lm.complete("we took the tr", 1)[0][0]
         'train'
-        >>> lm.complete("we took the ", 1, ahead=3)[0][0]
-        'train . </s>'
+        >>> lm.complete("the train lea", 1, ahead=2)[0][0]
+        'leaves the'
         """
         read = functools.partial(TypedText, self.lexicon, self.tables)
         return complete(self.splitter, read, last_line(text), top_k, ahead, partial)
