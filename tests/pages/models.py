@@ -1,12 +1,15 @@
 """Small models of each kind that the page and the report have to show."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import tallygram as tg
 from tests.classify.tickets import read_tickets, with_questions
 
 MARKUP = '"><script>window.hacked=1</script><img src=x onerror=window.hacked=1>'
 TEXTS, LABELS = read_tickets()
+CASCADE = Path(__file__).parents[1] / "stored" / "neural-cascade.tgm"
+BY_STAGE = {"linear": "my hammer is here", "encoder": "the old swan is here"}
 
 
 def ticket_table(texts, labels):

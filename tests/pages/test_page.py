@@ -16,6 +16,8 @@ from tallygram.classify.decision import NEVER
 from tallygram.serve import answers, create_app
 from tests.pages.browsers import DESKTOP, PHONE, program, started, wait_for
 from tests.pages.models import (
+    BY_STAGE,
+    CASCADE,
     LABELS,
     MARKUP,
     TEXTS,
@@ -223,6 +225,16 @@ def test_a_precision_brings_each_label_s_own_threshold(browser, server, models, 
     chance = model.decision_.confidence(model.predict_proba([PARCEL]))[0]
     assert f"is {chance:.1%}, and this precision needs 100.0%" in status
     assert "“shipping”" in status and "“question”" in status
+
+
+def test_a_cascade_names_the_stage_that_answered(browser):
+    pytest.importorskip("onnxruntime")
+    with Server(create_app({"cascade": tg.load(CASCADE)})).running() as server:
+        page = Page(browser, server.url, PHONE)
+        for stage, text in BY_STAGE.items():
+            assert page.type(text=text).status().endswith(f"Answered by the {stage} stage.")
+            assert page.texts("#words p") == [text]
+        assert not browser.layout_faults()
 
 
 def test_an_unfamiliar_text_is_given_no_label(browser, server):

@@ -13,8 +13,15 @@ from tallygram.classify.analyse.results import threshold_text
 from tallygram.classify.decision import NEVER
 from tests.classify.tickets import TEST, TRAIN, read_tickets, with_questions
 from tests.pages.browsers import DESKTOP, HEIGHT, PHONE, program
+from tests.pages.models import (
+    BY_STAGE,
+    CASCADE,
+    of_columns,
+    of_several_labels,
+    ticket_table,
+    with_own_thresholds,
+)
 from tests.pages.models import MARKUP as SCRIPT
-from tests.pages.models import of_columns, of_several_labels, ticket_table, with_own_thresholds
 
 NEW, TRUTH = read_tickets(TEST)
 both_widths = pytest.mark.parametrize("width", [DESKTOP, PHONE])
@@ -156,6 +163,17 @@ def test_the_report_repeats_the_terminal_s_notes_and_names_its_sources(cli, tmp_
         assert note.replace(str(test), "new.csv") in page
     assert f"Model file: spring.tgm Data: new.csv Date: {date.today()}" in page
     assert tmp_path.name not in page
+
+
+def test_a_cascade_s_report_has_each_stage_s_rows(tmp_path):
+    pytest.importorskip("onnxruntime")
+    model, path = tg.load(CASCADE), tmp_path / "report.html"
+    texts = [BY_STAGE["linear"]] * 3 + [BY_STAGE["encoder"]]
+    labels = (model.predict(texts) + np.array([0, 0, 1, 1])) % 3
+    tg.evaluate(model, texts, labels, report=path)
+    page = " ".join(re.sub("<[^>]*>", " ", path.read_text("utf-8")).split())
+    assert "linear 3 75.0% 66.7% encoder 1 25.0% 0.0%" in page
+    assert sorted(re.findall(r"Answered by the (\w+) stage", page)) == ["encoder", "linear"]
 
 
 def test_the_automation_card_agrees_with_the_table(tmp_path):

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 import tallygram as tg
+from tallygram.classify.decision import NEVER
 from tallygram.serve import create_app, schema
 from tests.classify.tickets import TEST, read_tickets, with_questions
+from tests.pages.models import BY_STAGE, CASCADE, of_several_labels, with_own_thresholds
 
 TEXTS, LABELS = read_tickets()
 NEW = read_tickets(TEST)[0]
@@ -86,6 +88,31 @@ def test_unsure_and_unknown_texts_need_review(client):
 def test_multi_label_answers_list_what_predict_gives(client, models):
     results = ask(client, "/classify", schema.ClassifiedBatch, model="tags", texts=NEW)["results"]
     assert [sorted(result["labels"]) for result in results] == models["tags"].predict(NEW)
+
+
+def test_answers_carry_thresholds_and_a_whole_set_s_confidence():
+    careful = with_own_thresholds(tg.MaxEnt().fit(TEXTS, LABELS), 0.4, billing=NEVER)
+    tags = with_own_thresholds(of_several_labels(), 0.7)
+    client = TestClient(create_app({"careful": careful, "tags": tags}))
+    query = {"texts": NEW, "precision": 0.95, "top_k": 5}
+    first, *_ = ask(client, "/classify", schema.ClassifiedBatch, model="careful", **query)[
+        "results"
+    ]
+    needed = {entry["label"]: entry["threshold"] for entry in first["top"]}
+    assert needed == dict.fromkeys(LABELS, 0.4) | {"billing": None} and "stage" not in first
+    results = ask(client, "/classify", schema.ClassifiedBatch, model="tags", **query)["results"]
+    expected = tags.decision_.confidence(tags.predict_proba(NEW))
+    assert [result["confidence"] for result in results] == pytest.approx(expected)
+    passes = [r["familiar"] and r["confidence"] >= r["confidence_threshold"] for r in results]
+    assert passes == [not result["needs_review"] for result in results] and len(set(passes)) == 2
+
+
+def test_a_cascade_s_answers_name_their_stage():
+    pytest.importorskip("onnxruntime")
+    client = TestClient(create_app({"cascade": tg.load(CASCADE)}))
+    for path, shape in ("/classify", schema.ClassifiedBatch), ("/explain", schema.ExplainedBatch):
+        results = ask(client, path, shape, texts=list(BY_STAGE.values()))["results"]
+        assert [result["stage"] for result in results] == list(BY_STAGE)
 
 
 def test_a_model_of_several_columns_takes_rows(client, models):

@@ -1,17 +1,12 @@
-"""Which stage of a cascade answers a row."""
+"""Which stage of a cascade answers a row, for the report and the server."""
 
 from typing import Any
 
 import numpy as np
 
 from tallygram.classify.predictor import Predictor
-from tallygram.io.conforming import conform
-from tallygram.io.frames import to_batch
-from tallygram.runtime.parallel import thread_count
 
 
 def cascade_stages(model: Predictor, rows: Any) -> np.ndarray | None:
     """The name of the stage that answers each row, or None if the model has only one."""
-    if (scorer := model.scorer_).kind != "cascade":
-        return None
-    return scorer.stages(conform(to_batch(rows), scorer.roles), thread_count(model.threads))
+    return model.stages(rows) if model.scorer_.kind == "cascade" else None
