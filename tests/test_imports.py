@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tallygram as tg
-from tests.classify.tickets import read_tickets
+from tests.classify.tickets import TRAIN, read_tickets
 
 PACKAGE = Path(tg.__file__).parent
 LAYERS = [
@@ -18,7 +18,7 @@ LAYERS = [
     ["lm"],
     ["classify.options", "classify.neural.options"],
     ["classify.catalogue"],
-    ["classify.early_stopping", "classify.losses"],
+    ["classify.early_stopping", "classify.estimator_base", "classify.losses"],
     ["classify.scorer", "classify.explanation", "classify.sketch"],
     ["classify.familiarity.word_filter", "classify.familiarity.rule"],
     ["classify.decision"],
@@ -90,6 +90,16 @@ def test_prediction_needs_no_training_library(tmp_path):
     model.save(tmp_path / "m.tgm")
     code = f"import tallygram as tg; tg.load({str(tmp_path / 'm.tgm')!r}).predict(['a', 'b'])"
     assert not loaded_by(code) & {"sklearn", "pandas", "torch"}
+
+
+def test_the_train_command_needs_no_scikit_learn_and_makes_the_same_model(tmp_path):
+    arguments = ["train", str(TRAIN), "--max-size", "40kB", "-o", str(tmp_path / "a.tgm")]
+    code = f"import contextlib, sys, tallygram.__main__ as m; sys.argv[1:] = {arguments}"
+    code += "\nwith contextlib.suppress(SystemExit): m.main()"
+    assert not loaded_by(code) & {"sklearn"}
+    model = tg.Classifier(max_size="40kB").fit(tg.read(TRAIN))
+    texts = read_tickets()[0]
+    assert (tg.load(tmp_path / "a.tgm").predict_proba(texts) == model.predict_proba(texts)).all()
 
 
 @pytest.mark.parametrize("name", tg.__all__)

@@ -8,9 +8,12 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
+from tallygram.runtime import process
+
 
 def main(program: str | None = None) -> NoReturn:
     """Run `tallygram`, or one of the programs that `compat shims` writes."""
+    process.is_command = True
     gc.set_threshold(700, 100, 100)  # Or the collector walks every module, again and again.
     for name in ("SIGTERM", "SIGHUP"):  # Like Ctrl-C, so that temporary files are removed.
         number = getattr(signal, name, None)

@@ -4,9 +4,11 @@ from collections import Counter
 from itertools import groupby
 from unittest.mock import patch
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tallygram as tg
 from tallygram.text import long_texts
 from tests.text import reference
 from tests.text.test_features import fitted_rows
@@ -29,6 +31,15 @@ def test_character_ngrams_match_the_reference(texts, longest):
     with tiny:
         rows = fitted_rows(texts, word_ngrams=0, char_ngrams=longest, weighting="counts")
     assert rows == [reference.character_ngrams(text, longest) for text in texts]
+
+
+def test_noise_keeps_a_bounded_number_of_keys_but_every_known_one():
+    noise = " ".join(f"w{n}" for n in range(300))
+    model = tg.MaxEnt(char_ngrams=3).fit(["good film", "bad film"], [1, 0])
+    expected = model.predict_proba([f"{noise} good good"])
+    with tiny, patch.object(long_texts, "_MOST_KEYS", 20):
+        assert tg.Features().fit_transform([noise]).shape[1] < 50
+        np.testing.assert_allclose(model.predict_proba([f"{noise} good good"]), expected, 1e-6)
 
 
 def band(amount):

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.dev_rows import OutOfScope, dev_rows
 from tallygram.classify.data.from_python import labelled
 from tallygram.classify.decision import Decision
+from tallygram.classify.estimator_base import Estimator
 from tallygram.classify.familiarity.fit import FILTER_BYTES, TrainingWords
 from tallygram.classify.options import LearnerOptions
 from tallygram.classify.predictor import Predictor
@@ -39,7 +38,7 @@ class FitResult:
     state: Any = None  # Becomes the learner's `state_`. It is not saved.
 
 
-class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
+class Learner(LearnerOptions, Predictor, Estimator):
     """Subclass as `class MaxEnt(MaxEntOptions, Learner)`, and write `train`."""
 
     name: ClassVar[str]  # As `--model` spells it.
@@ -161,6 +160,8 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
             raise InputError("Training requires y to be passed, but the target y is None.")
         batch = to_batch(X)
         if getattr(y, "shape", ())[1:] == (1,):
+            from sklearn.exceptions import DataConversionWarning
+
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         return labelled(
@@ -205,12 +206,14 @@ class Learner(LearnerOptions, Predictor, ClassifierMixin, BaseEstimator):
 
     def __getattr__(self, name: str) -> Any:
         if name in self._internal or name == "n_features_in_":
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     # Unlike a loaded model, it is cloned and shown by its options.
-    __sklearn_clone__ = BaseEstimator.__sklearn_clone__
-    __repr__ = BaseEstimator.__repr__
+    __sklearn_clone__ = Estimator.__sklearn_clone__
+    __repr__ = Estimator.__repr__
 
 
 def weight_scale(data: Dataset) -> float:

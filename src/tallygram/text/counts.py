@@ -55,7 +55,7 @@ class TermCounts:
         vocabulary, ids, values, lengths = HashIndex(given), [], [], [np.zeros(1, np.int64)]
         with progress(f"Counting {family.kind}", len(batch)) as advance:
             for counts in ordered_map(
-                family.count, blocks(batch, _BLOCK_BYTES, _BLOCK_ROWS), threads
+                family.count_to_learn, blocks(batch, _BLOCK_BYTES, _BLOCK_ROWS), threads
             ):
                 ids.append(vocabulary.add(counts.keys))
                 values.append(counts.values.copy())  # Lets go of the spare room behind it.

@@ -51,6 +51,10 @@ class Family(ABC):
     @abstractmethod
     def count(self, batch: Batch) -> Counts: ...
 
+    def count_to_learn(self, batch: Batch) -> Counts:
+        """`count`, but a long text of noise gives only so many keys."""
+        return self.count(batch)
+
     @abstractmethod
     def names(self, batch: Batch, keys: np.ndarray) -> list[str]:
         """Readable names of distinct keys that occur in the batch."""
@@ -63,6 +67,10 @@ class TextFamily(Family):
 
     def count(self, batch: Batch) -> Counts:
         return self.count_normalised(normalise(batch.text(self.column)))
+
+    def count_to_learn(self, batch: Batch) -> Counts:
+        normalised = normalise(batch.text(self.column))
+        return self.count_normalised(normalised, lambda keys: np.zeros(len(keys), bool))
 
     @abstractmethod
     def count_normalised(self, normalised: Normalised, known: Known | None = None) -> Counts:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -138,13 +138,19 @@ class Featuriser:
         for block in self.blocks:
             if (family := block.family) in counts:
                 continue
+            known = partial(self._has, family)
             if isinstance(family, Words):
-                counts[family] = count_tokens(words[family.column], family.longest, family.skip)
+                counts[family] = count_tokens(
+                    words[family.column], family.longest, family.skip, known
+                )
             elif isinstance(family, TextFamily):
-                counts[family] = family.count_normalised(normalised[family.column])
+                counts[family] = family.count_normalised(normalised[family.column], known)
             else:
                 counts[family] = family.count(rows)
         return [block.rows(counts[block.family]) for block in self.blocks], words.values()
+
+    def _has(self, family: Family, keys: np.ndarray) -> np.ndarray:
+        return np.any([b.find(keys) >= 0 for b in self.blocks if b.family == family], axis=0)
 
     def rows(self, batch: Batch) -> CsrRows:
         return self.joined(self.block_rows(batch))

@@ -28,7 +28,25 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A selection of rows with their labels. A selection keeps every class, even one it lacks."""
+    """Labelled rows, as `tg.read` gives them. `fit`, `predict` and `tg.evaluate` take one.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (classes,)
+        The labels. A selection keeps every one, even those that it lacks.
+    labels : scipy.sparse.csr_array of shape (rows, classes)
+        A 1 for each label of each row.
+    multilabel : bool
+        Whether a row may have any number of labels.
+    weights : ndarray of shape (rows,), or None
+        How much each row counts.
+
+    Examples
+    --------
+    >>> rows = tg.read("examples/tickets.csv")
+    >>> len(rows), rows.multilabel
+    (233, False)
+    """
 
     source: Source
     positions: np.ndarray  # Of the selected rows in the source.
@@ -51,7 +69,19 @@ class Dataset:
         return self.labels.indices
 
     def row_labels(self) -> list[Any]:
-        """Each row's label, or its list of labels."""
+        """Each row's label.
+
+        Returns
+        -------
+        list
+            A label for each row or, if rows may have several, a list of them.
+
+        Examples
+        --------
+        >>> rows = tg.read("examples/tickets.csv")
+        >>> set(rows.row_labels()) == set(rows.classes)
+        True
+        """
         names = self.classes[self.labels.indices].tolist()
         return [names[a:b] for a, b in pairwise(self.labels.indptr)] if self.multilabel else names
 
@@ -63,6 +93,7 @@ class Dataset:
 
     @cached_property
     def class_counts(self) -> np.ndarray:
+        """The number of rows with each of the `classes`."""
         return np.bincount(self.labels.indices, minlength=len(self.classes))
 
     @property
@@ -83,7 +114,24 @@ class Dataset:
         return merged_groups(self.near_duplicates, self.source.groups[self.positions])
 
     def select(self, rows: np.ndarray) -> "Dataset":
-        """The rows at these positions, or where this mask is true."""
+        """Some of the rows. Their texts are not copied.
+
+        Parameters
+        ----------
+        rows : ndarray
+            Their positions, or a mask that is true for them.
+
+        Returns
+        -------
+        Dataset
+            Those rows, with all the classes.
+
+        Examples
+        --------
+        >>> rows = tg.read("examples/tickets.csv")
+        >>> len(rows.select(rows.y == 0)) == int(rows.class_counts[0])
+        True
+        """
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(
             self,

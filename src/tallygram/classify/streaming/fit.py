@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import vstack
-from sklearn.base import clone
 
 from tallygram.classify.data.dataset import Dataset, Source
 from tallygram.classify.data.dev_rows import OutOfScope, dev_rows
@@ -259,4 +258,4 @@ class _Stream:
 
 
 def _bare(learner: Learner) -> Learner:
-    return clone(learner).set_params(seed=0, threads=None)
+    return learner.__sklearn_clone__().set_params(seed=0, threads=None)
