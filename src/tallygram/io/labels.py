@@ -30,6 +30,8 @@ _NESTED = re.compile(r"""\{\s*(["'].*["']\s*:|\})|\[\s*[\[{]""", re.DOTALL)
 _ONES_AND_ZEROS = re.compile(
     r"\[(\s*([01](\.0*)?|true|false)(,|\s|(?=\]))\s*+){2,}+\]", re.IGNORECASE
 )
+_BARE_ONES_AND_ZEROS = re.compile(r"\(?[01]((, ?|[ ;|])[01]){2,}\)?")  # Two may be a decimal.
+_LIST_STARTS = "[{(01sc"  # With `set()` and R's `c(...)`.
 _WRAPPED_LABEL = re.compile(
     rf"(?:{LABEL_PREFIX})?(?:<(\w+:[^<>\s]+)>|(.+?)(?:(?<![,;|.])[,;|.])?)", re.DOTALL
 )
@@ -101,7 +103,10 @@ def labels_in(cell: Any, separator: str | None = None) -> list[str] | None:
         cell := str(cell).lower() if isinstance(cell, bool) else str(cell)
     ):
         return None
-    if cell.lstrip()[:1] in "[{(sc" and (parsed := _parsed(cell.strip(), separator)) is not None:
+    if (
+        cell.lstrip()[:1] in _LIST_STARTS
+        and (parsed := _parsed(cell.strip(), separator)) is not None
+    ):
         return labels_in(parsed, separator)
     if separator == "none":
         return [cell]
@@ -117,7 +122,7 @@ def labels_in(cell: Any, separator: str | None = None) -> list[str] | None:
 def _parsed(cell: str, separator: str | None) -> Any:
     """A list or an object that a string spells, as JSON or as Python or R prints it."""
     if separator != "none":
-        if _ONES_AND_ZEROS.fullmatch(cell):
+        if _ONES_AND_ZEROS.fullmatch(cell) or _BARE_ONES_AND_ZEROS.fullmatch(cell):
             return re.findall(r"[\w.]+", cell)
         if (items := literal_list(re.sub(r"^c(?=\()", "", cell))) is not None:
             return items

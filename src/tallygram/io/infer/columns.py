@@ -48,7 +48,9 @@ class Column:
         self.is_list = any(isinstance(cell, list) for cell in cells)
         items = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
         self.values = [
-            text for i in items if i is not None and (text := str(i)[:_CELL_CHARACTERS].strip())
+            text
+            for i in items
+            if i is not None and (text := str(i)[:_CELL_CHARACTERS].strip()) not in ("", "{}")
         ]
         self.distinct = len(set(self.values))
 

@@ -126,11 +126,19 @@ def _under_questions(questions: Row, parts: Row, body: Sequence[Row]) -> list[st
 
 
 def _may_be_subheadings(headings: Row, rows: Sequence[Row]) -> bool:
-    """Whether the first row has no value of its columns, and words or a question out of place."""
+    """Whether the first row has no value of its columns, and is out of place in one.
+
+    It may lack the id that starts every other row, or have words above numbers, or a question.
+    """
     if not rows or is_same_row(rows[0], headings):
         return False
     cells = _above_columns(rows[0], rows[1:])
-    return not any(_is_value(cell, column) for cell, column in cells) and any(
+    if not cells or any(_is_value(cell, column) for cell, column in cells):
+        return False
+    ids = [row[0].strip() for row in rows[1:] if filled(row)]
+    if not rows[0][0].strip() and len(ids) >= _LEAST_SHAPED_ROWS and all(ids) and usual_shape(ids):
+        return True
+    return any(
         len(column) >= _LEAST_SHAPED_ROWS
         and (
             (usual_shape(column) and not shape_of(cell) and not is_missing(cell))

@@ -15,6 +15,7 @@ _RETURNS_PER_FEED = 4  # A file whose lines end in returns may still have line f
 
 _SAVE_AS = "Open it in a spreadsheet, and save it as .xlsx or .csv."
 _EXPORT = "Export its rows as CSV, JSON lines or Parquet."
+_AS_CATS = "Write each document's `text` and `cats` as a line of JSON."
 _FROM_MBOX = (
     "import sys, json, email, email.policy as p, mailbox as b; "
     "[print(json.dumps(dict(subject=m['subject'], "
@@ -50,12 +51,16 @@ _OTHER_BINARY = (
     (
         rb"x\x9c",
         "compressed with zlib, as spaCy's DocBin is",
-        "Write `text` and `cats` as JSON lines.",
+        _AS_CATS,
     ),
     (rb"(?s:.{257})ustar[\0 ]|7z\xbc\xaf|Rar!\x1a", "an archive", "Unpack it."),
 )
 _OTHER_TEXT = (
-    (r"(?i)(\s*+%.*\n)*+\s*@relation\s", "Weka's ARFF", "Save it as CSV in Weka's Explorer."),
+    (
+        r"(?i)(\s*+%.*\n)*+\s*@relation\s",
+        "Weka's ARFF",
+        "Save it as CSV in Weka's Explorer, and empty the cells that hold only `?`.",
+    ),
     (r"WARC/\d\.\d+\r?\n", "a web archive (WARC or WET)", _python(_FROM_WARC, "warcio")),
     (r"From \S+ +\w{3} \w{3} +\d.*\d{4}.*\n([\w-]+:|\Z)", "a mailbox (mbox)", _python(_FROM_MBOX)),
     (r"( *(#.*|---|version:.*)?\r?\n)*+nlu:\s*\n", "Rasa's YAML", _python(_FROM_RASA, "pyyaml")),
@@ -72,6 +77,11 @@ _OTHER_TEXT = (
     (r"(?s)MIME-Version:.{0,300}multipart/related", "a web page in one file (MHTML)", _SAVE_AS),
     (r"(?s)\s*<\?xml.{0,400}(Excel\.Sheet|<Workbook)", "a spreadsheet in XML", _SAVE_AS),
     (r"\s*<\?xml\s", "XML", "Convert it to CSV, as with pandas.read_xml(FILE).to_csv('rows.csv')."),
+    (
+        r'\s*\[\s*\{\s*"id": *\S+,\s*"paragraphs": *\[\s*\{\s*"(raw|sentences)"',
+        "spaCy 2's training format",
+        _AS_CATS,
+    ),
     (r"\{\\rtf\d", "rich text (RTF)", "Save it as plain text."),
 )
 

@@ -111,6 +111,9 @@ class Precedent(NamedTuple):
 class LabelledTables:
     """The first table decides the roles, unless a model brings its own."""
 
+    roles: Roles
+    label: str
+
     def __init__(
         self,
         paths: PathLike | Iterable[PathLike],
@@ -147,35 +150,17 @@ class LabelledTables:
         _check_labelled(table)
         named = label_names(table.path, table.metadata)
         table.label_columns = [*table.label_columns, *(n for n in named if n in table.names)]
-        columns, label, one_hot = self._columns, None, self._one_hot(table)
-        if self._given is not None:
-            text = [with_suffix(table, given)[0] for given in columns.texts]
-            if given := one_hot or columns.labels:
-                label = find_name(table.names, given[0], table.name)
-            binding = bind(table, self._given, text, [label or "", *one_hot])
-            if not self.names:
-                self.roles = self._given
-        elif not self.names:
-            roles, label = assign(table, columns)
-            binding = bind(table, roles, list(roles.text))
-            self.roles, self.label = binding.roles, label
-        else:
-            label = self._joined(table, self.label)
-            text = [found for name in self.roles.text if (found := self._joined(table, name))]
-            binding = bind(table, self.roles, text, [label or ""])
-        taken = list(binding.columns.values())
-        label = label or guess_label(
-            table.sample, taken, table.name, self._classes, table.label_columns
-        )
+        columns, one_hot = self._columns, self._one_hot(table)
+        binding, label = self._select(table, one_hot)
         by_position = [str(given).isdecimal() for given in columns.labels] == [True]
         names = one_hot or [label, *([] if by_position else repeats_of(table.names, label))]
         labels = LabelColumns.of(table, names, self._separator, bool(one_hot))
-        self.is_one_hot |= bool(one_hot)
         labels = self._with_names(labels, named.get(label))
+        self.is_one_hot |= bool(one_hot)
         if not self.names:
-            self.names, self.label, self._first_has_own_names = (
-                table.names,
-                label,
+            self.names, self.label = table.names, label
+            self.roles, self._first_has_own_names = (
+                self._given or binding.roles,
                 _has_own_names(table),
             )
             if self._given is None:
@@ -189,6 +174,26 @@ class LabelledTables:
         )
         timing = None if time is None else _time_binding(table, time)
         return _Reader(binding, labels, group, timing)
+
+    def _select(self, table: Table, one_hot: Sequence[str]) -> tuple[Binding, str]:
+        """A table's columns and its label: as a model has them, as asked, or as in the first."""
+        columns, label = self._columns, None
+        if self._given is not None:
+            text = [with_suffix(table, given)[0] for given in columns.texts]
+            if given := one_hot or columns.labels:
+                label = find_name(table.names, given[0], table.name)
+            binding = bind(table, self._given, text, [label or "", *one_hot])
+        elif not self.names:
+            roles, label = assign(table, columns)
+            binding = bind(table, roles, list(roles.text))
+        else:
+            label = self._joined(table, self.label)
+            text = [found for name in self.roles.text if (found := self._joined(table, name))]
+            binding = bind(table, self.roles, text, [label or ""])
+        taken, declared = list(binding.columns.values()), table.label_columns
+        return binding, label or guess_label(
+            table.sample, taken, table.name, self._classes, declared
+        )
 
     def _with_names(self, labels: LabelColumns, own: Sequence[str] | None) -> LabelColumns:
         """Numbered labels get the file's `own` names, or else those of the model's files."""
