@@ -151,6 +151,7 @@ def test_a_cluster_gives_the_same_model_though_a_worker_dies(lines, tmp_path, mo
     with start_cluster(tmp_path / "dask", workers=2) as cluster:
         options = {"smoothing": "absolute", "cluster": cluster.address, "temp_dir": output.parent}
         tuned = tg.LanguageModel(3, **options).fit(lines, dev=lines[:50])
+        small = tg.LanguageModel(3, ngrams=600, **options).fit(lines)
         monkeypatch.setattr(workspace, "_FEW_TASKS", 2)
         monkeypatch.setattr(workspace.Workspace, "stage", killing)
         cli(
@@ -169,6 +170,8 @@ def test_a_cluster_gives_the_same_model_though_a_worker_dies(lines, tmp_path, mo
     assert os.listdir(output.parent) == ["m.tgm"]
     plain = tg.LanguageModel(3, smoothing="absolute").fit(lines, dev=lines[:50])
     assert_same_entries(entries_of(tuned), entries_of(plain))
+    plain = tg.LanguageModel(3, smoothing="absolute", ngrams=600).fit(lines)
+    assert_same_entries(entries_of(small), entries_of(plain))
 
 
 @pytest.mark.parametrize(

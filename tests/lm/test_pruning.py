@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.lm.options import SMOOTHER_NAMES
-from tallygram.lm.prune import from_counts, from_model
+from tallygram.lm.prune import from_counts, from_model, sharded_refit
 from tallygram.lm.prune.candidates import likeliest_ngrams
 from tests.lm.corpora import (
     assert_normalised,
@@ -149,7 +149,8 @@ def test_shards_and_spilling_change_nothing(options, lines, request, tmp_path, m
     assert len(expected) > 880
     for fixture in ("tiny_shards", "spilling"):
         request.getfixturevalue(fixture)
-    monkeypatch.setattr(from_counts, "_REBUILT", 0)
+    for module in (from_counts, sharded_refit):
+        monkeypatch.setattr(module, "REBUILT", 0)
     assert_same_entries(entries_of(model.fit(lines)), expected, 2e-3)
     assert len(model.tables.entries_in) > 10 and not os.listdir(tmp_path)
 
@@ -183,7 +184,8 @@ def test_pruning_to_a_size(size, model, tmp_path):
 
 
 def test_many_shards_keep_to_the_size_too(lines, tiny_shards, monkeypatch, tmp_path):
-    monkeypatch.setattr(from_counts, "_REBUILT", 0)
+    for module in (from_counts, sharded_refit):
+        monkeypatch.setattr(module, "REBUILT", 0)
     tg.LanguageModel(4, max_size="120kB").fit_to_file(lines, tmp_path / "m.tgm")
     assert 100_000 < (tmp_path / "m.tgm").stat().st_size <= 120_000
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.lm.estimate.ngram_hash import KeyIndex, pair_keys
+from tallygram.lm.options import MAX_ORDER
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tables.suffix_links import first_numbers, suffix_links
 from tallygram.lm.vocabulary import BOS, EOS
@@ -41,16 +42,26 @@ class _Lower(NamedTuple):
     as_prefix: np.ndarray  # The log10 probability of a history that ends with it.
 
 
-def likeliest_ngrams(tables: HashTables, count: int, threads: int | None) -> list[LinkedNgrams]:
-    """Every unigram, and about `count` longer n-grams."""
+def likeliest_ngrams(
+    tables: HashTables,
+    count: int,
+    threads: int | None,
+    longest: int = MAX_ORDER,
+    log_frequencies: np.ndarray | None = None,
+) -> list[LinkedNgrams]:
+    """Every unigram, and about `count` longer n-grams.
+
+    A row of words starts with the first one's `log_frequencies`, or else with its unigram.
+    """
     ids, log_prob = np.arange(tables.counts[0], dtype=np.uint32), tables.unigrams[:, 0].copy()
     log_prob[BOS] = -np.inf  # It is never predicted, whatever its entry says.
-    as_prefix = log_prob.copy()
-    as_prefix[[BOS, EOS]] = log_prob[[EOS, BOS]]
+    as_suffix = log_prob if log_frequencies is None else log_frequencies
+    as_prefix, longest = as_suffix.copy(), min(longest, tables.order)
+    as_prefix[[BOS, EOS]] = as_suffix[[EOS, BOS]]
     levels, priorities = [LinkedNgrams(ids * 0, ids * 0, ids, log_prob)], list[np.ndarray]()
     ranked = [np.zeros(len(ids))]  # As `priorities`, but with a value for every row of `levels`.
-    lower, cut = _Lower(levels[0], ids.astype(np.int32), None, log_prob, as_prefix), [-np.inf]
-    for order in range(2, tables.order + 1):
+    lower, cut = _Lower(levels[0], ids.astype(np.int32), None, as_suffix, as_prefix), [-np.inf]
+    for order in range(2, longest + 1):
         parts, shards = list[list[np.ndarray]](), range(len(tables.entries_in))
         for part in ordered_map(partial(_read, tables, order, lower, cut), shards, threads):
             parts.append(part)
@@ -64,7 +75,7 @@ def likeliest_ngrams(tables: HashTables, count: int, threads: int | None) -> lis
         levels.append(LinkedNgrams(*links))
         priorities.append(priority)
         ranked.append(priority)
-        if order < tables.order:
+        if order < longest:
             rows, index = np.full(first_numbers(tables, order)[-1], -1, np.int32), KeyIndex()
             rows[numbers] = np.arange(len(numbers), dtype=np.int32)
             index.add(pair_keys(levels[-1].suffix, levels[-1].oldest))

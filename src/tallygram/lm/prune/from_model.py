@@ -22,6 +22,7 @@ from tallygram.runtime.parallel import ordered_map
 
 # Only so many of the likeliest n-grams are looked at: for each one to keep, and besides.
 _CANDIDATES_EACH, _MORE_CANDIDATES = 2, 3_000_000
+_FOR_FREQUENCIES = 2_000_000  # Bigrams and trigrams.
 _PIECE = 1 << 17
 
 
@@ -35,13 +36,23 @@ def prune(
     if target.holds(tables):
         note("The model is within that size already, so nothing is pruned.")
         return NgramModel(model.splitter, model.lexicon, tables, model.threads)
-    levels = likeliest_ngrams(tables, _CANDIDATES_EACH * wanted + _MORE_CANDIDATES, model.threads)
+    levels = _candidates(tables, _CANDIDATES_EACH * wanted + _MORE_CANDIDATES, model.threads)
     expected = stationary_counts(levels)
     ranks = _ranks(levels, expected, model.threads)
     above = count_ranks(ranks)
     build = partial(_tables_above, levels, expected, ranks, model.threads)
     pruned = target.meet(above, target.lowest_cut(above), build)
     return NgramModel(model.splitter, model.lexicon, pruned, model.threads)
+
+
+def _candidates(tables: HashTables, count: int, threads: int | None) -> list[LinkedNgrams]:
+    """Kneser-Ney's unigrams are flatter than the words' frequencies, so those are found first."""
+    if sum(tables.counts) <= count:
+        return likeliest_ngrams(tables, count, threads)
+    frequencies = stationary_counts(likeliest_ngrams(tables, _FOR_FREQUENCIES, threads, 3))[
+        0
+    ].counts
+    return likeliest_ngrams(tables, count, threads, log_frequencies=log10(frequencies))
 
 
 def stationary_counts(levels: list[LinkedNgrams]) -> list[ExpectedCounts]:
