@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from scipy.special import entr
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -32,6 +33,7 @@ N = TypeVar("N", bound=Network)
 MAX_WEIGHTS = 1_000_000_000
 
 _MOST_RESTARTS = 3
+_OFF_THE_PLATEAU = 0.95
 _STEPS_PER_SAMPLE = 8
 _SCORED_TOKENS = 1 << 16
 
@@ -51,6 +53,11 @@ class NetworkExamples:
         weights = np.asarray(data.weights if given else np.ones(len(data)))
         relative = (weights / weights.mean()).astype(np.float32)
         return cls(rows, data, relative, float(weights.sum()))
+
+    def prior_loss(self) -> float:
+        """The mean loss of giving every row the labels' frequencies."""
+        shares = (self.weights @ self.data.labels / len(self.rows)).clip(0, 1)
+        return float(entr(shares).sum() + self.data.multilabel * entr(1 - shares).sum())
 
     def loss(self, scores: Tensor, rows: np.ndarray) -> Tensor:
         """The weighted sum of these rows' log losses."""
@@ -193,6 +200,7 @@ def _epochs(
     # The loss of uniform guesses. A network that does far worse has diverged, even short of NaN.
     classes = train.data.labels.shape[1]
     chance = classes * math.log(2) if train.data.multilabel else math.log(classes)
+    prior_loss = train.prior_loss()
     average = WeightAverage(network.averaged())
     while history.stopping.epochs < options.epochs:
         epoch = history.stopping.epochs + 1
@@ -220,7 +228,8 @@ def _epochs(
         average.swap()
         shown = (f"{name.replace('_', ' ')} {value:.4f}" for name, value in figures.items())
         inform(f"Epoch {epoch}: {', '.join(shown)}")
-        if history.stopping.should_stop:
+        # Until it does better than the labels' prior, a network has not begun to learn.
+        if history.stopping.should_stop and figures["train_loss"] < _OFF_THE_PLATEAU * prior_loss:
             return
 
 
