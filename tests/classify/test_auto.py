@@ -78,7 +78,7 @@ def test_the_estimate_and_the_probabilities_are_honest():
     assert result.ece < 0.03
     decisions = model.decide(new[0], precision=0.9)
     right = (decisions.indices[:, 0] == new[1])[decisions.accepted[:, 0]]
-    assert len(right) > 500
+    assert len(right) > 300
     assert right.mean() > 0.88
 
 

@@ -138,4 +138,4 @@ def test_findings_are_saved_in_every_format(tmp_path, suffix, several):
     found.save(path := tmp_path / f"found.{suffix}")
     saved = tg.read(path, text="text", label="problem")
     assert saved.class_counts.tolist() == [2, len(found.suspects)]
-    type(found)(0, [], [], []).save(path)
+    type(found)(0, [], [], [], []).save(path)

@@ -10,6 +10,7 @@ import numpy as np
 from tallygram.runtime.jit.kernel import inline, kernel
 
 U = np.uint64
+_LOW_HALF = U(0xFFFFFFFF)
 
 _RAREST = 8  # Features by which a text looks for earlier ones.
 _LONG_TEXT = 100  # Features. Such texts share a rare one by chance, so they have to share two.
@@ -32,29 +33,32 @@ def similar_pairs(ids: np.ndarray, offsets: np.ndarray, frequencies: np.ndarray)
     rows = len(offsets) - 1
     weights = np.log((rows + 1) / np.arange(max(rows, 2) + 1).clip(2)) ** 2  # By frequency.
     last_row, marks = np.full((2, len(frequencies)), -1, np.int32)
-    rarest, earlier = np.empty(_RAREST, np.uint64), np.empty(_RAREST, np.int32)
+    rarest = np.empty(_RAREST, np.uint64)
     found = [np.empty((0, 2), np.int32)]
     for start in range(0, rows, _ROWS_PER_CALL):
         stop = min(start + _ROWS_PER_CALL, rows)
         pairs = np.empty((_RAREST * (stop - start), 2), np.int32)
-        scratch = last_row, marks, rarest, earlier
+        scratch = last_row, marks, rarest
         count = _link_rows(ids, offsets, frequencies, weights, start, stop, *scratch, pairs)
         found.append(pairs[:count].copy())
     return np.concatenate(found)
 
 
 @inline
-def _find_rarest(features: np.ndarray, frequencies: np.ndarray, rarest: np.ndarray) -> int:
-    """Fill `rarest` with the features that fewest other rows have, and return how many.
+def _find_rarest(
+    features: np.ndarray, frequencies: np.ndarray, last_row: np.ndarray, rarest: np.ndarray
+) -> int:
+    """Fill `rarest` with the rarest features that an earlier row has too, and return how many.
 
-    Each is its frequency in the high half and its number in the low, which breaks ties alike in
-    every row.
+    Each entry is the feature's frequency in the high half, and the last such row in the low.
     """
     count = 0
     for feature in features:
         frequency = frequencies[U(feature)]
-        entry = U(frequency) << U(32) | U(feature)
-        if frequency > 1 and (count < _RAREST or entry < rarest[_RAREST - 1]):
+        if frequency < 2 or (count == _RAREST and U(frequency) >= rarest[count - 1] >> U(32)):
+            continue
+        if last_row[U(feature)] >= 0:
+            entry = U(frequency) << U(32) | U(last_row[U(feature)])
             count += count < _RAREST
             at = count - 1
             while at and rarest[at - 1] > entry:
@@ -92,24 +96,25 @@ def _link_rows(
     last_row: np.ndarray,
     marks: np.ndarray,
     rarest: np.ndarray,
-    earlier: np.ndarray,
     pairs: np.ndarray,
 ) -> int:
-    """Compare each row with the last rows that had its rarest features among their own.
+    """Compare each row with the last rows that had its rarest features.
 
     Writes the similar pairs, and returns how many. `marks` says which features the row has.
     """
     found = 0
     for row in range(start, stop):
         own, own_weight = ids[offsets[row] : offsets[row + 1]], -1.0
-        count = _find_rarest(own, frequencies, rarest) if len(own) >= _FEWEST_FEATURES else 0
+        if len(own) < _FEWEST_FEATURES:
+            continue
+        count = _find_rarest(own, frequencies, last_row, rarest)
+        for mine in own:
+            last_row[U(mine)] = row
         for at in range(count):
-            feature = rarest[at] & U(0xFFFFFFFF)
-            other = earlier[at] = last_row[feature]
-            last_row[feature], met_before = row, 0
+            other, met_before = np.int64(rarest[at] & _LOW_HALF), 0
             for before in range(at):
-                met_before += earlier[before] == other
-            if other < 0 or met_before != (len(own) > _LONG_TEXT):
+                met_before += np.int64(rarest[before] & _LOW_HALF) == other
+            if met_before != (len(own) > _LONG_TEXT):
                 continue
             if own_weight < 0:
                 for mine in own:
