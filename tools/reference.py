@@ -20,13 +20,14 @@ MODULES = "tallygram", "tallygram.serve", "tallygram.compat.fasttext", "tallygra
 
 # Methods and fields that only the package uses, by the class that first defines them.
 INTERNAL = {
-    "Predictor": "of restore stored",
-    "Learner": "train finish keep dataset weighted",
-    "LinearLearner": "fit_size",
+    "Predictor": "of like judged restore stored",
+    "Learner": "train tune learn_decision filter_bytes twin keep dataset weighted",
+    "LinearLearner": "shrink_to_size",
     "IncrementalLearner": "learn resume feature_options bytes_per_weight most_features "
     "lean_features linear",
     "NgramModel": "match measure measure_tokens entries hash_tables stored save_as",
-    "Dataset": "source positions roles times indicator label_separator label_names batch shared",
+    "Dataset": "source positions roles times indicator label_separator label_names batch shared "
+    "near_duplicates",
     "Evaluation": "outcomes chosen correct likeliest_is_right counts reliability trade",
 }
 GIVEN = "tg.Dataset", "tg.NgramModel", "tg.Predictor"  # Classes that users get, but never call.

@@ -89,7 +89,7 @@ def test_a_text_is_too_new_where_the_formula_says(model):
     bound = rule.mean_angles[values.argmax(axis=1)] + limits.deviations * deviation
     expected = known & (novelty_angle(novelty) <= bound)
     assert 5 < expected[usual].sum() < usual.sum() - 5
-    assert model.scores(texts).known[usual].tolist() == expected[usual].tolist()
+    assert model.decide(texts).familiar[usual].tolist() == expected[usual].tolist()
 
 
 @pytest.mark.parametrize(

@@ -181,9 +181,7 @@ class Predictor(Picklable):
         return featuriser.input_width if featuriser else len(self.scorer_.roles.names)
 
     def scores(self, X: Any) -> Scores:
-        """Each class's score, and whether each row is familiar.
-
-        An unfamiliar row's scores have fallen towards those of the prior.
+        """Each class's raw score, before calibration and any fall towards the prior.
 
         Parameters
         ----------
@@ -201,6 +199,10 @@ class Predictor(Picklable):
         >>> model.scores(["good film"]).values.shape
         (1, 2)
         """
+        return Predictor.of(self.scorer_, self.classes_, Decision(), {}, self.threads).judged(X)
+
+    def judged(self, X: Any) -> Scores:
+        """The scores that probabilities come from, in which `known` means familiar."""
         return Scores(*map(np.concatenate, zip(*self._map(lambda s: s, X), strict=True)))
 
     def decide(
@@ -291,7 +293,7 @@ class Predictor(Picklable):
         row = self._batch([text] if isinstance(text, str) else text)
         if len(row) != 1:
             raise InputError(f"explain takes one text or row; got {len(row)}.")
-        values, familiar = self.scores(row)
+        values, familiar = self.judged(row)
         probabilities = self.decision_.probabilities(values)[0]
         classes = self.classes_.tolist()
         if label is not None and label not in classes:

@@ -36,7 +36,7 @@ class Scores(NamedTuple):
     values : ndarray of shape (rows, classes)
         Before the temperature and the softmax or sigmoid.
     known : ndarray of shape (rows,)
-        Whether each row is familiar to the model.
+        Whether the model knows any word of each row.
 
     Examples
     --------

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import tallygram as tg
+from tallygram.classify.data.dev_rows import dev_rows
 from tallygram.classify.neural.network import Network
 from tallygram.classify.neural.options import ACTIVATIONS, OPTIMISERS
 from tests.classify.neural.samples import FILLER, SMALL, accuracy, topics
@@ -73,7 +74,8 @@ def test_early_stopping_restores_the_best_epoch(kind, sizes):
     curves, best = model.summary_["curves"], model.summary_["best_epoch"]
     assert list(curves) == ["train_loss", "dev_loss", "dev_accuracy"]
     assert best < len(curves["dev_loss"]) < 60
-    assert accuracy(model, *dev) == pytest.approx(max(curves["dev_accuracy"]), abs=1e-5)
+    kept = dev_rows(dev, model.dataset(texts, noisy))[0]  # Less the near-duplicates.
+    assert model.score(kept) == pytest.approx(max(curves["dev_accuracy"]), abs=1e-5)
     shorter = kind(epochs=best, **settings).fit(texts, noisy, dev=dev)
     assert_allclose(shorter.predict_proba(FILLER), model.predict_proba(FILLER))
 
