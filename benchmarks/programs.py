@@ -6,6 +6,7 @@ The parts are `kenlm`, `fasttext` and `memory`.
 import os
 import random
 import re
+import shlex
 import shutil
 import struct
 import subprocess
@@ -18,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.commands import TALLYGRAM
 from benchmarks.common import print_markdown, read_split, timed
 from benchmarks.lm_common import unpacked
 from tallygram.compat.programs import PROGRAMS, write_shims
@@ -124,16 +126,16 @@ def _write_large_model(path: Path, texts: list[str]) -> None:
             file.writelines(block.data for _ in range(rows // 1000))
 
 
-def _memory_row(scripts: Scripts, name: str, program: object, workers: int) -> list[object]:
+def _memory_row(scripts: Scripts, name: str, program: list[object], workers: int) -> list[object]:
     """Workers that have each answered 500 lines, and wait for more."""
-    command = [program, "predict-prob", scripts.folder / "large.bin", "-"]
+    command = [*program, scripts.folder / "large.bin", "-"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
     texts, running = read_split("langid")[1][0][::25][:500], []
     for _ in range(workers):
         running.append(process := subprocess.Popen(command, **pipes))
         process.stdin.write("".join(f"{text}\n" for text in texts))
         process.stdin.flush()
-        assert all(process.stdout.readline().startswith("__label__") for _ in texts)
+        assert all(process.stdout.readline() for _ in texts)
     used = [psutil.Process(process.pid).memory_full_info() for process in running]
     for process in running:
         process.communicate()
@@ -143,9 +145,11 @@ def _memory_row(scripts: Scripts, name: str, program: object, workers: int) -> l
 
 def _memory_rows(scripts: Scripts) -> Iterator[list[object]]:
     _write_large_model(scripts.folder / "large.bin", read_split("langid")[0][0])
-    scripts.seconds("ours", "echo a | fasttext predict-prob ../large.bin -")
-    yield _memory_row(scripts, "fastText", "fasttext", 2)
-    yield _memory_row(scripts, "Tallygram", scripts.shims / "fasttext", _WORKERS)
+    for program in ("fasttext predict-prob", shlex.join([*TALLYGRAM, "predict"])):
+        scripts.seconds("ours", f"(echo a; echo b) | {program} ../large.bin -")  # Compiles.
+    yield _memory_row(scripts, "fastText", ["fasttext", "predict-prob"], 2)
+    yield _memory_row(scripts, "Our shim", [scripts.shims / "fasttext", "predict-prob"], _WORKERS)
+    yield _memory_row(scripts, "`tallygram predict`", [*TALLYGRAM, "predict"], 2)
 
 
 def main(parts: list[str]) -> None:
