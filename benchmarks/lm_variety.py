@@ -12,7 +12,7 @@ from benchmarks.lm_common import lmplz, ours, require_kenlm, unpacked
 
 def speed(novels: Path, brown: Path, folder: Path) -> None:
     """KenLM is given text that is spelled out already. Its usual build stops at order 6."""
-    spelled, arpa, model = folder / "spelled.txt", folder / "kenlm.arpa", folder / "model.tgm"
+    spelled, arpa = folder / "spelled.txt", folder / "kenlm.arpa"
     lines = brown.read_text(encoding="utf-8").splitlines()
     text = "\n".join(" <sp> ".join(map(" ".join, line.split())) for line in lines)
     spelled.write_text(text + "\n", encoding="utf-8")
@@ -27,11 +27,6 @@ def speed(novels: Path, brown: Path, folder: Path) -> None:
         times = [f"{run.seconds:.1f}" for run in (theirs, mine)]
         rows.append([name, *times, f"{theirs.seconds / mine.seconds:.1f}x"])
     print_markdown(["Text to ARPA", "lmplz, s", "Tallygram, s", "Ratio"], rows)
-    ours("train", novels, model)
-    run = ours("prune", model, folder / "small.tgm", "--size", "50MB")
-    print(
-        f"Pruning the 5-grams of novels to 50 MB: {run.seconds:.0f} s, {run.megabytes:,.0f} MB.\n"
-    )
 
 
 def mixing(novels: Path, folder: Path) -> None:

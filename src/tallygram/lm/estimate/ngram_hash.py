@@ -35,8 +35,10 @@ def _number(
 class KeyIndex:
     """Gives each distinct key the next number."""
 
-    def __init__(self) -> None:
-        self._slots, self._known, self._size = np.zeros(1, np.uint32), np.empty(0, U64), 0
+    def __init__(self, room: int = 0) -> None:
+        """With `room` for all the keys to come, it takes half the memory."""
+        self._slots = np.zeros(1 << (3 * room // 2).bit_length(), np.uint32)
+        self._known, self._size = np.empty(room, U64), 0
 
     @property
     def keys(self) -> np.ndarray:

@@ -16,8 +16,9 @@ from tallygram.lm.tables.suffix_links import first_numbers, suffix_links
 from tallygram.lm.vocabulary import BOS, EOS
 from tallygram.runtime.parallel import ordered_map
 
-_SLACK = 1.15  # The cut is raised once there are this many times the n-grams wanted.
-_SAMPLE = 1 << 17
+# Those of LinkedNgrams, and then the others of _Found.
+_COLUMNS = (np.uint32, np.uint32, np.uint32, np.float32, np.uint32, np.float32, np.float32)
+_SAMPLE = 1 << 16
 
 
 class LinkedNgrams(NamedTuple):
@@ -32,14 +33,28 @@ class LinkedNgrams(NamedTuple):
         return LinkedNgrams(*(column.take(rows) for column in self))
 
 
-class _Lower(NamedTuple):
-    """The candidates of the order below the one being read."""
+class _Found(NamedTuple):
+    """The candidates of one order. Some may since have fallen below the cut."""
 
     ngrams: LinkedNgrams
-    row_of_number: np.ndarray  # -1 for an n-gram that is no candidate.
-    keys: KeyIndex | None  # Finds a row by its suffix and oldest word. A word is its own row.
-    as_suffix: np.ndarray  # Its priority.
-    as_prefix: np.ndarray  # The log10 probability of a history that ends with it.
+    numbers: np.ndarray  # As `suffix_links` has them.
+    priority: np.ndarray
+    joint: np.ndarray  # The log10 probability of a history that ends with it.
+
+
+class _Cut:
+    """A priority that about `count` of the n-grams seen so far are above, judged by a sample."""
+
+    def __init__(self, count: int, ngrams: int) -> None:
+        self.priority, self.count = -np.inf, count
+        self._step, self._sample = min(count, ngrams) // _SAMPLE + 1, np.empty(0, np.float32)
+
+    def see(self, priorities: np.ndarray) -> None:
+        self._sample = np.append(self._sample, priorities[:: self._step])
+        if (surplus := len(self._sample) - self.count // self._step - 1) > 0:
+            least = np.partition(self._sample, surplus)[surplus]
+            self.priority = float(np.nextafter(least, np.float32(-np.inf)))
+            self._sample = self._sample[self._sample >= least]
 
 
 def likeliest_ngrams(
@@ -58,30 +73,15 @@ def likeliest_ngrams(
     as_suffix = log_prob if log_frequencies is None else log_frequencies
     as_prefix, longest = as_suffix.copy(), min(longest, tables.order)
     as_prefix[[BOS, EOS]] = as_suffix[[EOS, BOS]]
-    levels, priorities = [LinkedNgrams(ids * 0, ids * 0, ids, log_prob)], list[np.ndarray]()
-    ranked = [np.zeros(len(ids))]  # As `priorities`, but with a value for every row of `levels`.
-    lower, cut = _Lower(levels[0], ids.astype(np.int32), None, as_suffix, as_prefix), [-np.inf]
+    levels, cut = [LinkedNgrams(ids * 0, ids * 0, ids, log_prob)], _Cut(count, sum(tables.counts))
+    priorities, found = [as_suffix], _Found(levels[0], ids, as_suffix, as_prefix)
     for order in range(2, longest + 1):
-        parts, shards = list[list[np.ndarray]](), range(len(tables.entries_in))
-        for part in ordered_map(partial(_read, tables, order, lower, cut), shards, threads):
-            parts.append(part)
-            held = [*priorities, *(priority for *_, priority, _ in parts)]
-            if sum(map(len, held)) > _SLACK * count:
-                cut[0] = max(cut[0], _cut_for(held, count))
-                priorities = [priority[priority > cut[0]] for priority in priorities]
-                parts = [[column[part[-2] > cut[0]] for column in part] for part in parts]
-        *links, numbers, priority, joint = map(np.concatenate, zip(*parts, strict=True))
-        del parts
-        levels.append(LinkedNgrams(*links))
-        priorities.append(priority)
-        ranked.append(priority)
-        if order < longest:
-            rows, index = np.full(first_numbers(tables, order)[-1], -1, np.int32), KeyIndex()
-            rows[numbers] = np.arange(len(numbers), dtype=np.int32)
-            index.add(pair_keys(levels[-1].suffix, levels[-1].oldest))
-            lower = _Lower(levels[-1], rows, index, priority, joint)
-            del rows, index
-    return keep_rows(levels, _rows_above(levels, ranked, cut[0]))
+        found = _read_order(tables, order, found, cut, threads)
+        levels.append(found.ngrams)
+        priorities.append(found.priority)
+    kept = _rows_above(levels, priorities, cut.priority)
+    del found, priorities
+    return keep_rows(levels, kept)
 
 
 def _rows_above(
@@ -93,37 +93,68 @@ def _rows_above(
     return list(map(np.flatnonzero, kept))
 
 
-def _cut_for(priorities: list[np.ndarray], count: int) -> float:
-    """A priority that about `count` of these are above, judged by a sample."""
-    step = sum(map(len, priorities)) // _SAMPLE + 1
-    sample = np.sort(np.concatenate([part[::step] for part in priorities]))
-    return float(np.nextafter(sample[-min(count // step + 1, len(sample))], np.float32(-np.inf)))
+def _read_order(
+    tables: HashTables, order: int, lower: _Found, cut: _Cut, threads: int | None
+) -> _Found:
+    """Candidates are thinned out as the cut rises, so only the start of their arrays is used."""
+    row_of_number, keys = lower.numbers.view(np.int32), None
+    if order > 2:
+        row_of_number = np.full(first_numbers(tables, order - 1)[-1], -1, np.int32)
+        keys = KeyIndex(len(lower.numbers))
+        for start in range(0, len(lower.numbers), _SAMPLE):
+            rows = np.arange(start, min(start + _SAMPLE, len(lower.numbers)), dtype=np.int32)
+            row_of_number[lower.numbers[rows]] = rows
+            keys.add(pair_keys(lower.ngrams.suffix[rows], lower.ngrams.oldest[rows]))
+    columns = [np.empty(tables.counts[order - 1], dtype) for dtype in _COLUMNS]
+    filled, room, priority = 0, cut.count // 4, columns[-2]
+    read = partial(_read_region, tables, order, lower, row_of_number, keys, cut)
+    for part in ordered_map(read, range(len(tables.entries_in)), threads):
+        rows = np.flatnonzero(part[-2] > cut.priority)  # It may have risen since the part was read.
+        for column, values in zip(columns, part, strict=True):
+            column[filled : filled + len(rows)] = values.take(rows)
+        cut.see(part[-2].take(rows))
+        if (filled := filled + len(rows)) > room:
+            above = priority[:filled] > cut.priority
+            for column in columns:
+                kept = column[:filled][above]
+                column[: len(kept)] = kept
+            filled, room = len(kept), len(kept) + cut.count // 8
+    *ngrams, numbers, priority, joint = (column[:filled] for column in columns)
+    return _Found(LinkedNgrams(*ngrams), numbers, priority, joint)
 
 
-def _read(
-    tables: HashTables, order: int, lower: _Lower, cut: list[float], shard: int
+def _read_region(
+    tables: HashTables,
+    order: int,
+    lower: _Found,
+    row_of_number: np.ndarray,
+    keys: KeyIndex | None,
+    cut: _Cut,
+    shard: int,
 ) -> list[np.ndarray]:
-    """A region's candidates: the columns of LinkedNgrams, then number, priority and probability."""
-    found, least = suffix_links(tables, order, shard), cut[0]
-    suffix = lower.row_of_number.take(found.suffixes)
+    """The columns of a region's candidates, and of some that are below the cut.
+
+    A lower candidate's row is found by its number, or in `keys` by its suffix and oldest word.
+    """
+    found = suffix_links(tables, order, shard)
+    suffix = row_of_number.take(found.suffixes)
     rows = np.flatnonzero(suffix >= 0)
-    rows = rows[lower.as_suffix.take(suffix.take(rows)) > least]
+    rows = rows[lower.priority.take(suffix.take(rows)) > cut.priority]
     suffix, oldest, log_prob = suffix.take(rows), found.oldest.take(rows), found.log_prob.take(rows)
-    prefix = oldest
-    if lower.keys:
-        prefix = lower.keys.find(pair_keys(lower.ngrams.prefix.take(suffix), oldest))
-    joint = np.where(prefix >= 0, lower.as_prefix.take(prefix) + np.minimum(log_prob, 0), -np.inf)
-    priority = np.minimum(joint, lower.as_suffix.take(suffix))
-    columns = prefix.astype(np.uint32), suffix.view(np.uint32), oldest, log_prob
-    kept = np.flatnonzero(priority > least)
-    return [column.take(kept) for column in (*columns, found.numbers.take(rows), priority, joint)]
+    prefix = keys.find(pair_keys(lower.ngrams.prefix.take(suffix), oldest)) if keys else oldest
+    joint = np.where(prefix >= 0, lower.joint.take(prefix) + np.minimum(log_prob, 0), -np.inf)
+    priority = np.minimum(joint, lower.priority.take(suffix))
+    return [prefix, suffix, oldest, log_prob, found.numbers.take(rows), priority, joint]
 
 
 def keep_rows(levels: list[LinkedNgrams], kept: list[np.ndarray]) -> list[LinkedNgrams]:
-    """The chosen rows of each order, whose prefixes and suffixes must be among them."""
+    """The chosen rows of each order, whose prefixes and suffixes must be among them.
+
+    This empties the list, so that a level which nobody else holds is freed once it is copied.
+    """
     chosen, renumbered = [], np.zeros(1, np.uint32)
-    for level, rows in zip(levels, kept, strict=True):
-        part = level.take(rows)
+    for rows in kept:
+        part = (level := levels.pop(0)).take(rows)
         chosen.append(part._replace(prefix=renumbered[part.prefix], suffix=renumbered[part.suffix]))
         renumbered = np.zeros(len(level.prefix), np.uint32)
         renumbered[rows] = np.arange(len(rows), dtype=np.uint32)

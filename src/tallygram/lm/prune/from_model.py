@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def prune(
         return NgramModel(model.splitter, model.lexicon, tables, model.threads)
     levels = _candidates(tables, _CANDIDATES_EACH * wanted + _MORE_CANDIDATES, model.threads)
     expected = stationary_counts(levels)
-    ranks = _ranks(levels, expected, model.threads)
+    ranks = _ranks(levels, expected)
     above = count_ranks(ranks)
     build = partial(_tables_above, levels, expected, ranks, model.threads)
     pruned = target.meet(above, target.lowest_cut(above), build)
@@ -87,16 +88,11 @@ def _probs(level: LinkedNgrams) -> np.ndarray:
     return np.exp(np.multiply(log_prob, np.log(10), dtype=np.float64))
 
 
-def _ranks(
-    levels: list[LinkedNgrams], expected: list[ExpectedCounts], threads: int | None
-) -> list[np.ndarray]:
+def _ranks(levels: list[LinkedNgrams], expected: list[ExpectedCounts]) -> list[np.ndarray]:
     """From order 2: each n-gram's rank by worth, or that of any n-gram that needs it."""
-    marginals = list(ordered_map(ExpectedCounts.marginals, expected, threads))
-
-    def rank(k: int) -> np.ndarray:
-        return ranks_by_worth(expected[k], marginals[k], marginals[k - 1], levels[k].oldest)
-
-    ranks = list(ordered_map(rank, range(1, len(levels)), threads))
+    ranks, marginals = [], pairwise(map(ExpectedCounts.marginals, expected))
+    for level, counts, (lower, own) in zip(levels[1:], expected[1:], marginals, strict=True):
+        ranks.append(ranks_by_worth(counts, own, lower, level.oldest))
     for k in range(len(levels) - 1, 1, -1):
         for links in (levels[k].prefix, levels[k].suffix):
             raise_ranks(ranks[k - 2], links, ranks[k - 1])
@@ -111,7 +107,7 @@ def _tables_above(
     cut: int,
 ) -> HashTables:
     rows = [np.arange(len(levels[0].prefix)), *(np.flatnonzero(rank > cut) for rank in ranks)]
-    levels, contexts = keep_rows(levels, rows), [np.zeros(1, int), *rows]
+    levels, contexts = keep_rows(list(levels), rows), [np.zeros(1, int), *rows]
     kept = [
         ExpectedCounts(level.suffix, level.prefix, whole.counts[own], whole.histories[histories])
         for level, whole, own, histories in zip(levels, expected, rows, contexts, strict=False)
