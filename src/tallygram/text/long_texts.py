@@ -15,9 +15,9 @@ Known = Callable[[np.ndarray], np.ndarray]  # Which of some keys a model has.
 
 LONG = 1 << 17  # A text with more tokens or codes than this is long.
 _PIECE = 1 << 15  # Tokens. At least twice the widest n-gram.
-# Prose has about one distinct key for 25 characters; noise such as Base64 has one or two for each.
-# Given `known`, a text keeps this many, or one for 32 tokens if that is more, and then only those.
-_MOST_KEYS, _TOKENS_PER_KEY = 1 << 21, 32
+# Noise such as Base64 has a new key or two for every character. So, given `known`, a text keeps
+# this many distinct keys (a few megabytes of prose have as many), and then only the known ones.
+_MOST_KEYS = 1 << 19
 
 
 def count_tokens(tokens: Tokens, longest: int, skip: int, known: Known | None = None) -> Counts:
@@ -29,7 +29,7 @@ def count_tokens(tokens: Tokens, longest: int, skip: int, known: Known | None = 
         hashes = tokens.hashes[offsets[0] : offsets[-1]]
         if is_long:
             pieces = (hashes[at : at + _PIECE] for at in range(0, len(hashes), _PIECE))
-            parts.append(_count_pieces(pieces, len(hashes), longest, skip, known))
+            parts.append(_count_pieces(pieces, longest, skip, known))
         else:
             parts.append(count_ngrams(Tokens(hashes, offsets - offsets[0]), longest, skip))
     return _joined(parts)
@@ -43,7 +43,7 @@ def count_characters(texts: Normalised, longest: int, known: Known | None = None
     for offsets, is_long in runs(texts.offsets):
         if is_long:
             codes = texts.codes[offsets[0] : offsets[-1]]
-            parts.append(_count_pieces(_character_pieces(codes), len(codes), longest, 0, known))
+            parts.append(_count_pieces(_character_pieces(codes), longest, 0, known))
         else:
             parts.append(count_ngrams(hash_tokens(_part(texts, offsets), CHARACTERS), longest, 0))
     return _joined(parts)
@@ -91,11 +91,11 @@ def _character_pieces(codes: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _count_pieces(
-    pieces: Iterable[np.ndarray], length: int, longest: int, skip: int, known: Known | None
+    pieces: Iterable[np.ndarray], longest: int, skip: int, known: Known | None
 ) -> Counts:
     index, counts = HashIndex(), np.zeros(0, np.int32)
     for keys in _piece_keys(pieces, longest, skip):
-        if known and len(index) >= max(_MOST_KEYS, length // _TOKENS_PER_KEY):
+        if known and len(index) >= _MOST_KEYS:
             keys = keys[(index.find(keys) >= 0) | known(keys)]
         numbers = index.add(keys)
         if len(index) > len(counts):

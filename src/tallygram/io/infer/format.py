@@ -19,6 +19,7 @@ _LIKELY_FIT, _CERTAIN_FIT = 0.6, 0.95
 _MOST_HEADING_WORDS = 2  # In a lone first line, as on a pipe. More would be a sentence.
 _BETWEEN_LABELS = re.compile(rf"({LABEL_PREFIX}[^\s,;|]+)[,;|](?={LABEL_PREFIX})")
 _GLUED_LABEL = re.compile(rf"\S{LABEL_PREFIX}|{LABEL_PREFIX}[^\s,;|]*[,;|]\S")  # As in a table.
+_HUGE_LINE = 1 << 22  # The sample ends here: trying each dialect takes many copies of a line.
 _HEADER_SEARCH_ROWS = 30  # Title lines may stand above the header.
 
 
@@ -48,6 +49,8 @@ def guess_format(
             return TextFormat("json")
         if not header and _is_fasttext(lines):
             return TextFormat("fasttext")
+    if (huge := next((n for n, line in enumerate(lines) if len(line) > _HUGE_LINE), -1)) >= 0:
+        lines, final = [*lines[:huge], lines[huge][:_HUGE_LINE]], False
     if declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?\n', lines[0], re.IGNORECASE):
         delimiter, lines = delimiter or declared[1], lines[1:]
     guess = guess_dialect(lines, delimiter or DELIMITERS, expected, final)
