@@ -101,7 +101,7 @@ def test_corrections_to_an_output_are_kept(cli, refused, model, tmp_path, label)
 def test_a_run_that_died_just_after_an_output_resumes(model, tmp_path, monkeypatch):
     job = model, write(tmp_path / "in/a.csv", PARCEL).parent, tmp_path / "out"
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(resuming.Shard, "finish", lambda *_: 1 / 0)
+        patch.setattr(resuming.OutputShard, "finish", lambda *_: 1 / 0)
         tg.predict_files(*job)
     assert [tg.predict_files(*job).files_resumed for _ in range(2)] == [0, 1]
 

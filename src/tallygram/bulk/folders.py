@@ -11,7 +11,7 @@ from typing import Any
 from tallygram.bulk import loop, resuming
 from tallygram.bulk.job import RunReport
 from tallygram.bulk.loop import Plan, Prepare
-from tallygram.bulk.resuming import Shard
+from tallygram.bulk.resuming import OutputShard
 from tallygram.io.atomic import PathLike
 from tallygram.io.lines import COMPRESSIONS, is_rereadable
 from tallygram.io.snapshot import file_stamp
@@ -24,7 +24,9 @@ from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform, progress
 
 
-def shards_of(plan: Plan, given: Sequence[PathLike], folder: Path, overwrite: bool) -> list[Shard]:
+def shards_of(
+    plan: Plan, given: Sequence[PathLike], folder: Path, overwrite: bool
+) -> list[OutputShard]:
     """Outputs keep the inputs' names, and their folders below the one that all share."""
     if not all(map(is_rereadable, given)):
         raise InputError("An output folder needs named input files, not a pipe.")
@@ -41,9 +43,9 @@ def shards_of(plan: Plan, given: Sequence[PathLike], folder: Path, overwrite: bo
         named = set(paths)
         sources = [s for s in sources if s in named or folder not in s.resolve().parents]
     taken = {path.resolve(strict=True) for path in [*sources, *map(Path, plan.job.model_paths)]}
-    shards: dict[Path, Shard] = {}
+    shards: dict[Path, OutputShard] = {}
     for source in dict.fromkeys(sources):
-        shard = Shard(source, folder, _output_name(plan, source.relative_to(root)), overwrite)
+        shard = OutputShard(source, folder, _output_name(plan, source.relative_to(root)), overwrite)
         if shard.output.resolve() in taken:
             raise InputError(f"{shard.output} is an input too. Choose another output folder.")
         if (other := shards.setdefault(shard.output, shard)) is not shard:
@@ -74,7 +76,7 @@ def _output_name(plan: Plan, name: Path) -> Path:
 
 
 def run_each(
-    plan: Plan, shards: list[Shard], prepare: Prepare, threads: int, cluster: str | None
+    plan: Plan, shards: list[OutputShard], prepare: Prepare, threads: int, cluster: str | None
 ) -> RunReport:
     folder, settings = shards[0].folder, _settings(plan)
     if not (folder / resuming.STATE).exists():  # Leave no trace in a folder that is refused.
@@ -111,7 +113,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
 
 
 def _run_all(
-    plan: Plan, job: str, shards: list[Shard], map_tasks: Mapper, threads: int, remote: bool
+    plan: Plan, job: str, shards: list[OutputShard], map_tasks: Mapper, threads: int, remote: bool
 ) -> RunReport:
     # The largest go first, so that no worker is left with one at the end.
     shards = sorted(shards, key=lambda shard: -shard.source.stat().st_size)
@@ -134,7 +136,7 @@ def _run_all(
 
 
 def _run_shard(
-    plan: Plan, job: str, threads: int, stop: threading.Event | None, shard: Shard
+    plan: Plan, job: str, threads: int, stop: threading.Event | None, shard: OutputShard
 ) -> RunReport:
     stamp = file_stamp(shard.source)
     if plan.job.sorts_rows:

@@ -109,7 +109,7 @@ def _read_journal(path: Path) -> tuple[list[_Written], _Finished | None, bool]:
 
 
 @dataclass(frozen=True)
-class Shard:
+class OutputShard:
     """An input and its output; or its outputs, if the job sorts rows into folders."""
 
     source: Path
@@ -196,7 +196,7 @@ def _starts_with(whole: Path, start: Path) -> bool:
     return True
 
 
-def check_other_outputs(shards: Sequence[Shard], job: str) -> None:
+def check_other_outputs(shards: Sequence[OutputShard], job: str) -> None:
     """Refuse, or with `overwrite` remove, outputs that these inputs got under other names."""
     folder, overwrite = shards[0].folder, shards[0].overwrite
     by_source = {str(shard.source): shard for shard in shards}

@@ -10,7 +10,7 @@ from tallygram.io.batch import number_column
 from tallygram.io.corpus import Blocks, text_blocks
 from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.corpus_ids import CorpusIds, load_chunks, read_tokens
-from tallygram.lm.estimate.held_out import HeldOut
+from tallygram.lm.estimate.held_out import DevNgrams
 from tallygram.lm.estimate.ngram_hash import pair_keys
 from tallygram.lm.estimate.pipeline import count
 from tallygram.lm.estimate.smoothers import SMOOTHERS
@@ -118,7 +118,7 @@ def compare_smoothers(
             )
         church_gale, counts = _church_gale(tokens), count(tokens, chosen.order, space)
         held_out, *tuning = (
-            HeldOut(text, tokens.splitter, tokens.vocabulary, counts) for text in texts
+            DevNgrams(text, tokens.splitter, tokens.vocabulary, counts) for text in texts
         )
         models = [(SMOOTHERS[name], n) for name in smoothers for n in orders]
         constants = {}

@@ -155,10 +155,10 @@ class LanguageModel(LanguageModelOptions, NgramModel):
             target = self._target(tokens, output, form, space)
             vocabulary, counts = tokens.vocabulary, count(tokens, self.order, space)
             if dev_blocks and smoother.constant:
-                from tallygram.lm.estimate.held_out import HeldOut
+                from tallygram.lm.estimate.held_out import DevNgrams
                 from tallygram.lm.estimate.tuning import tune
 
-                held_out = HeldOut(dev_blocks, tokens.splitter, vocabulary, counts)
+                held_out = DevNgrams(dev_blocks, tokens.splitter, vocabulary, counts)
                 constants = tune(smoother, self.order, held_out, held_out.evidence(space))
                 shown = ",".join(f"{value:.3g}" for value in constants)
                 inform(f"Tuned {smoother.constant.option} on the dev text: {shown}")

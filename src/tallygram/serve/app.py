@@ -14,7 +14,7 @@ from tallygram.runtime.options import parse_size
 from tallygram.runtime.parallel import thread_count
 from tallygram.serve import answers, schema
 from tallygram.serve.answers import ServedModel
-from tallygram.serve.endpoint import Endpoint, Limits, problem
+from tallygram.serve.endpoint import Endpoint, RequestLimits, problem
 from tallygram.serve.options import MAX_BATCH, MAX_BODY
 from tallygram.serve.page import POLICY, page_html
 
@@ -96,7 +96,7 @@ def create_app(
         redoc_url=None,
         dependencies=dependencies,
     )
-    limits = Limits(parse_size(max_body), max_batch, CapacityLimiter(thread_count(threads)))
+    limits = RequestLimits(parse_size(max_body), max_batch, CapacityLimiter(thread_count(threads)))
     for name, (summary, answer, query, result) in _POSTS.items():
         # The endpoint reads its own body, since FastAPI would read one of any size.
         body = {"content": {"application/json": {"schema": query.model_json_schema()}}}

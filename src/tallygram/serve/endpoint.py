@@ -29,7 +29,7 @@ _FLAG = re.compile(r"(?<![\w-])--[a-z]")
 
 
 @dataclass(frozen=True)
-class Limits:
+class RequestLimits:
     body: int
     batch: int
     threads: CapacityLimiter
@@ -41,7 +41,7 @@ class Endpoint:
         answer: Callable[..., Answers],
         query: type[schema.Query],
         models: Mapping[str, ServedModel],
-        limits: Limits,
+        limits: RequestLimits,
     ) -> None:
         self.answer, self.query, self.models, self.limits = answer, query, models, limits
         self.batcher = Batcher(self._checked_answer)

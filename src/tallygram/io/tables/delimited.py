@@ -35,17 +35,17 @@ if TYPE_CHECKING:
 _LEAST_KERNEL_BYTES = 1 << 15  # The csv module splits less in the time that kernels take to load.
 
 
-class _Chunk(NamedTuple):
+class _RawBlock(NamedTuple):
     block: Block
     starts: np.ndarray  # The line of the block at which each record starts, then the line count.
     split: "list[Record] | CellIndex"
     first_row: int  # Counted in records, where the block counts lines.
 
-    def without_last(self, count: int) -> "_Chunk":
+    def without_last(self, count: int) -> "_RawBlock":
         if not count:
             return self
         starts = self.starts[:-count]
-        return _Chunk(self.block.slice(0, starts[-1]), starts, self.split, self.first_row)
+        return _RawBlock(self.block.slice(0, starts[-1]), starts, self.split, self.first_row)
 
 
 class FirstRecords(NamedTuple):
@@ -105,12 +105,12 @@ class DelimitedTable(Table):
     def headings(self) -> list[str]:
         return self._headings if self.has_header else self.names
 
-    def shown_rows(self, chunk: _Chunk, rows: np.ndarray) -> np.ndarray:
+    def shown_rows(self, chunk: _RawBlock, rows: np.ndarray) -> np.ndarray:
         if len(rows) == len(chunk.starts) - 1:
             return np.arange(chunk.first_row, chunk.first_row + len(rows))
         return chunk.first_row + np.searchsorted(chunk.starts, rows - chunk.block.first_line)
 
-    def _cut(self, blocks: Iterator[Block], row: int) -> Iterator[_Chunk]:
+    def _cut(self, blocks: Iterator[Block], row: int) -> Iterator[_RawBlock]:
         """Chunks that end where a record does."""
         waiting: list[Block] = []
         size = retry_at = 0
@@ -133,7 +133,7 @@ class DelimitedTable(Table):
             if chunk.block.line_count:
                 yield chunk
 
-    def _loose_end(self, chunk: _Chunk) -> list[list[str]]:
+    def _loose_end(self, chunk: _RawBlock) -> list[list[str]]:
         """The last few rows, from a blank one on, if none of them fills the table's columns."""
         rows: list[list[str]] = []
         block, starts = chunk.block, chunk.starts[-MOST_FOOTER_ROWS - 1 :]
@@ -147,7 +147,7 @@ class DelimitedTable(Table):
             rows.insert(0, cells)
         return list(dropwhile(filled, rows))
 
-    def _without_footer(self, chunk: _Chunk) -> _Chunk:
+    def _without_footer(self, chunk: _RawBlock) -> _RawBlock:
         rows = self._loose_end(chunk)
         lines = chunk.block.first_line + chunk.starts[-len(rows) - 1 :]
         if (footer := certain_footer(rows)) is None:
@@ -159,7 +159,7 @@ class DelimitedTable(Table):
         self.note_once("footer", lines[footer.start], message)
         return chunk.without_last(len(rows) - footer.data_end)
 
-    def _records(self, block: Block, row: int, final: bool) -> _Chunk:
+    def _records(self, block: Block, row: int, final: bool) -> _RawBlock:
         split: list[Record] | CellIndex
         if index := None if final else _strict_index(block, self.dialect, self._least_width):
             split, starts = index, index.starts
@@ -167,9 +167,9 @@ class DelimitedTable(Table):
             split = list(split_records(block.text_lines(), self.dialect, final))
             starts = np.array([0, *(record.stop for record in split)])
         whole = starts[-1] == block.line_count
-        return _Chunk(block if whole else block.slice(0, starts[-1]), starts, split, row)
+        return _RawBlock(block if whole else block.slice(0, starts[-1]), starts, split, row)
 
-    def _parse(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
+    def _parse(self, chunk: _RawBlock, columns: Sequence[str]) -> Parsed:
         unnamed = self.names[self._named_width :]
         if not unnamed or not set(unnamed).isdisjoint(columns):
             return self._split(chunk, columns)
@@ -206,7 +206,7 @@ class DelimitedTable(Table):
                 )
         return string_column(last)
 
-    def _split(self, chunk: _Chunk, columns: Sequence[str]) -> Parsed:
+    def _split(self, chunk: _RawBlock, columns: Sequence[str]) -> Parsed:
         block, starts, split, _ = chunk
         rows = block.first_line + starts[:-1]
         owners = np.searchsorted(rows, [fault.line for fault in block.faults], "right") - 1

@@ -55,7 +55,7 @@ def _pick(values: np.ndarray, rows: np.ndarray, otherwise: float | np.ndarray) -
 
 
 def _evidence(routes: np.ndarray, task: tuple[list[Level] | Shard, Wanted]) -> np.ndarray:
-    """One shard's part of `HeldOut.evidence`."""
+    """One shard's part of `DevNgrams.evidence`."""
     source, wanted = task
     levels = list(source.levels()) if isinstance(source, Shard) else source
     found = np.zeros((len(levels), 2, 3, wanted.ngrams.shape[1]), np.float32)
@@ -103,7 +103,7 @@ def _finish(
     return token_probs
 
 
-class HeldOut:
+class DevNgrams:
     """A token's shorter n-grams are shared, and all its longer ones in one shard."""
 
     def __init__(

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
-from tallygram.lm.estimate.held_out import HeldOut
+from tallygram.lm.estimate.held_out import DevNgrams
 from tallygram.lm.estimate.smoothers import Smoother
 
 _MOST_TOKENS = 200_000
 _BOUNDS = (1e-3, 1 - 1e-3)  # Every order keeps some mass, and passes some on.
 
 
-def tune(smoother: Smoother, order: int, held_out: HeldOut, evidence: np.ndarray) -> list[float]:
+def tune(smoother: Smoother, order: int, held_out: DevNgrams, evidence: np.ndarray) -> list[float]:
     """The smoother must interpolate, with one discount at most. `evidence` is `held_out`'s."""
     statistics, step = held_out.counts.statistics(order), len(held_out.tokens) // _MOST_TOKENS + 1
     evidence, reach = evidence[..., ::step].astype(np.float64), held_out.reach[::step]

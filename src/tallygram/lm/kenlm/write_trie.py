@@ -157,7 +157,7 @@ def _weight_fields(links: SuffixLinks, codebook: Codebook | None, is_highest: bo
     return fields * U64(len(codebook.backoffs)) | codebook.backoff_codes(links.backoff)
 
 
-class _TrieLevel:
+class _LevelToWrite:
     """One order on its way to being packed. The methods are called in the order they stand."""
 
     def __init__(self, source: NgramSource, order: int, shape: RecordShape) -> None:
@@ -273,10 +273,10 @@ def trie_parts(
             yield from codebooks[order]
 
     positions = kenlm_ids = np.argsort(by_id).astype(np.uint32)
-    below: _TrieLevel | None = None
+    below: _LevelToWrite | None = None
     at = _bytes_before_bigrams(source.counts, form)  # The header is a multiple of eight long.
     for order, shape in enumerate(_shapes(source.counts, form), 2):
-        level = _TrieLevel(source, order, shape)
+        level = _LevelToWrite(source, order, shape)
         pointers = level.count(positions)
         if below is None:
             yield _unigram_records(source.unigrams()[by_id], pointers)
