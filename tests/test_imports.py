@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -121,3 +122,15 @@ def test_only_one_package_imports_numba():
         if any(name.partition(".")[0] in ("numba", "llvmlite") for name in imported(file))
     }
     assert users == {"runtime/jit"}
+
+
+def test_no_class_name_is_used_twice():
+    """The drop-ins aside, which take their names from the libraries that they imitate."""
+    names = Counter(
+        node.name.lstrip("_")
+        for file in PACKAGE.rglob("*.py")
+        if "compat" not in file.relative_to(PACKAGE).parts
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, times in names.items() if times > 1] == []

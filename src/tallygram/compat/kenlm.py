@@ -25,13 +25,27 @@ _ID_BYTES = 4
 
 
 class LoadMethod:
-    """The values of `Config.load_method`."""
+    """The values of `Config.load_method`.
+
+    Examples
+    --------
+    >>> from tallygram.compat import kenlm
+    >>> config = kenlm.Config()
+    >>> config.load_method = kenlm.LoadMethod.LAZY
+    """
 
     LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
 
 
 class ARPALoadComplain:
-    """The values of `Config.arpa_complain`."""
+    """The values of `Config.arpa_complain`.
+
+    Examples
+    --------
+    >>> from tallygram.compat import kenlm
+    >>> config = kenlm.Config()
+    >>> config.arpa_complain = kenlm.ARPALoadComplain.NONE
+    """
 
     ALL, EXPENSIVE, NONE = range(3)
 
