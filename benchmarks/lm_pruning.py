@@ -12,7 +12,7 @@ from benchmarks.commands import Cost
 from benchmarks.common import print_markdown
 from benchmarks.lm_common import lmplz, ours, require_kenlm, unpacked
 
-# Near 0.5M, 2M and 8M n-grams: thresholds as good for their size as any tried on held-out training
+# Near 0.5M, 2M and 8M n-grams: thresholds like the best of seven tried on held-out training
 # books. Tallygram is given the number of n-grams that each leaves.
 THRESHOLDS = ("0 12 25 40 40", "0 2 4 6 6", "0 0 1 1 4")
 
