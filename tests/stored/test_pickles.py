@@ -87,7 +87,8 @@ def test_an_unfitted_estimator_keeps_its_options(name):
 
 def test_a_pickled_model_shrinks_as_the_original_does():
     model = tg.NBSVM(char_ngrams=4).fit(*topics())
-    small, same = tg.shrink(model, "6kB"), tg.shrink(copied(model), "6kB")
+    small, same = tg.shrink(model, "9kB"), tg.shrink(copied(model), "9kB")
+    assert small is not model
     np.testing.assert_array_equal(small.predict_proba(TEXTS), same.predict_proba(TEXTS))
 
 
