@@ -71,7 +71,8 @@ def unusual(folder: Path) -> None:
     rows = []
     for name, what, ours, theirs in [
         ("c50", "Long documents", {}, {"wordNgrams": 2}),
-        ("zh_waimai", "Chinese", {}, {"minn": 1, "maxn": 2}),
+        # With more epochs than its default it overfits these, and loses two points.
+        ("zh_waimai", "Chinese", {}, {"minn": 1, "maxn": 2, "epoch": 5, "lr": 0.1}),
         ("langid", "75 languages", {"char_ngrams": 4}, {"minn": 2, "maxn": 4}),
         ("agnews", "Character 10-grams", {"char_ngrams": 10}, {"minn": 1, "maxn": 10}),
     ]:
@@ -84,7 +85,7 @@ def _beside_fasttext(
 ) -> list[str]:
     (texts, labels), (test, truth) = read_split(name)
     train, prepared = fasttext_trainer(texts, labels, folder / "rows.txt"), for_fasttext(test)
-    peer_fit, peer = timed(lambda: train(**fasttext_settings(labels)["words"], **theirs))
+    peer_fit, peer = timed(lambda: train(**(fasttext_settings(labels)["words"] | theirs)))
     fit, model = timed(lambda: tg.MaxEnt(threads=2, **ours).fit(texts, labels), 2)
     predict, predicted = timed(lambda: model.set_params(threads=1).predict(test), 3)
     peer_predict = timed(lambda: peer.predict(prepared), 3)[0]
