@@ -1,6 +1,7 @@
 """Thresholds at which new rows can be expected to reach a precision. It counts whole rows."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ from tallygram.classify.decision import LABEL_LEVELS, NEVER, Decision
 from tallygram.classify.metrics.measures import exact_matches, has_label, wilson_bound
 from tallygram.classify.scorer import Scores
 
-OUT_OF_SCOPE_SHARE = 0.2  # Of the traffic, taken to fit no label unless dev rows show how much.
+# A fifth of the traffic is taken to fit no label, unless dev rows show how much. Imitated rows are
+# less sure than real ones, since the model has learned their label: a quarter makes up for that.
+IMITATED_SHARE = 0.25
 
 _FEW_LABELS, _LEAST_KEPT = 5, 0.4
 _CAUTION = 1.28  # Standard errors: nine times in ten, new rows do at least as well.
@@ -98,12 +101,26 @@ def with_precision(
         decision, precision_curve=_precision_curve(trade), whole_rows=decision.multilabel
     )
     if out_of_scope is None and labels.shape[1] > 2 and not decision.multilabel:
-        imitated = _with_share(guesses, _struck_out(decision, scores, labels), OUT_OF_SCOPE_SHARE)
+        imitated = _with_share(guesses, _struck_out(decision, scores, labels), IMITATED_SHARE)
         strict = replace(decision, precision_curve=_precision_curve(coverage_trade(*imitated[1:])))
         decision = (
             strict if labels.shape[1] > _FEW_LABELS else _within_reason(strict, decision, trade)
         )
-    return replace(decision, label_floors=_label_floors(decision, guesses))
+    decision = replace(decision, label_floors=_label_floors(decision, guesses))
+    return decision if out_of_scope is None else _eased_by_floors(decision, guesses)
+
+
+def _eased_by_floors(decision: Decision, guesses: Guesses) -> Decision:
+    """Rows that fit no label gather under a few. Once those are guarded, the rest need less."""
+    floors, curve = np.zeros(guesses.labels.max() + 1), list[tuple[float, float]]()
+    for below, level in pairwise((0.0, *LABEL_LEVELS, 1.0)):
+        for since, label, floor in decision.label_floors:
+            floors[label] = floor if since == level else floors[label]
+        weights = guesses.weights * (guesses.confidence >= floors[guesses.labels])
+        for reached, threshold in _precision_curve(coverage_trade(*guesses[1:3], weights)):
+            if reached > below and (not curve or curve[-1][0] < level):
+                curve.append((min(reached, level), max(threshold, curve[-1][1] if curve else 0)))
+    return replace(decision, precision_curve=tuple(curve))
 
 
 def _within_reason(strict: Decision, plain: Decision, trade: Trade) -> Decision:
