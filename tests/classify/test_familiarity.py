@@ -71,10 +71,13 @@ def test_the_filter_counts_as_sets_do(training, new):
 
 
 def test_few_new_words_pass_for_known_ones_and_halving_forgets_none():
-    known, new = (tokens([" ".join(f"{start}{n}" for n in range(4000))]) for start in "ab")
+    known, new = (tokens([f"{start}{n}" for n in range(4000)]) for start in "ab")
     blocks = word_filter(count_ngrams(known, 1, 0).keys)
-    assert count_novelty(blocks, [new], 1).new_words > 0.95 * 4000
-    assert count_novelty(halved(blocks), [known], 1).new_words == 0
+    assert count_novelty(blocks, [new], 4000).new_words.mean() > 0.95
+    assert not count_novelty(halved(blocks), [known], 4000).new_words.any()
+    long = tokens([" ".join(f"{'ab'[n > 3000]}{n}" for n in range(4000))])
+    words, new_words, _ = count_novelty(blocks, [long], 1)
+    assert (words[0], new_words[0]) == pytest.approx((4000, 1000), rel=0.1)
 
 
 def test_a_text_is_too_new_where_the_formula_says(model):

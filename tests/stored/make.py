@@ -65,6 +65,10 @@ def makers(scratch):
         "shrunk": lambda: tg.MaxEnt(char_ngrams=4, max_size="6kB").fit(texts, labels),
         "fasttext": lambda: tg.load(MODELS["subwords"].write(scratch / "a.bin")),
         "fasttext-quantised": lambda: tg.load(MODELS["pruned"].write(scratch / "b.ftz")),
+        "familiar": lambda: tg.Classifier(class_weight="balanced", max_size="40kB").fit(
+            texts, labels
+        ),
+        "whole-rows": lambda: tg.NBSVM(word_ngrams=1).fit(*tagged(200)),
         "neural-mlp": lambda: tg.MLP(hidden=(4,), learning_rate=0.02).fit(texts, labels),
         "neural-cnn": lambda: tg.CNN(**SMALL).fit(texts, labels),
         "neural-stacked": lambda: tg.CNN(**SMALL, layers=2).fit(texts, labels),

@@ -52,19 +52,22 @@ def _find_rarest(
 
     Each entry is the feature's frequency in the high half, and the last such row in the low.
     """
-    count = 0
+    count, rarer_than = 0, U(1 << 31)
     for feature in features:
-        frequency = frequencies[U(feature)]
-        if frequency < 2 or (count == _RAREST and U(frequency) >= rarest[count - 1] >> U(32)):
-            continue
-        if last_row[U(feature)] >= 0:
-            entry = U(frequency) << U(32) | U(last_row[U(feature)])
+        # One test that is rarely true, since a frequency of 1 wraps around.
+        frequency = U(frequencies[U(feature)])
+        if frequency - U(2) < rarer_than - U(2) and last_row[U(feature)] >= 0:
+            entry = frequency << U(32) | U(last_row[U(feature)])
             count += count < _RAREST
             at = count - 1
             while at and rarest[at - 1] > entry:
                 rarest[at] = rarest[at - 1]
                 at -= 1
             rarest[at] = entry
+            if count == _RAREST:
+                rarer_than = rarest[_RAREST - 1] >> U(32)
+                if rarer_than == U(2):
+                    break
     return count
 
 

@@ -115,7 +115,7 @@ def _limits(novelty: Novelty, labels: np.ndarray, classes: int) -> tuple[np.ndar
         round(within, 4),
         round(max(deviations, _LEAST_DEVIATIONS), 4),
         shortest,
-        max(longest, 1),
+        max(longest, 1.0),
         brief=shortest,
         needs_known_word=not often,
     )

@@ -41,7 +41,7 @@ class Link(NamedTuple):
         return sigmoid(logits) if self.multilabel else softmax(logits)
 
     def logits(self, probabilities: np.ndarray) -> np.ndarray:
-        logs = np.log(probabilities.clip(1e-300))
+        logs = np.log(np.maximum(probabilities, 1e-300))
         return logs - np.log1p(-probabilities.clip(max=1 - 1e-16)) if self.multilabel else logs
 
 
@@ -67,27 +67,21 @@ class Familiarity:
         With `keep_best`, scores fall only so far that the best label stays the best.
         """
         limits, (values, known) = self.limits, scores
-        too_new, excess = np.empty(len(values), bool), np.empty(len(values))
-        spread = limits.between, limits.within, limits.deviations
-        lengths = max(limits.brief, 1.0), limits.longest
-        best = values.argmax(axis=1)
-        odd_rows = _measure_excess(
-            *novelty, best, self.mean_angles, *spread, *lengths, too_new, excess
-        )
+        odd, excess = np.empty(len(values), np.int64), np.empty(len(values))
+        figures = limits.between, limits.within, limits.deviations, limits.brief, limits.longest
+        count = _find_odd(*novelty, values.argmax(axis=1), self.mean_angles, *figures, odd, excess)
         familiar = known if limits.needs_known_word else np.ones(len(values), bool)
-        if not odd_rows:
+        if not count:
             return Scores(values, familiar)
-        odd_length = (novelty.words < lengths[0]) | (novelty.words > limits.longest)
-        odd = np.flatnonzero(odd_length | too_new)
+        odd, excess, values, familiar = odd[:count], excess[:count], values.copy(), familiar.copy()
         logits = self.scaled_logits(values[odd], novelty.words[odd], link)
-        probabilities, new = link.probabilities(logits), excess[odd] > 0
-        values, familiar = values.copy(), familiar.copy()
-        familiar[odd] &= ~too_new[odd] & (novelty.words[odd] > 0) & self.is_decisive(probabilities)
-        trust = np.exp(-np.square(excess[odd][new]))
-        if keep_best and not link.multilabel:
-            trust = np.maximum(trust, self._least_trust(probabilities[new]))
-        mixed = self.prior + trust[:, None] * (probabilities[new] - self.prior)
-        logits[new] = link.logits(mixed)
+        probabilities, new = link.probabilities(logits), excess > 0
+        familiar[odd] &= (excess < 0) & self.is_decisive(probabilities)
+        if new.any():
+            probabilities, trust = probabilities[new], np.exp(-np.square(excess[new]))
+            if keep_best and not link.multilabel:
+                trust = np.maximum(trust, self._least_trust(probabilities))
+            logits[new] = link.logits(self.prior + trust[:, None] * (probabilities - self.prior))
         values[odd] = logits * link.temperature
         return Scores(values, familiar)
 
@@ -99,7 +93,7 @@ class Familiarity:
         """
         limits = self.limits
         too_short = words / limits.shortest if limits.shortest else 1.0
-        ratio = np.minimum(too_short, limits.longest / np.maximum(words, 1)).clip(max=1)
+        ratio = np.minimum(too_short, limits.longest / np.maximum(words, limits.longest))
         scale = np.sqrt(ratio)[:, None]
         return scale * (values / link.temperature) + (1 - scale) * link.logits(self.prior)
 
@@ -149,7 +143,7 @@ def _excess(angle: float, mean: float, variance: float, deviations: float) -> fl
 
 
 @kernel
-def _measure_excess(
+def _find_odd(
     words: np.ndarray,
     new_words: np.ndarray,
     new_pairs: np.ndarray,
@@ -160,21 +154,25 @@ def _measure_excess(
     deviations: float,
     brief: float,
     longest: float,
-    too_new: np.ndarray,
+    odd: np.ndarray,
     excess: np.ndarray,
 ) -> int:
-    """Whether each row's `novelty_angle` passes its bound, and by how much it passes a lone text's.
+    """List the rows that are too new or of an odd length in `odd`, and return how many.
 
-    Returns the number of rows that are too new, or of an odd length.
+    Beside each, `excess` says how far its `novelty_angle` passes a lone text's bound. It is
+    negative if only the length is odd, so that the row may yet be familiar.
     """
-    odd_rows = 0
+    found = 0
     for row in range(len(words)):
         count = words[row] if words[row] else 1
         angle = np.arcsin(np.sqrt((new_words[row] + new_pairs[row]) / (2 * count)))
         # A text as long as several ordinary ones averages out their differences.
         averaged = longest / count if count > longest else 1.0
         mean, by_chance = mean_angles[best[row]], within / count
-        too_new[row] = _excess(angle, mean, between * averaged + by_chance, deviations) > 0
-        excess[row] = _excess(angle, mean, between + by_chance, deviations)
-        odd_rows += too_new[row] or not brief <= words[row] <= longest
-    return odd_rows
+        if not words[row] or _excess(angle, mean, between * averaged + by_chance, deviations):
+            odd[found], excess[found] = row, _excess(angle, mean, between + by_chance, deviations)
+            found += 1
+        elif not brief <= words[row] <= longest:
+            odd[found], excess[found] = row, -1.0
+            found += 1
+    return found

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.runtime.jit.kernel import inline, kernel
-from tallygram.text.hash_index import HashIndex
 from tallygram.text.ngrams import SEVERAL
 from tallygram.text.tokeniser import GAP, Tokens, extend, punctuation_hashes
 
 U = np.uint64
 
 BITS_PER_KEY = 8  # At least. Fewer than one new key in twenty then passes for a known one.
+_MARK_SLOTS = 1 << 12
+_SAMPLED_TOKENS = 200  # A longer text's counts are estimated from so many at most, evenly spread.
 
 
 class Novelty(NamedTuple):
@@ -47,13 +48,19 @@ def count_novelty(blocks: np.ndarray, columns: Iterable[Tokens], rows: int) -> N
     """Summed over the text columns, each given as its word tokens."""
     counts = np.zeros((3, rows), np.int64)
     for hashes, offsets in columns:
-        _count_new(hashes, offsets, _punctuation().find(hashes), blocks, counts)
+        _count_new(hashes, offsets, _punctuation(), blocks, counts)
     return Novelty(counts[0], counts[1], counts[2])
 
 
 @cache
-def _punctuation() -> HashIndex:
-    return HashIndex(np.unique(punctuation_hashes()))
+def _punctuation() -> np.ndarray:
+    """The high half of each mark's hash, where its low bits say: one load, and no branch.
+
+    The few marks that collide count as words. The lowest code points come last, and so stay.
+    """
+    table, hashes = np.zeros(_MARK_SLOTS, np.uint32), punctuation_hashes()[::-1]
+    table[hashes % U(_MARK_SLOTS)] = hashes >> U(32)
+    return table
 
 
 @inline
@@ -88,16 +95,17 @@ def _count_new(
 ) -> None:
     """Add each row's words, new words and new pairs to the three lines of `counts`.
 
-    `marks` is negative for the tokens that are not punctuation.
+    `marks` is the table of `_punctuation`.
     """
     for row in range(len(offsets) - 1):
-        before, words, new_words, new_pairs = GAP, 0, 0, 0
-        for at in range(offsets[row], offsets[row + 1]):
-            token, is_word = hashes[U(at)], marks[U(at)] < 0
+        start, stop, words, new_words, new_pairs = offsets[row], offsets[row + 1], 0, 0, 0
+        stride = 1 + (stop - start) // _SAMPLED_TOKENS
+        for at in range(start, stop, stride):
+            token, before = hashes[U(at)], hashes[U(at - 1)] if at > start else GAP
+            is_word = marks[token & U(_MARK_SLOTS - 1)] != token >> U(32)
             words += is_word
             new_words += is_word & _is_new(blocks, token & ~SEVERAL)
             new_pairs += is_word & _is_new(blocks, extend(before, token) | SEVERAL)
-            before = token
-        counts[0, row] += words
-        counts[1, row] += new_words
-        counts[2, row] += new_pairs
+        counts[0, row] += words * stride
+        counts[1, row] += new_words * stride
+        counts[2, row] += new_pairs * stride

@@ -21,7 +21,7 @@ _CAUTION = 1.28  # Standard errors: nine times in ten, new rows do at least as w
 _PROMISES = np.r_[np.arange(1, 180) / 200, np.arange(900, 1000) / 1000, 0.9995, 0.9999]
 # A label gets a threshold of its own once chance would give it so many errors this seldom.
 _BY_CHANCE, _FEWEST_ERRORS = 0.2, 2
-_ROWS_OF_PRIOR = 4  # Added to those above such a threshold, so that a few right ones prove nothing.
+_ROWS_OF_PRIOR = 2  # Added to those above such a threshold, so that a few right ones prove nothing.
 
 
 class Guesses(NamedTuple):
@@ -120,6 +120,8 @@ def _eased_by_floors(decision: Decision, guesses: Guesses) -> Decision:
         for reached, threshold in _precision_curve(coverage_trade(*guesses[1:3], weights)):
             if reached > below and (not curve or curve[-1][0] < level):
                 curve.append((min(reached, level), max(threshold, curve[-1][1] if curve else 0)))
+        if not curve or curve[-1][0] < level:
+            break
     return replace(decision, precision_curve=tuple(curve))
 
 
