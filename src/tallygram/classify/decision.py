@@ -194,7 +194,8 @@ class Decision:
         if not self.precision_curve:
             raise InputError(
                 "This model holds no held-out results to take a threshold from. Train it with "
-                "--model auto, or find a threshold with `evaluate` and give it as --threshold."
+                "--model auto and at least 30 labelled rows that were drawn at random, or find a "
+                "threshold with `evaluate` and give it as --threshold."
             )
         if (shared := self.shared_threshold(precision)) is None:
             raise InputError(

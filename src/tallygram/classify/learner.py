@@ -235,18 +235,24 @@ def plain_decision(data: Dataset) -> Decision:
     return Decision("sigmoid", 1.0, (0.5,) * len(data.classes)) if data.multilabel else Decision()
 
 
+def _are_names(labels: list[Any]) -> bool:
+    """Whether someone could have given one example of each. Ids are numbered, or very many."""
+    numbered = sum(any(map(str.isdigit, str(label))) for label in labels)
+    return len(labels) <= 1000 and numbered <= len(labels) / 2
+
+
 def check_labels(classes: np.ndarray, counts: np.ndarray, rows: int) -> None:
     if not rows:
         raise InputError("There are no labelled rows to learn from.")
     if len(classes) < 2:
         raise InputError(f"Training needs two labels or more; found one class, {classes.tolist()}.")
     lone = classes[counts == 1].tolist()
-    if rows >= 50 and len(lone) > 0.9 * rows:
+    if rows >= 50 and len(lone) > 0.9 * rows and not _are_names(lone):
         kind = "a continuous quantity" if isinstance(lone[0], float) else "an id"
         raise InputError(
             f"{len(lone):,} of the {rows:,} rows have a label of their own, such as "
             f"{lone[0]!r:.40}. That looks like {kind}: name the label column with --label."
         )
-    if lone:
+    if lone and len(lone) < len(classes):
         shown = ", ".join(map(repr, lone[:5])) + (f" and {len(lone) - 5:,} more" * (len(lone) > 5))
         note(f"Labels with only one row will rarely be predicted: {shown}.")

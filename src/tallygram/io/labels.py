@@ -18,6 +18,7 @@ LABEL_PREFIX = "__label__"  # fastText's usual one. Its models do not store thei
 EMPTY_LIST = "\0[]"  # No label applies or, where no row has several, the row is not labelled yet.
 NONE_APPLIES = "\0none"  # Each label was considered and turned down.
 REJECTED = "\0not "  # Followed by a label that was put to the annotator, and turned down.
+UNLABELLED = "\0blank"  # The row awaits a label, and its reader has asked for such rows.
 CHOICE_KEYS = ("choices", "taxonomy", "rating")  # Label Studio's, for labels of a whole text.
 
 _NAME_KEYS = ("cats", "uri", "label", "labels", "name", "value", "tag", "category", "intent")

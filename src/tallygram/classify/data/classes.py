@@ -11,6 +11,7 @@ from tallygram.io.labels import (
     EMPTY_LIST,
     NONE_APPLIES,
     REJECTED,
+    UNLABELLED,
     fold_labels,
     label_key,
     split_labels,
@@ -106,7 +107,7 @@ def note_skipped(count: int, reason: str, first: str | None = None) -> None:
 
 
 def is_label(spelling: str) -> bool:
-    return not spelling.startswith((EMPTY_LIST, NONE_APPLIES, REJECTED))
+    return not spelling.startswith((EMPTY_LIST, NONE_APPLIES, REJECTED, UNLABELLED))
 
 
 def separator_of(spellings: Iterable[str], known: Sequence[Any], usual: str) -> str | None:
@@ -150,11 +151,11 @@ def file_coding(
             or label_key(spelling) == label_key(f"{REJECTED}{only}")
         ):
             labels[spelling] = [f"not {only}"]
-        elif spelling.startswith(REJECTED):
+        elif spelling.startswith((REJECTED, UNLABELLED)):
             labels[spelling] = None
         else:
             labels[spelling] = [] if multilabel or NONE_APPLIES in counts else None
-    dropped = [spelling for spelling, own in labels.items() if own is None]
+    dropped = [s for s, own in labels.items() if own is None and s != UNLABELLED]
     note_skipped(sum(counts[s] for s in dropped if s != EMPTY_LIST), "whose label was rejected")
     note_skipped(sum(counts[s] for s in dropped if s == EMPTY_LIST), "with an empty list of labels")
     return coding_of(labels, first), multilabel or [] in labels.values()

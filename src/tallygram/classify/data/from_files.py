@@ -27,7 +27,7 @@ from tallygram.io.labels import NONE_APPLIES, label_key
 from tallygram.io.lines import is_rereadable, source_name
 from tallygram.io.names import listed
 from tallygram.io.roles import Roles
-from tallygram.io.tables.labelled import LabelledBlock, LabelledTables, Precedent
+from tallygram.io.tables.labelled import LabelledBlock, LabelledTables, OptionalLabels, Precedent
 from tallygram.io.tables.select import Columns
 from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
@@ -35,7 +35,7 @@ from tallygram.runtime.notes import progress, recorded_notes
 
 Paths = PathLike | Iterable[PathLike]
 
-_SOURCES, _NOTES = "files", "notes"
+_SOURCES, _NOTES, _TABLES, _TIMES = "files", "notes", "tables", "times"
 _TRAINING_SPLITS, _HELD_OUT_SPLITS = (
     ("train", "training"),
     ("validation", "valid", "val", "dev", "test"),
@@ -73,6 +73,13 @@ def read(paths: Paths, **options: Any) -> Dataset:
         data = LabelledFiles(paths, **options).dataset()
     data.source.kept[_NOTES] = notes
     return data
+
+
+def read_partly_labelled(paths: Paths, optional: OptionalLabels, **options: Any) -> Dataset:
+    """The labelled rows, which may be none. The other rows of their source have no label."""
+    files = LabelledFiles(paths, **options)
+    files._tables.optional_labels = optional
+    return files.dataset()
 
 
 class LabelledFiles:
@@ -231,7 +238,8 @@ class LabelledFiles:
                         left_out[lack] += len(rows)
                         first.setdefault(lack, f"{block.source}, {block.unit} {rows[0]}")
                 yield block
-        if not (any(map(is_label, counts)) or left_out["text"] or (counts and self._given_classes)):
+        needs_none = self._tables.optional_labels or (counts and self._given_classes)
+        if not (any(map(is_label, counts)) or left_out["text"] or needs_none):
             withheld = " Hugging Face marks a withheld label with -1." * bool(
                 self._tables.label_names
             )
@@ -275,6 +283,7 @@ class LabelledFiles:
         times = [block.times for block in blocks if block.times is not None]
         source = Source(batch, _group_numbers(pa.concat_arrays(groups)) if groups else None)
         source.kept[_SOURCES] = [run for block in blocks for run in block.files]
+        source.kept |= {_TABLES: self._tables, _TIMES: np.concatenate(times) if times else None}
         data = Dataset(
             source,
             np.arange(len(batch)),
@@ -282,7 +291,7 @@ class LabelledFiles:
             self.classes,
             labels,
             self._multilabel,
-            times=np.concatenate(times) if times else None,
+            times=source.kept[_TIMES],
             indicator=bool(self._tables.vector_width),
             label_separator=self._separator,
             label_names=self._tables.label_names,
@@ -305,6 +314,16 @@ def row_files(data: Dataset) -> np.ndarray | None:
         return None
     names, counts = zip(*data.source.kept[_SOURCES], strict=True)
     return np.repeat(np.array(names, object), counts)[data.positions]
+
+
+def source_tables(data: Dataset) -> LabelledTables | None:
+    """The files that the rows came from, if they did."""
+    return data.source.kept.get(_TABLES)
+
+
+def source_times(data: Dataset) -> np.ndarray | None:
+    """The time of every row of the source, selected or not, if files were read with one."""
+    return data.source.kept.get(_TIMES)
 
 
 def reading_notes(data: Dataset) -> list[str]:

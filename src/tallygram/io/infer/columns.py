@@ -237,6 +237,38 @@ def guess_label(
     return found[0].name
 
 
+def guess_optional_label(
+    sample: Sample, taken: Sequence[str], source: str, known: Sequence[Any], declared: Sequence[str]
+) -> str | None:
+    """For a file that may have no labels: a column must show that it holds them.
+
+    It does so by the plain name, or by holding `known` labels. Where none are known, any usual
+    name will do, as will repeated cells in a file with no header.
+    """
+    columns, tool = _candidates(sample, taken), guess_tool(list(sample))
+    found = [
+        c
+        for c in columns
+        if c.name in declared
+        or c.rank(LABEL_NAMES) == _PLAIN_NAME
+        or matching(tool.label, [c.name])
+    ]
+    if not found and known:
+        shares = [0.0 if c.is_id else _overlap(c, known) for c in columns]
+        found = [c for c, share in zip(columns, shares, strict=True) if share > max(shares) / 2]
+    elif not found:
+        found = [
+            c
+            for c in columns
+            if c.rank(LABEL_NAMES) < _VAGUE_LABEL_NAME
+            or (is_position_name(c.name) and c.values and not c.is_varied)
+        ]
+    if not found:
+        return None
+    others = [name for name in sample if all(name != c.name for c in found)]
+    return guess_label(sample, others, source, (), [c.name for c in found])
+
+
 def _without_repeats(columns: list[Column], from_tool: bool) -> list[Column]:
     """Columns under one heading are one list, if a tool wrote them or the later ones thin out."""
     filled = {column.name: len(column.values) for column in columns}

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,15 +12,15 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, numbers_of
 from tallygram.io.conforming import convert
-from tallygram.io.infer.columns import guess_label, other_texts
+from tallygram.io.infer.columns import guess_label, guess_optional_label, other_texts
 from tallygram.io.infer.values import kind_of_cells
-from tallygram.io.labels import label_key
-from tallygram.io.lines import Fault
+from tallygram.io.labels import UNLABELLED, label_key
+from tallygram.io.lines import Fault, is_rereadable
 from tallygram.io.names import find_name, is_position_name, listed, match_name, repeats_of
 from tallygram.io.roles import Roles
 from tallygram.io.tables.folders import table_paths
 from tallygram.io.tables.hugging_face import NO_LABEL, label_names
-from tallygram.io.tables.label_columns import LabelColumns, Labels, holds_yes_or_no
+from tallygram.io.tables.label_columns import Cell, LabelColumns, Labels, holds_yes_or_no
 from tallygram.io.tables.opening import open_table
 from tallygram.io.tables.plain import FolderTable
 from tallygram.io.tables.select import Binding, Columns, assign, bind, with_suffix
@@ -46,14 +47,16 @@ class _Reader:
     """Turns the chunks of one table into labelled blocks, on any thread."""
 
     binding: Binding
-    labels: LabelColumns
+    labels: LabelColumns | None
     group: str | None
     time: Binding | None
+    keeps_unlabelled: bool
 
     @property
     def columns(self) -> list[str]:
         time = self.time.columns.values() if self.time else ()
-        names = [*self.binding.columns.values(), *self.labels.columns, self.group, *time]
+        labels = self.labels.columns if self.labels else ()
+        names = [*self.binding.columns.values(), *labels, self.group, *time]
         return [name for name in dict.fromkeys(names) if name is not None]
 
     def block(self, chunk: Any) -> LabelledBlock:
@@ -62,14 +65,20 @@ class _Reader:
         positions = np.flatnonzero(~table.repeated_headers(chunk, batch))
         if len(positions) < len(batch):
             batch = batch.take(positions)
-        coded, cells = self.labels.read(batch)
+        blank: tuple[np.ndarray, list[Cell]] = np.zeros(len(batch), np.int32), [None]
+        coded, cells = self.labels.read(batch) if self.labels else blank
         textless, left_out = self.binding.are_missing(batch, or_blank=False), {}
         if None in cells or textless.any():
             labelled = np.array([cell is not None for cell in cells], bool)[coded]
-            left = np.flatnonzero(~labelled)
-            left_out["label"] = batch.rows[left[table.are_filled(chunk, positions[left])]]
+            wanted = labelled & ~textless
+            if self.keeps_unlabelled:
+                wanted |= ~labelled & ~self.binding.are_missing(batch, or_blank=True)
+                cells = [[UNLABELLED] if cell is None else cell for cell in cells]
+            else:
+                left = np.flatnonzero(~labelled)
+                left_out["label"] = batch.rows[left[table.are_filled(chunk, positions[left])]]
             left_out["text"] = batch.rows[labelled & textless]
-            kept = np.flatnonzero(labelled & ~textless)
+            kept = np.flatnonzero(wanted)
             batch, coded = batch.take(kept), coded[kept]
         groups = self.group and convert(
             batch.columns[self.group], "category", None, self.group, batch.rows
@@ -108,11 +117,19 @@ class Precedent(NamedTuple):
     label_names: Sequence[str] | None  # What its files' numbers stood for.
 
 
+class OptionalLabels(NamedTuple):
+    """A request for the rows with no label too, and for files with no label column."""
+
+    known: Sequence[Any] = ()  # Labels that give away the column that holds them.
+    first_has_column: bool = False  # Whether the first file is known to have labels.
+
+
 class LabelledTables:
     """The first table decides the roles, unless a model brings its own."""
 
     roles: Roles
-    label: str
+    label: str  # Empty until a table has had labels.
+    optional_labels: OptionalLabels | None = None
 
     def __init__(
         self,
@@ -136,22 +153,37 @@ class LabelledTables:
         self.vector_width: int | None = None  # Where labels have only their positions for names.
 
     def blocks(self) -> Iterator[LabelledBlock]:
-        expected = self._columns.names + (self._given.names if self._given else [])
         for path in self.paths:
-            with open_table(path, self._options, expected + self._headings()) as table:
+            with self.open(path) as table:
                 reader = self._reader(table)
                 yield from ordered_map(reader.block, table.chunks(reader.columns), self._threads)
         self._options = replace(self._options, quiet=True)
+
+    def open(self, path: PathLike) -> AbstractContextManager[Table]:
+        expected = self._columns.names + (self._given.names if self._given else [])
+        may_be_lines = self._may_lack_labels(path is self.paths[0]) and is_rereadable(path)
+        return open_table(path, self._options, expected + self._headings(), may_be_lines)
+
+    def _may_lack_labels(self, is_first: bool) -> bool:
+        optional = self.optional_labels
+        return optional is not None and not (is_first and optional.first_has_column)
 
     def _headings(self) -> list[str]:
         return [name for name in self.names if not is_position_name(name)]
 
     def _reader(self, table: Table) -> _Reader:
-        _check_labelled(table)
+        if not any(table.sample.values()):
+            raise InputError(f"{table.name} has no rows.")
         named = label_names(table.path, table.metadata)
         table.label_columns = [*table.label_columns, *(n for n in named if n in table.names)]
+        found = None
+        if self._may_lack_labels(not self.names):
+            binding, found = self._optional_label(table)
+            if found is None:
+                return self._reader_without_labels(binding)
+        _check_labelled(table)
         columns, one_hot = self._columns, self._one_hot(table)
-        binding, label = self._select(table, one_hot)
+        binding, label = self._select(table, one_hot, found)
         by_position = [str(given).isdecimal() for given in columns.labels] == [True]
         names = one_hot or [label, *([] if by_position else repeats_of(table.names, label))]
         labels = LabelColumns.of(table, names, self._separator, bool(one_hot))
@@ -168,14 +200,51 @@ class LabelledTables:
                 _suggest_columns(table, self.roles, names, bool(columns.texts))
             elif not columns.labels and len(table.names) > 2:
                 inform(f"Reading the labels of {table.name} from {listed(names)}.")
+        self.label = self.label or label
+        return self._reader_of(binding, labels)
+
+    def _reader_of(self, binding: Binding, labels: LabelColumns | None) -> _Reader:
+        table = binding.table
         group, time = (
             None if given is None else find_name(table.names, given, table.name)
-            for given in (columns.group, columns.time)
+            for given in (self._columns.group, self._columns.time)
         )
         timing = None if time is None else _time_binding(table, time)
-        return _Reader(binding, labels, group, timing)
+        return _Reader(binding, labels, group, timing, self.optional_labels is not None)
 
-    def _select(self, table: Table, one_hot: Sequence[str]) -> tuple[Binding, str]:
+    def _optional_label(self, table: Table) -> tuple[Binding, str | None]:
+        """The table's columns, and that of its labels if it has one. `--label none` says not."""
+        assert self.optional_labels is not None
+        asked = [str(name) for name in self._columns.labels]
+        if self.names:
+            binding = bind(table, self.roles, taken=[*asked, self.label])
+        else:
+            roles, _ = assign(table, replace(self._columns, label=None), labelled=False)
+            binding = bind(table, roles, list(roles.text))
+        if asked == ["none"] and not match_name(table.names, "none"):
+            return binding, None
+        if asked and (not self.names or (asked[0].isdecimal() and len(table.names) > 1)):
+            return binding, find_name(table.names, asked[0], table.name)
+        if self.names and (found := match_name(table.names, asked[0] if asked else self.label)):
+            return binding, found
+        taken, known = list(binding.columns.values()), self.optional_labels.known
+        found = guess_optional_label(table.sample, taken, table.name, known, table.label_columns)
+        return binding, found
+
+    def _reader_without_labels(self, binding: Binding) -> _Reader:
+        table = binding.table
+        if not self.names:
+            self.names, self.label, self.roles = table.names, "", binding.roles
+            self._first_has_own_names = _has_own_names(table)
+            _announce(table, self.roles, [])
+            _suggest_columns(table, self.roles, [], bool(self._columns.texts))
+        else:
+            inform(f"{table.name} has no column of labels, so its rows are unlabelled.")
+        return self._reader_of(binding, None)
+
+    def _select(
+        self, table: Table, one_hot: Sequence[str], found_label: str | None
+    ) -> tuple[Binding, str]:
         """A table's columns and its label: as a model has them, as asked, or as in the first."""
         columns, label = self._columns, None
         if self._given is not None:
@@ -184,10 +253,10 @@ class LabelledTables:
                 label = find_name(table.names, given[0], table.name)
             binding = bind(table, self._given, text, [label or "", *one_hot])
         elif not self.names:
-            roles, label = assign(table, columns)
+            roles, label = assign(table, replace(columns, label=columns.labels or found_label))
             binding = bind(table, roles, list(roles.text))
         else:
-            label = self._joined(table, self.label)
+            label = self._joined(table, self.label) if self.label else found_label
             text = [found for name in self.roles.text if (found := self._joined(table, name))]
             binding = bind(table, self.roles, text, [label or ""])
         taken, declared = list(binding.columns.values()), table.label_columns
@@ -251,8 +320,6 @@ def _has_own_names(table: Table) -> bool:
 
 
 def _check_labelled(table: Table) -> None:
-    if not any(table.sample.values()):
-        raise InputError(f"{table.name} has no rows.")
     if len(table.names) < 2 and table.format not in ("lines", "delimited"):
         raise InputError(
             f"{table.name} has only the column {table.names[0]!r}, so there are no labels."
@@ -270,7 +337,8 @@ def _time_binding(table: Table, name: str) -> Binding:
 
 
 def _announce(table: Table, roles: Roles, labels: Sequence[str]) -> None:
-    parts = [f"text from {listed(list(roles.text))}", f"labels from {listed(labels)}"]
+    parts = [f"text from {listed(list(roles.text))}"]
+    parts.append(f"labels from {listed(labels)}" if labels else "no labels")
     if roles.features:
         kinds = ", ".join(f"{name!r} ({kind})" for name, kind in roles.features.items())
         parts.append(f"features from {kinds}")

@@ -75,8 +75,11 @@ def with_suffix(table: Table, given: Name) -> tuple[str, str | None]:
     return find_name(table.names, given, table.name), None
 
 
-def assign(table: Table, columns: Columns) -> Assigned:
-    """The roles of a training file's columns. Only a text and a label are ever taken unasked."""
+def assign(table: Table, columns: Columns, labelled: bool = True) -> Assigned:
+    """The roles of a training file's columns. Only a text and a label are ever taken unasked.
+
+    Unless the file is `labelled`, no label is looked for, and its name may be empty.
+    """
     text = {
         name: _weight(suffix) for name, suffix in (with_suffix(table, t) for t in columns.texts)
     }
@@ -85,16 +88,16 @@ def assign(table: Table, columns: Columns) -> Assigned:
     asked |= {name: None for pair in crosses for name in pair if name not in asked | text}
     others = [find_name(table.names, n, table.name) for n in (columns.group, columns.time) if n]
     labels = [find_name(table.names, given, table.name) for given in columns.labels]
-    label = labels[0] if labels else None
+    label = labels[0] if labels else ""
     if table.format in ("fasttext", "folder"):
         text, label = text or {"text": 1.0}, label or "label"
     if not text:
         taken = [*asked, *others, *labels, *table.label_columns]
         taken += [name for given in labels for name in repeats_of(table.names, given)]
         text = {guess_text(table.sample, taken, table.name): 1.0}
-    label = label or guess_label(
-        table.sample, [*text, *asked, *others], table.name, (), table.label_columns
-    )
+    if labelled and not label:
+        taken = [*text, *asked, *others]
+        label = guess_label(table.sample, taken, table.name, (), table.label_columns)
     if read := [name for name in (label, *labels) if name in text or name in asked]:
         raise InputError(f"The column {read[0]!r} is the label, so the model cannot read it too.")
     if both := [name for name in text if name in asked]:

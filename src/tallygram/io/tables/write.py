@@ -1,5 +1,6 @@
 """Writing rows: the input's own columns, if they are kept, and then the added ones."""
 
+import codecs
 import json
 import re
 import sys
@@ -55,6 +56,14 @@ _DECIMALS = 6
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
+class Form(NamedTuple):
+    """What makes a table one for a person to fill in."""
+
+    column: str  # In a workbook it has a drop-down list, and takes other entries too.
+    choices: Sequence[str]
+    texts: Sequence[str]  # The columns to be read, which a workbook shows whole.
+
+
 class Header(NamedTuple):
     own: Sequence[str] = ()
     headings: Sequence[str] = ()  # The own names as the input spells them.
@@ -62,6 +71,7 @@ class Header(NamedTuple):
     added: Sequence[str] = ()
     preamble: bytes = b""
     mark: bytes = b""  # The byte-order mark of a delimited output.
+    form: Form | None = None
 
 
 class OutputRows(NamedTuple):
@@ -345,9 +355,11 @@ def check_table_name(path: PathLike) -> None:
         raise InputError(f"End the name {path} with one of: {', '.join(OUTPUT_FORMATS)}.")
 
 
-def save_table(path: PathLike, columns: Mapping[str, Cells]) -> None:
+def save_table(path: PathLike, columns: Mapping[str, Cells], form: Form | None = None) -> None:
     check_table_name(path)
-    header, format = Header(added=list(columns)), OUTPUT_FORMATS[format_suffix(path)]
+    format = OUTPUT_FORMATS[format_suffix(path)]
+    # The mark makes Excel read a CSV file as UTF-8, and save it so.
+    header = Header(added=list(columns), mark=codecs.BOM_UTF8 if form else b"", form=form)
     with open_output(path) as file, closing(new_writer(format, file, header)) as writer:
         piece = writer.render(OutputRows([], list(columns.values())))
         writer.write(piece)

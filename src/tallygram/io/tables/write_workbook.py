@@ -18,6 +18,7 @@ from tallygram.io.tables.write import (
     MAX_SHEET_ROWS,
     TOO_MANY_ROWS,
     EncodedRows,
+    Form,
     Header,
     OutputRows,
     Writer,
@@ -27,6 +28,8 @@ from tallygram.runtime.errors import InputError
 
 _MOST_COLUMNS, _MOST_CHARACTERS = 16_384, 32_767
 _WIDTH = 20  # Narrower columns show dates as ####.
+_TEXT_WIDTH, _CHOICE_WIDTH = 80, 32
+_CHOICES_SHEET = "choices"
 _PLAIN_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,10})\.\d{0,3}[1-9]", re.ASCII)
 _TIME_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -50,6 +53,14 @@ def _fits_number_cell(cell: Any) -> bool:
     return isinstance(cell, int | Decimal) and len(str(cell).lstrip("-")) <= 15
 
 
+def _put_text(sheet: Any, row: int, column: int, text: str) -> None:
+    text = text.encode(errors="replace").decode()
+    if text.startswith("<r>"):  # XlsxWriter would take it for its own XML.
+        sheet.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        sheet.write_string(row, column, text)
+
+
 class WorkbookWriter(Writer):
     def __init__(self, file: BinaryIO, header: Header, source: Table | None) -> None:
         super().__init__(file, header)
@@ -71,7 +82,27 @@ class WorkbookWriter(Writer):
         self._sheet.set_column(0, len(names) - 1, _WIDTH)
         self._sheet.set_row(0, None, self._book.add_format({"bold": True}))
         self._sheet.freeze_panes(1, 0)
+        if header.form:
+            self._lay_out(header.form, names)
         self.write(EncodedRows(([names], None)))
+
+    def _lay_out(self, form: Form, names: list[str]) -> None:
+        wrapped = self._book.add_format({"text_wrap": True})
+        for column in map(names.index, form.texts):
+            self._sheet.set_column(column, column, _TEXT_WIDTH, wrapped)
+        # As text, or a spreadsheet would make a number of `007` and a date of `1-2`.
+        column, as_text = names.index(form.column), self._book.add_format({"num_format": "@"})
+        self._sheet.set_column(column, column, _CHOICE_WIDTH, as_text)
+        if not form.choices:
+            return
+        # A list in the rule itself could have only 255 characters, and no comma in an item.
+        choices = self._book.add_worksheet(_CHOICES_SHEET)
+        choices.hide()
+        for row, choice in enumerate(form.choices):
+            _put_text(choices, row, 0, choice)
+        source = f"={_CHOICES_SHEET}!$A$1:$A${len(form.choices)}"
+        rule = {"validate": "list", "source": source, "show_error": False}
+        self._sheet.data_validation(1, column, MAX_SHEET_ROWS - 1, column, rule)
 
     def render(self, rows: OutputRows) -> EncodedRows:
         own = [
@@ -111,11 +142,7 @@ class WorkbookWriter(Writer):
                     f"Row {row + 1:,} of the output has a text of {len(text):,} characters, and a "
                     f"workbook's cell holds at most {_MOST_CHARACTERS:,}. Write CSV or Parquet."
                 )
-            text = text.encode(errors="replace").decode()
-            if text.startswith("<r>"):  # XlsxWriter would take it for its own XML.
-                sheet.write_rich_string(row, column, text[0], text[1], text[2:])
-            else:
-                sheet.write_string(row, column, text)
+            _put_text(sheet, row, column, text)
 
     def finish(self) -> None:
         try:
@@ -125,5 +152,6 @@ class WorkbookWriter(Writer):
         self.file.write(self._zipped.getbuffer())
 
     def close(self) -> None:
-        self._sheet.row_data_fh.close()
+        for sheet in self._book.worksheets():
+            sheet.row_data_fh.close()
         self._cleanup.close()
