@@ -32,7 +32,7 @@ LAYERS = [
     ["classify.embedding"],
     ["classify.neural"],
     ["classify.ensemble"],
-    ["classify.streaming"],
+    ["classify.streaming", "classify.few_labels"],
     ["classify.analyse"],
     ["loading"],
     ["bulk"],

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tallygram.classify.data.from_files import LabelledFiles as LabelledFiles
     from tallygram.classify.data.from_files import read as read
     from tallygram.classify.ensemble.classifier import Classifier as Classifier
+    from tallygram.classify.few_labels.fit import fit_few_labels as fit_few_labels
+    from tallygram.classify.few_labels.suggest import suggest as suggest
     from tallygram.classify.linear.maxent import MaxEnt as MaxEnt
     from tallygram.classify.linear.naive_bayes import NaiveBayes as NaiveBayes
     from tallygram.classify.linear.shrink import shrink as shrink
@@ -62,6 +64,8 @@ _HOMES = {
     "compare_smoothers": "lm.compare",
     "mix": "lm.mix.merge",
     "shrink": "classify.linear.shrink",
+    "fit_few_labels": "classify.few_labels.fit",
+    "suggest": "classify.few_labels.suggest",
     "fit_streamed": "classify.streaming.fit",
     "LabelledFiles": "classify.data.from_files",
     "load": "loading",

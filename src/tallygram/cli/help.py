@@ -11,6 +11,7 @@ _EVERYDAY = "Everyday options"
 _GROUPS = {
     "More about the columns": "features cross label_separator exact_labels decimal dates",
     "Reading files": "encoding sheet delimiter header",
+    "Few labels": "names corrections distil",
     "Held-out rows": "dev group time",
     "Large data, and repeating a run": "memory temp_dir threads seed",
 }

@@ -16,6 +16,7 @@ from tallygram.runtime.notes import logger, printable
 # Each command's module in `cli`, and its function there or its group of commands.
 _COMMANDS = {
     "train": "train.train",
+    "suggest": "suggest.suggest",
     "predict": "predict.predict",
     "evaluate": "evaluate.evaluate",
     "cv": "cv.cv",

@@ -16,6 +16,16 @@ from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import check_options, parse_size
 
 Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Labelled files, or a folder.")]
+Names = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="A label on each line, perhaps with a tab and a description."
+    ),
+]
+Corrections = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="A filled sheet from suggest or audit. It can be repeated."),
+]
 Model = Annotated[str, typer.Option(metavar="KIND", help=f"One of: {', '.join(MODELS)}.")]
 with_model_flags = with_options(
     {name: options for name, (_, options) in MODELS.items()}, group=group_for
@@ -37,6 +47,11 @@ def train(
         Path, typer.Option("-o", "--output", metavar="MODEL.tgm", help="The model to write.")
     ],
     model: Model = DEFAULT_MODEL,
+    names: Names = None,
+    corrections: Corrections = None,
+    distil: Annotated[
+        bool, typer.Option("--distil", help="Save only a linear model, taught by the encoder.")
+    ] = False,
     dev: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Held-out rows, for tuning and early stopping."),
@@ -56,25 +71,37 @@ def train(
     reading: dict[str, Any],
     options: dict[str, Any],
 ) -> None:
-    """Train a classifier on labelled rows."""
+    """Train a classifier on labelled rows; with an encoder, on unlabelled ones too."""
     import tallygram as tg
     from tallygram.io.atomic import check_model_output
 
     started = time.perf_counter()
-    inputs = [*data, *filter(None, [dev, options.get("vectors")])]
+    inputs = [*data, *(corrections or ()), *filter(None, [names, dev, options.get("vectors")])]
     check_model_output(output, inputs, language_model=False)
     if memory:
         parse_size(memory)
+        if names or corrections or distil:
+            raise InputError("--names, --corrections and --distil cannot be used with --memory.")
     elif temp_dir:
         raise InputError("--temp-dir applies only with --memory.")
     learner = learner_from(model, options, seed, threads)
-    files = tg.LabelledFiles(data, **reading, threads=threads)
-    rows = next(files.datasets()) if memory else files.dataset()
-    held_out = tg.read(dev, like=rows, **for_test_file(reading), threads=threads) if dev else None
+
+    def held_out(like: "tg.Dataset") -> "tg.Dataset | None":
+        return tg.read(dev, like=like, **for_test_file(reading), threads=threads) if dev else None
+
     if memory:
-        tg.fit_streamed(learner, files, memory, held_out, temp_dir)
+        files = tg.LabelledFiles(data, **reading, threads=threads)
+        tg.fit_streamed(learner, files, memory, held_out(next(files.datasets())), temp_dir)
+    elif names or corrections or distil or getattr(learner, "pretrained", None):
+        from tallygram.classify.few_labels.fit import check_learner, fit_partly_labelled
+        from tallygram.classify.few_labels.rows import partly_labelled
+
+        check_learner(learner, distil)
+        some = partly_labelled(data, None, names, corrections, reading, threads, to_train=True)
+        fit_partly_labelled(learner, some, held_out(some.labelled), distil)
     else:
-        learner.fit(rows, dev=held_out)
+        rows = tg.LabelledFiles(data, **reading, threads=threads).dataset()
+        learner.fit(rows, dev=held_out(rows))
     learner.save(output)
     facts = {"bytes": output.stat().st_size, "seconds": round(time.perf_counter() - started, 2)}
     (print_json if as_json else print_summary)(learner.info() | facts)

@@ -52,7 +52,7 @@ def labelled(
 
     if groups is not None:
         seen: dict[Any, int] = {}
-        own = (object() if is_missing(cell) else cell for cell in _cells(groups))
+        own = (object() if is_missing(cell) else cell for cell in cells_of(groups))
         groups = _per_row("groups", [seen.setdefault(g, len(seen)) for g in own], batch, np.int64)
     weights = _per_row("weights", weights, batch, np.float64)
     if weights is not None and not (np.isfinite(weights).all() and weights.min(initial=0) >= 0):
@@ -80,7 +80,7 @@ def _label_cells(labels: Any) -> tuple[list[Any], int | None]:
         ones = csr_array(labels)
         ends = np.cumsum((ones != 0).sum(axis=1))[:-1]
         return np.split(ones.nonzero()[1], ends), ones.shape[1]
-    cells = _cells(labels)
+    cells = cells_of(labels)
     kinds = set(map(type, cells))
     if any(issubclass(kind, Mapping) for kind in kinds):
         return _from_objects(cells), None
@@ -155,7 +155,7 @@ def _is_indicator(labels: Any) -> bool:
     return hasattr(labels, "nnz") or bool(np.isin(np.asarray(labels), (0, 1)).all())
 
 
-def _cells(column: Any) -> list[Any]:
+def cells_of(column: Any) -> list[Any]:
     if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         raise InputError(f"Expected a label for each row; got {column!r:.60}.")
     if len(getattr(column, "shape", ())) == 2:

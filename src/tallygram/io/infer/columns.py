@@ -238,12 +238,17 @@ def guess_label(
 
 
 def guess_optional_label(
-    sample: Sample, taken: Sequence[str], source: str, known: Sequence[Any], declared: Sequence[str]
+    sample: Sample,
+    taken: Sequence[str],
+    source: str,
+    known: Sequence[Any],
+    all_known: bool,
+    declared: Sequence[str],
 ) -> str | None:
     """For a file that may have no labels: a column must show that it holds them.
 
-    It does so by the plain name, or by holding `known` labels. Where none are known, any usual
-    name will do, as will repeated cells in a file with no header.
+    It does so by the plain name, or by holding `known` labels. Unless they are `all_known`, any
+    usual name will do, as will repeated cells in a file with no header.
     """
     columns, tool = _candidates(sample, taken), guess_tool(list(sample))
     found = [
@@ -256,7 +261,7 @@ def guess_optional_label(
     if not found and known:
         shares = [0.0 if c.is_id else _overlap(c, known) for c in columns]
         found = [c for c, share in zip(columns, shares, strict=True) if share > max(shares) / 2]
-    elif not found:
+    if not (found or all_known):
         found = [
             c
             for c in columns

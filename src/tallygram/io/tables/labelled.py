@@ -121,6 +121,7 @@ class OptionalLabels(NamedTuple):
     """A request for the rows with no label too, and for files with no label column."""
 
     known: Sequence[Any] = ()  # Labels that give away the column that holds them.
+    all_known: bool = False  # Whether a column that has none of them holds something else.
     first_has_column: bool = False  # Whether the first file is known to have labels.
 
 
@@ -227,9 +228,10 @@ class LabelledTables:
             return binding, find_name(table.names, asked[0], table.name)
         if self.names and (found := match_name(table.names, asked[0] if asked else self.label)):
             return binding, found
-        taken, known = list(binding.columns.values()), self.optional_labels.known
-        found = guess_optional_label(table.sample, taken, table.name, known, table.label_columns)
-        return binding, found
+        taken, (known, all_known, _) = list(binding.columns.values()), self.optional_labels
+        return binding, guess_optional_label(
+            table.sample, taken, table.name, known, all_known, table.label_columns
+        )
 
     def _reader_without_labels(self, binding: Binding) -> _Reader:
         table = binding.table

@@ -1,0 +1,1 @@
+"""From unlabelled texts to a model: label names, chosen rows, corrections and self-training."""
