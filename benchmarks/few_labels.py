@@ -1,6 +1,8 @@
 """The labelling loop, with the true labels standing in for the labeller.
 
-python -m benchmarks.few_labels accuracy|no-encoder|scale|setfit [SET...]
+python -m benchmarks.few_labels accuracy|no-encoder|scale|setfit [SET... or ROWS...]
+
+`setfit` needs `pip install setfit`.
 """
 
 import csv
@@ -10,6 +12,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,13 +21,14 @@ import numpy as np
 import tallygram as tg
 from benchmarks.common import Labelled, print_markdown, read_split, timed
 from tallygram.classify.embedding.embedder import Embedder
+from tallygram.classify.embedding.published import NAMED_ENCODERS
 from tallygram.classify.embedding.ragged import Ragged
 
 SETS = ("banking77", "agnews", "trec", "sst2", "mr")
 SEEDS = (0, 1, 2)
 ENCODER = "english"
 ROUNDS = np.cumsum([0, 150, 80, 80, 75]) / 385  # The share of the labels after each.
-SETFIT_STEPS = 500
+SETFIT_STEPS, PROMPT = 500, "query: "  # The encoder asks for that prompt.
 
 
 def budget(labels: Sequence[str]) -> int:
@@ -107,6 +111,48 @@ def accuracy_table(measure: object, sets: Sequence[str]) -> None:
     print_markdown(["", *sets], rows)
 
 
+def beside_setfit(name: str) -> list[str]:
+    """With the same encoder and random rows, on one thread. Times are the processor's."""
+    import torch
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    train, test = read_split(name)
+    texts, labels = train
+    drawn, some = random_rows(train, SEEDS[0]), np.full(len(texts), None)
+    some[drawn] = [labels[row] for row in drawn]
+    torch.set_num_threads(1)
+    repository, revision = NAMED_ENCODERS[ENCODER]
+    peer, classes = SetFitModel.from_pretrained(repository, revision=revision), sorted(set(labels))
+    rows = {"text": [PROMPT + texts[row] for row in drawn]}
+    rows["label"] = [classes.index(labels[row]) for row in drawn]
+    steps = min(SETFIT_STEPS, len(drawn) * 2 * 20 // 16)  # The paper's 20 pairs of each kind.
+
+    def setfit() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            settings = TrainingArguments(
+                folder, num_iterations=20, max_steps=steps, save_strategy="no", report_to="none"
+            )
+            Trainer(peer, settings, train_dataset=Dataset.from_dict(rows)).train()
+
+    def setfit_accuracy() -> float:
+        found = peer.predict([PROMPT + text for text in test[0]], as_numpy=True, use_labels=False)
+        return float(np.mean(np.array(classes)[found] == test[1]))
+
+    ours = tg.Classifier(pretrained=ENCODER, threads=1)
+    cells = [name]
+    for fit, score in (
+        (setfit, setfit_accuracy),
+        (lambda: tg.fit_few_labels(ours, texts, some, names=classes), lambda: ours.score(*test)),
+    ):
+        start = time.process_time()
+        fit()
+        fitted, accuracy = time.process_time(), score()
+        seconds = fitted - start, time.process_time() - fitted
+        cells += [f"{100 * accuracy:.1f}", *(f"{part:.1f} s" for part in seconds)]
+    return cells
+
+
 def scale(sizes: Sequence[int]) -> None:
     """A second round from the command line, on banking77's texts and then on splices of them."""
     texts, labels = read_split("banking77")[0]
@@ -138,6 +184,9 @@ if __name__ == "__main__":
     logging.getLogger("tallygram").setLevel(logging.ERROR)
     if task == "scale":
         scale(list(map(int, arguments)) or [10_000, 100_000, 1_000_000])
+    elif task == "setfit":
+        header = ["Set", "SetFit", "Training", "Test set", "Tallygram", "Training", "Test set"]
+        print_markdown(header, map(beside_setfit, arguments or SETS[:2]))
     elif task == "no-encoder":
         accuracy_table(without_encoder, arguments or SETS[:1])
     else:

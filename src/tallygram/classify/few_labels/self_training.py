@@ -22,7 +22,7 @@ _GUESS_WEIGHT = 0.1  # Beside 1 for a person's label.
 _BIAS_INPUT = 0.2  # About a leading component's spread, so that the bias is penalised like one.
 _STEPS = 30
 
-_ROUNDS, _HOPS = 4, 2
+_ROUNDS, _HOPS = 4, 1
 _SHARPNESS = 3.0  # Multiplies standardised scores, to make logits of them.
 _ANCHOR = 0.3  # The share of each round's scores that stays with the model of people's labels.
 _LABELLED_VOTES = 3.0  # A labelled row's say among its neighbours.
