@@ -13,7 +13,9 @@ from sklearn.svm import LinearSVC
 
 import tallygram as tg
 from benchmarks.common import print_markdown, read_split, timed
+from tallygram.classify.analyse.audit import Audit
 
+COUNTS = "Suspects", "Worth reading", "Thought wrong", "Flipped", "Flipped among those read"
 FLIPPED_SHARE, SEEDS = 0.05, (0, 1, 2)
 
 
@@ -49,11 +51,20 @@ def measure(name: str) -> list[str]:
             times.append(seconds)
         cells += [f"{np.mean(shares):.1%} ({min(shares):.1%} to {max(shares):.1%})"]
         cells += [f"{min(times):.1f} s"]
-    return cells
+    runs = [(tg.audit(texts, y), flipped) for y, flipped in (flip(labels, seed) for seed in SEEDS)]
+    counts = [
+        (len(a.suspects), a.worth_reading, a.likely_wrong, len(flipped), _among_read(a, flipped))
+        for a, flipped in runs
+    ]
+    return cells + [f"{mean:,.0f}" for mean in np.mean(counts, axis=0)]
+
+
+def _among_read(found: Audit, flipped: np.ndarray) -> int:
+    return np.isin([row.row for row in found.suspects[: found.worth_reading]], flipped).sum()
 
 
 if __name__ == "__main__":
     print_markdown(
-        ["Set", "`audit`", "Time", "scikit-learn SVM's margin", "Time"],
+        ["Set", "`audit`", "Time", "scikit-learn SVM's margin", "Time", *COUNTS],
         map(measure, sys.argv[1:] or ["banking77"]),
     )

@@ -12,7 +12,6 @@ from tallygram.cli.flags import Json, Seed, Threads
 from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_training_flags
 from tallygram.cli.train import Data, Model, learner_from, with_model_flags
-from tallygram.io.atomic import check_output
 
 if TYPE_CHECKING:
     from tallygram.classify.analyse.audit import Finding
@@ -35,7 +34,7 @@ def audit(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FILE", help="Write every finding to a table."),
+        typer.Option("-o", "--output", metavar="FILE", help="Write a sheet for --corrections."),
     ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Rows of each kind to print.")] = 20,
     model: Model = AUDIT_MODEL,
@@ -49,10 +48,9 @@ def audit(
 ) -> None:
     """Find wrong labels, conflicting or near duplicates, and test texts that were trained on."""
     if output is not None:
-        from tallygram.io.tables.write import check_table_name
+        from tallygram.classify.few_labels.sheets import check_sheet_output
 
-        check_table_name(output)
-        check_output(output, [*data, *filter(None, [test, options.get("vectors")])])
+        check_sheet_output(output, [*data, *filter(None, [test, options.get("vectors")])])
     learner = learner_from(model, options, seed, threads)
     rows = tg.read(data, **reading, threads=threads)
     test_rows = read_like(rows, test, reading, threads)
@@ -61,13 +59,22 @@ def audit(
         result.save(output)
     found = {name: getattr(result, name) for name in _TITLES if name != "shared" or test}
     if json:
-        print_json({"rows": result.rows} | {k: [f._asdict() for f in v] for k, v in found.items()})
+        counts = {name: getattr(result, name) for name in ("rows", "worth_reading", "likely_wrong")}
+        print_json(counts | {k: [f._asdict() for f in v] for k, v in found.items()})
         return
     for at, (name, findings) in enumerate(found.items()):
         more = f" (the first {top:,} follow)" if len(findings) > top else ""
         print("\n" * bool(at) + f"{_TITLES[name]}: {len(findings):,}{more}")
+        if findings and name == "suspects" and result.worth_reading is not None:
+            print(_how_far(result.worth_reading, result.likely_wrong))
         if findings:
             _print_findings(findings[:top], len(data) > 1 or data[0].is_dir() or name == "shared")
+
+
+def _how_far(worth_reading: int, likely_wrong: int | None) -> str:
+    if not worth_reading:
+        return "None stands out from the model's own mistakes. A repeated confusion would not."
+    return f"Worth reading: the first {worth_reading:,}, of which about {likely_wrong:,} are wrong."
 
 
 def _print_findings(findings: list["Finding"], with_files: bool) -> None:

@@ -5,6 +5,7 @@ parts of the benchmarks' training files.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -17,18 +18,25 @@ from tallygram.classify.losses import cross_entropy, softmax
 
 MOST_LABELLED_ROWS = 10_000  # Guesses add nothing to more, and finding neighbours is quadratic.
 
-_PENALTY, _SELF_TRAINED_PENALTY = 0.03, 0.1
+_PENALTY, _SELF_TRAINED_PENALTY = 0.03, 0.06
 _GUESS_WEIGHT = 0.1  # Beside 1 for a person's label.
 _BIAS_INPUT = 0.2  # About a leading component's spread, so that the bias is penalised like one.
 _STEPS = 30
 
-_ROUNDS, _HOPS = 4, 1
-_SHARPNESS = 3.0  # Multiplies standardised scores, to make logits of them.
-_ANCHOR = 0.3  # The share of each round's scores that stays with the model of people's labels.
 _LABELLED_VOTES = 3.0  # A labelled row's say among its neighbours.
 _SHRINKAGE = 0.35  # Of the covariance within classes, towards a sphere.
-_BALANCE, _BALANCING_STEPS = 1.0, 5
-_PRIOR_ROWS = 3  # Added to each class's labelled rows, to guess its size.
+_BALANCING_STEPS = 5
+
+
+class _Schedule(NamedTuple):
+    rounds: int
+    hops: int  # How far a vote travels among neighbours.
+    sharpness: float  # Multiplies standardised scores, to make logits of them.
+    anchor: float  # The share of each round's scores that stays with the supervised model.
+
+
+# Names alone are weak evidence, so the texts' own clusters get more say.
+_FROM_NAMES, _FROM_LABELS = _Schedule(8, 3, 2.0, 0.15), _Schedule(4, 1, 3.0, 0.3)
 
 
 def regression(space: Space, rows: Dataset, penalty: float = _PENALTY) -> np.ndarray:
@@ -87,17 +95,18 @@ class SelfTraining:
         places = labelled.positions  # The labelled rows come first, here as in the source.
         truth = _LABELLED_VOTES * labelled.labels.toarray()
         scores = first = _standardised(scores_of(self._space, supervised, self._rows))
-        for remaining in reversed(range(_ROUNDS)):
-            votes = _balanced(softmax(_SHARPNESS * scores), labelled.class_counts + _PRIOR_ROWS)
-            for _ in range(_HOPS):
+        is_labelled = len(labelled) >= len(labelled.classes)
+        rounds, hops, sharpness, anchor = _FROM_LABELS if is_labelled else _FROM_NAMES
+        sizes = likely_sizes(labelled.class_counts)
+        for remaining in reversed(range(rounds)):
+            votes = _balanced(softmax(sharpness * scores), sizes)
+            for _ in range(hops):
                 votes[places] = truth
                 votes = self._neighbour_means @ votes
             votes[places] = truth
             winners = votes.argmax(axis=1)
             if remaining:
-                scores = (1 - _ANCHOR) * _standardised(
-                    self._discriminant(winners)
-                ) + _ANCHOR * first
+                scores = (1 - anchor) * _standardised(self._discriminant(winners)) + anchor * first
         return one_label_each(self._sample.unlabelled, winners[len(self._sample.labelled) :])
 
     def _discriminant(self, winners: np.ndarray) -> np.ndarray:
@@ -119,9 +128,15 @@ def _standardised(scores: np.ndarray) -> np.ndarray:
     return scores / (scores.std() or 1)
 
 
+def likely_sizes(counts: np.ndarray) -> np.ndarray:
+    """The classes' counts, drawn towards their mean as far as chance explains their spread."""
+    by_chance = counts.mean() / max(counts.var(ddof=1), counts.mean(), 1e-9)
+    return 1 + counts + by_chance * (counts.mean() - counts)
+
+
 def _balanced(probabilities: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Sinkhorn steps towards classes of these sizes. Else the large ones swallow the small."""
     for _ in range(_BALANCING_STEPS):
-        probabilities /= (probabilities.mean(axis=0).clip(1e-9) / sizes) ** _BALANCE
+        probabilities /= probabilities.mean(axis=0).clip(1e-9) / sizes
         probabilities /= probabilities.sum(axis=1, keepdims=True)
     return probabilities

@@ -26,12 +26,25 @@ OWN_PREFIX = "input_"  # For a column of the input whose name the sheet needs.
 Cells = dict[str, list[Any]]  # By column.
 
 
-def own_columns(rows: Dataset) -> Cells:
-    """All that these rows' files say of them, but their labels.
+def own_columns(*selections: Dataset) -> Cells:
+    """For each selection's rows in turn, all that their files say of them but their labels.
 
     Where a file cannot be read again, or there is none, they have the columns that a model reads.
     """
-    columns = {name: python_values(column) for name, column in rows.batch.columns.items()}
+    parts = [_columns_of(rows) for rows in selections]
+    columns: Cells = {name: [] for part in parts for name in part}
+    for rows, part in zip(selections, parts, strict=True):
+        for name, cells in columns.items():
+            cells += part.get(name, [None] * len(rows))
+    return columns
+
+
+def _columns_of(rows: Dataset) -> Cells:
+    columns = {
+        name: python_values(column)
+        for name, column in rows.batch.columns.items()
+        if rows.roles.features.get(name) != "vector"
+    }
     tables, files = source_tables(rows), row_files(rows)
     if tables is None or files is None:
         return columns
