@@ -1,6 +1,7 @@
 """`audit`'s sheet goes back in as corrections, and says how far it is worth reading."""
 
 import re
+from collections import Counter
 
 import numpy as np
 import openpyxl
@@ -34,8 +35,10 @@ def test_findings_can_be_fed_back(cli, write, tmp_path):
     book.save(sheet)
     assert "holds labels" in cli("audit", data, "-o", sheet, status=2).err
     cli("train", data, "--corrections", sheet, "-o", tmp_path / "m.tgm")
-    counts = tg.load(tmp_path / "m.tgm").summary_["labels"]
-    assert counts == {label: list(truth.values()).count(label) for label in counts}
+    listed = {row[1].value for row in found}
+    after = [truth[text] if text in listed else label for _, text, label in rows]
+    assert tg.load(tmp_path / "m.tgm").summary_["labels"] == Counter(after)
+    assert Counter(after) != Counter(label for *_, label in rows)
 
 
 @pytest.mark.parametrize("flipped", [0, 400])
