@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.io.utf8 import Utf8
-from tallygram.lm.estimate.ngram_hash import KeyIndex
+from tallygram.lm.estimate.key_index import KeyIndex
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary
 from tests.lm.corpora import entries_of

@@ -15,8 +15,8 @@ from tallygram.bulk.conditions import Buckets, Condition, Rule
 from tallygram.bulk.job import ChunkResult, Job, LazyModel, RunReport, Style
 from tallygram.bulk.loop import Plan
 from tallygram.bulk.measures import LikeliestLabel
+from tallygram.bulk.rule_parser import RuleParser
 from tallygram.bulk.running import Paths, run_job
-from tallygram.bulk.spelling import RuleParser
 from tallygram.classify.drift import UNFAMILIAR, describe_drift
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, number_column

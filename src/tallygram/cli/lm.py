@@ -8,10 +8,10 @@ import typer
 
 from tallygram.cli import lm_use
 from tallygram.cli.flags import Json, Seed, SentencePiece, Threads, with_flags, with_options
-from tallygram.cli.info import print_summary
 from tallygram.cli.lm_use import ModelPath, load_model, with_finite_numbers
 from tallygram.cli.output import print_json, print_table
 from tallygram.cli.reading import with_text_flags
+from tallygram.cli.summary import print_summary
 from tallygram.io.atomic import check_model_output
 from tallygram.lm.estimate.smoothers import SMOOTHERS
 from tallygram.lm.formats import FileFormat

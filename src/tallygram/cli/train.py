@@ -9,9 +9,9 @@ import typer
 from tallygram.classify.catalogue import DEFAULT_MODEL, MODELS, make_learner, options_of
 from tallygram.cli.flags import Json, Seed, Threads, refuse_foreign, with_options
 from tallygram.cli.help import group_for
-from tallygram.cli.info import print_summary
 from tallygram.cli.output import print_json
 from tallygram.cli.reading import for_test_file, with_training_flags
+from tallygram.cli.summary import print_summary
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import check_options, parse_size
 

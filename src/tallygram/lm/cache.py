@@ -17,7 +17,7 @@ import numpy as np
 
 from tallygram.io.utf8 import Utf8
 from tallygram.lm.complete import TypedText, complete, tokens_of
-from tallygram.lm.estimate.ngram_hash import KeyIndex, pair_keys
+from tallygram.lm.estimate.key_index import KeyIndex, pair_keys
 from tallygram.lm.model import NgramModel, blocks_of
 from tallygram.lm.scores import BlockTotal, Perplexity, TextScores, corpus_perplexity
 from tallygram.lm.vocabulary import BOS, MARKERS, UNK, Vocabulary

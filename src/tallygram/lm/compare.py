@@ -11,7 +11,7 @@ from tallygram.io.corpus import Blocks, text_blocks
 from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.corpus_ids import CorpusIds, load_chunks, read_tokens
 from tallygram.lm.estimate.held_out import DevNgrams
-from tallygram.lm.estimate.ngram_hash import pair_keys
+from tallygram.lm.estimate.key_index import pair_keys
 from tallygram.lm.estimate.pipeline import count
 from tallygram.lm.estimate.smoothers import SMOOTHERS
 from tallygram.lm.estimate.workspace import workspace

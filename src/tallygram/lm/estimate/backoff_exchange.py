@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.lm.estimate.count import Level
-from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
+from tallygram.lm.estimate.key_index import KeyIndex
+from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, extend_hashes
 from tallygram.lm.estimate.spill import Spillable, SpillSlice, SpillStore
 from tallygram.lm.tables.shards import ROOT, SHARED, follow
 from tallygram.lm.vocabulary import EOS

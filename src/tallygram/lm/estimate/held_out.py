@@ -10,7 +10,8 @@ from tallygram.io.utf8 import Utf8
 from tallygram.lm.estimate.backoff_exchange import Contexts
 from tallygram.lm.estimate.count import Level, Shard
 from tallygram.lm.estimate.interpolate import smooth
-from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
+from tallygram.lm.estimate.key_index import KeyIndex
+from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, extend_hashes
 from tallygram.lm.estimate.pipeline import CorpusCounts
 from tallygram.lm.estimate.smoothers import OrderSmoothing
 from tallygram.lm.estimate.workspace import Workspace

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.lm.estimate.backoff_exchange import RecordSender, SentRecords
 from tallygram.lm.estimate.count import COUNTS_TALLIED, Level, Shard
-from tallygram.lm.estimate.smoothers import OrderSmoothing, per_order
+from tallygram.lm.estimate.smoothers import OrderSmoothing, katz_backoff_weight, per_order
 from tallygram.lm.estimate.spill import Spillable, SpillStore
 from tallygram.lm.vocabulary import BOS, UNK
 from tallygram.runtime.jit.kernel import inline, kernel
@@ -20,11 +20,7 @@ _NOTHING = 1e-10
 # that a kept n-gram gives to its suffix's probability.
 _TOTAL, _SPENT, _CLAIMED_BELOW, _SCALE, _SUFFIX_WEIGHT = range(5)
 
-
-@inline
-def katz_backoff_weight(gamma: float, claimed_below: float) -> float:
-    """The mass that discounting freed, over what the order below gives to the unseen words."""
-    return gamma / (1 - claimed_below)
+_katz_backoff_weight = inline(katz_backoff_weight)
 
 
 @kernel
@@ -59,7 +55,7 @@ def _smooth(
         scratch[_SCALE, h] = 1 / total
         gamma = (total - spent) * scratch[_SCALE, h] if spent else 1.0
         if unseen_only and 1 - scratch[_CLAIMED_BELOW, h] > _NOTHING:
-            backoff[h] = katz_backoff_weight(gamma, scratch[_CLAIMED_BELOW, h])
+            backoff[h] = _katz_backoff_weight(gamma, scratch[_CLAIMED_BELOW, h])
             scratch[_SUFFIX_WEIGHT, h] = 0
         else:  # Interpolation. Katz comes here too, if the context lacks no word.
             backoff[h] = scratch[_SUFFIX_WEIGHT, h] = gamma

@@ -6,7 +6,7 @@ Each shard has seen some of their occurrences, so their counts are added up from
 import numpy as np
 
 from tallygram.lm.estimate.count import Level, PartialCounts, continuation_counts, occurrences
-from tallygram.lm.estimate.ngram_hash import KeyIndex, pair_keys
+from tallygram.lm.estimate.key_index import KeyIndex, pair_keys
 from tallygram.lm.estimate.spill import narrowest
 
 _STEP = 1 << 16  # Contexts are few, so an index that is fed in steps stays small.

@@ -8,7 +8,7 @@ With c the count of an n-gram, and T and n the total count and the number of tho
     p     = own + gamma * (p of the suffix)
 
 Below unigrams lies the uniform distribution over every word but `<s>`. `interpolate.smooth` applies
-the formula, and `interpolate.katz_backoff_weight` is Katz's departure from it.
+the formula, and `katz_backoff_weight` is Katz's departure from it.
 `count.continuation_counts` makes Kneser-Ney's counts.
 
 No other file names a smoother. This one needs only the standard library, since `--help` reads it.
@@ -131,7 +131,7 @@ def jelinek_mercer(corpus: OrderStatistics, weight: float | None) -> OrderSmooth
 
 
 def katz(corpus: OrderStatistics, _: float | None) -> OrderSmoothing:
-    """Good-Turing discounts. `interpolate.katz_backoff_weight` gives them to the unseen words."""
+    """Good-Turing discounts. `katz_backoff_weight` gives what they free to the unseen words."""
     discounts = good_turing_discounts(corpus.raw)
     return OrderSmoothing(
         discounts=discounts or _FALLBACK_DISCOUNTS[:1],
@@ -139,6 +139,14 @@ def katz(corpus: OrderStatistics, _: float | None) -> OrderSmoothing:
         unseen_only=corpus.order > 1,
         is_fallback=not discounts,
     )
+
+
+def katz_backoff_weight(gamma: float, seen_below: float) -> float:
+    """alpha(h) = gamma / (1 - the sum of P(w | h') over the words w seen after h).
+
+    That is the mass that discounting freed, over what the order below gives to the unseen words.
+    """
+    return gamma / (1 - seen_below)
 
 
 def good_turing_discounts(n: Sequence[int]) -> tuple[float, ...] | None:

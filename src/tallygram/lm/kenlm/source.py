@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tallygram.lm.estimate.ngram_hash import KeyIndex
+from tallygram.lm.estimate.key_index import KeyIndex
 from tallygram.lm.kenlm.probing import ngram_keys
 from tallygram.lm.tables.base import Listing
 from tallygram.lm.tables.hashed_layout import listings, words_in_slots

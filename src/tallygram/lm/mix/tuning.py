@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
+from tallygram.lm.estimate.key_index import KeyIndex
+from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, extend_hashes
 from tallygram.lm.mix.parts import MixPart, new_ngrams, pieces
 from tallygram.lm.prune.refit import backoff_weights
 from tallygram.lm.tables.base import Entries

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.lm.estimate.ngram_hash import KeyIndex, pair_keys
+from tallygram.lm.estimate.key_index import KeyIndex, pair_keys
 from tallygram.lm.options import MAX_ORDER
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tables.suffix_links import first_numbers, suffix_links

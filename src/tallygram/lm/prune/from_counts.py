@@ -22,7 +22,8 @@ from tallygram.lm.estimate.backoff_exchange import (
     send_records,
 )
 from tallygram.lm.estimate.interpolate import smooth
-from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, KeyIndex, extend_hashes
+from tallygram.lm.estimate.key_index import KeyIndex
+from tallygram.lm.estimate.ngram_hash import EMPTY_HASH, extend_hashes
 from tallygram.lm.estimate.pipeline import CorpusCounts, Estimate
 from tallygram.lm.estimate.smoothers import OrderSmoothing
 from tallygram.lm.estimate.spill import Spillable, SpillSlice, discard

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.lm.estimate.ngram_hash import pair_keys
+from tallygram.lm.estimate.key_index import pair_keys
 from tallygram.lm.tables.base import Entries, find_rows, last_word_log_probs
 from tallygram.lm.tables.hashed import HashTables
 from tallygram.lm.tables.hashed_layout import fill_region, rank_of, region_sizes, sort_keys
