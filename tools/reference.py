@@ -24,11 +24,11 @@ INTERNAL = {
     "Learner": "train tune learn_decision filter_bytes twin keep dataset weighted",
     "LinearLearner": "shrink_to_size",
     "IncrementalLearner": "learn resume feature_options bytes_per_weight most_features "
-    "lean_features linear",
+    "soft_feature_limit linear",
     "NgramModel": "match measure measure_tokens entries hash_tables stored save_as",
     "Dataset": "source positions roles times indicator label_separator label_names batch shared "
     "near_duplicates",
-    "Evaluation": "outcomes chosen correct likeliest_is_right counts reliability trade",
+    "Evaluation": "outcomes chosen correct likeliest_is_right counts reliability curve",
 }
 GIVEN = "tg.Dataset", "tg.NgramModel", "tg.Predictor"  # Classes that users get, but never call.
 UNNAMED = ("tallygram.compat.fasttext.FastText._FastText",)  # Results that no signature names.

@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, log_loss
 
 from tallygram.classify.metrics.calibration import best_temperature, reliability
 from tallygram.classify.metrics.measures import likeliest, wilson_bound
-from tallygram.classify.metrics.precision import coverage_trade, label_set_trade, with_precision
+from tallygram.classify.metrics.precision import coverage_curve, label_set_curve, with_precision
 from tallygram.classify.metrics.thresholds import calibrated, label_thresholds
 from tallygram.classify.scorer import Scores
 from tallygram.runtime.errors import InputError
@@ -73,7 +73,7 @@ def test_the_trade_equals_trying_every_threshold():
     logits, labels = drawn(200, 1)
     probabilities, known = softmax(logits, axis=1).round(1), np.arange(200) % 9 > 0
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels.indices
-    trade = coverage_trade(confidence, right, known * 1)
+    trade = coverage_curve(confidence, right, known * 1)
     assert trade.thresholds.tolist() == sorted(set(confidence[known]), reverse=True)
     for threshold, *counts in zip(*trade, strict=True):
         taken = known & (confidence >= threshold)
@@ -84,7 +84,7 @@ def test_the_trade_of_label_sets_counts_whole_rows():
     random = np.random.default_rng(0)
     probabilities, known = random.random((300, 4)).round(1), np.arange(300) % 9 > 0
     truth = random.random(probabilities.shape) < probabilities**2
-    trade = label_set_trade(*likeliest(probabilities, True), known, csr_array(truth))
+    trade = label_set_curve(*likeliest(probabilities, True), known, csr_array(truth))
     assert set(trade.thresholds) >= set(probabilities.max(axis=1)[known])
     for threshold, *counts in zip(*trade, strict=True):
         given = known[:, None] & (probabilities >= threshold)

@@ -174,26 +174,26 @@ class Featuriser:
         """Whether each row has a known word. `parts` may be one that is joined."""
         known = np.zeros(len(parts[0].offsets) - 1, np.bool_)
         for rows, start in zip(parts, self.starts, strict=False):
-            _mark_known(rows.ids, rows.offsets, self._telling[start:], known)
+            _mark_known(rows.ids, rows.offsets, self._is_word[start:], known)
         return known
 
     @cached_property
-    def _telling(self) -> np.ndarray:
+    def _is_word(self) -> np.ndarray:
         """Which features are single words: nearly any text has a known character or full stop.
 
         A model without words goes by its characters or, without those, by any feature.
         """
-        telling = np.zeros(self.size, np.bool_)
+        is_word = np.zeros(self.size, np.bool_)
         for kind in (Words, Ngrams):
             for block, start in zip(self.blocks, self.starts, strict=False):
                 if isinstance(block.family, kind):
-                    own = telling[start : start + len(block)]
+                    own = is_word[start : start + len(block)]
                     own[:] = block.keys.astype(np.uint8) & np.uint8(SEVERAL) == 0
                     marks = block.find(punctuation_hashes() & ~SEVERAL)
                     own[marks[marks >= 0]] = False
-            if telling.any():
-                return telling
-        return ~telling
+            if is_word.any():
+                return is_word
+        return ~is_word
 
     def describe(self) -> list[dict[str, Any]]:
         return [
@@ -291,12 +291,12 @@ def _apply_weighting(
 
 @kernel
 def _mark_known(
-    ids: np.ndarray, offsets: np.ndarray, telling: np.ndarray, known: np.ndarray
+    ids: np.ndarray, offsets: np.ndarray, is_word: np.ndarray, known: np.ndarray
 ) -> None:
     for row in range(len(known)):
         at = offsets[row]
         while not known[row] and at < offsets[row + 1]:
-            known[row] = telling[U(ids[U(at)])]
+            known[row] = is_word[U(ids[U(at)])]
             at += 1
 
 

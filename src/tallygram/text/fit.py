@@ -114,14 +114,14 @@ def fit_featuriser(
     roles: Roles,
     options: NgramOptions,
     most: int | None = None,
-    lean: int | None = None,
+    soft_limit: int | None = None,
 ) -> FittedFeatures:
     """Fit on the chosen rows. The minimum count rises until at most `most` features are left.
 
-    If there are more than `lean`, the phrases that occur in one row go first.
+    If there are more than `soft_limit`, the phrases that occur in one row go first.
     """
     frequencies = [terms.frequencies(chosen) for terms in term_counts]
-    if lean is not None and sum(map(np.count_nonzero, frequencies)) > lean:
+    if soft_limit is not None and sum(map(np.count_nonzero, frequencies)) > soft_limit:
         for terms, frequency in zip(term_counts, frequencies, strict=True):
             frequency[(frequency == 1) & (terms.family.emphasis(terms.keys) < 1)] = 0
     droppable = [

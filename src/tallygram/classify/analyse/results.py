@@ -11,7 +11,7 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.decision import Decision
 from tallygram.classify.metrics import measures
 from tallygram.classify.metrics.calibration import Reliability, reliability
-from tallygram.classify.metrics.precision import Trade, coverage_trade, label_set_trade
+from tallygram.classify.metrics.precision import CoverageCurve, coverage_curve, label_set_curve
 from tallygram.classify.predictor import Predictor
 from tallygram.runtime.tabular import Columns, Tabular, data_frame, html_table
 
@@ -238,9 +238,9 @@ class Evaluation(Tabular):
         >>> result.automation(0.9)["precision"] >= 0.9
         True
         """
-        trade, plain = self._plain_trade, dict(_NOT_REACHED)
-        if len(enough := np.flatnonzero(trade.assured_precision >= precision)):
-            figures = trade.thresholds, trade.rows / self.rows, trade.precision
+        curve, plain = self._threshold_curve, dict(_NOT_REACHED)
+        if len(enough := np.flatnonzero(curve.assured_precision >= precision)):
+            figures = curve.thresholds, curve.rows / self.rows, curve.precision
             plain = dict(zip(plain, (float(column[enough[-1]]) for column in figures), strict=True))
         own = self._automated(precision) if self._keeps_precision else plain
         about = {"held_out": self._keeps_precision, "from_these_rows": plain}
@@ -358,24 +358,24 @@ class Evaluation(Tabular):
         return reliability(self.outcomes.probabilities[:, 0], self.likeliest_is_right)
 
     @cached_property
-    def trade(self) -> Trade:
+    def curve(self) -> CoverageCurve:
         """Precision and coverage at every threshold."""
         if self._rules and all(rule.whole_rows for rule in self._rules):
-            return self._confidence_trade
-        return self._plain_trade
+            return self._confidence_curve
+        return self._threshold_curve
 
     @property
-    def _confidence_trade(self) -> Trade:
+    def _confidence_curve(self) -> CoverageCurve:
         confidence = self.outcomes.confidence
-        return coverage_trade(confidence, self.correct, self.outcomes.known * (confidence > 0) * 1)
+        return coverage_curve(confidence, self.correct, self.outcomes.known * (confidence > 0) * 1)
 
     @cached_property
-    def _plain_trade(self) -> Trade:
+    def _threshold_curve(self) -> CoverageCurve:
         """That of `--threshold`."""
         if not self.outcomes.chosen_bits.size:
-            return self._confidence_trade
+            return self._confidence_curve
         classes, probabilities, known, *_ = self.outcomes
-        return label_set_trade(classes, probabilities, known, self.labels)
+        return label_set_curve(classes, probabilities, known, self.labels)
 
 
 def _label_columns(labels: list[tuple[Any, dict[str, float]]]) -> Columns:

@@ -10,7 +10,7 @@ from tallygram.classify.ensemble import policy
 from tallygram.classify.ensemble.members import Member, split_blend
 from tallygram.classify.ensemble.ngram_members import NgramMember
 from tallygram.classify.ensemble.scorer import sum_of
-from tallygram.classify.ensemble.selection import choose_blend, lean_to_rare, prior_blend
+from tallygram.classify.ensemble.selection import choose_blend, favour_rare_labels, prior_blend
 from tallygram.classify.ensemble.stacking import Blend
 from tallygram.classify.learner import FitResult
 from tallygram.classify.linear.learner import LinearLearner
@@ -91,7 +91,7 @@ class Classifier(AutoOptions, LinearLearner):
         scores, known = held_out_scores(members, validation, threads)
         choice = choose_blend(members, scores, held_out, self.seed, threads)
         if self.optimise == "macro-f1" and not data.multilabel:
-            choice = lean_to_rare(choice, held_out, data.class_counts)
+            choice = favour_rare_labels(choice, held_out, data.class_counts)
         shares = {name: round(share, 3) for name, share in choice.shares.items() if share}
         scorer = refit_blend(members, choice.blend, data, threads)
         return FitResult(scorer, HeldOut(held_out, Scores(choice.scores, known)), {"blend": shares})

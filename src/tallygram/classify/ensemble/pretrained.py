@@ -10,7 +10,7 @@ from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.ensemble import policy
 from tallygram.classify.ensemble.cascade import CascadeScorer, Gate
 from tallygram.classify.ensemble.scorer import SumScorer
-from tallygram.classify.ensemble.selection import choose_blend, lean_to_rare
+from tallygram.classify.ensemble.selection import choose_blend, favour_rare_labels
 from tallygram.classify.ensemble.stacking import Blend
 from tallygram.classify.familiarity.fit import TrainingWords
 from tallygram.classify.learner import FitResult
@@ -57,7 +57,7 @@ def add_encoder(linear: FitResult, validation: Validation, options: AutoOptions)
         note("The encoder added nothing on the held-out rows, so the model does without it.")
         return linear
     if options.optimise == "macro-f1" and not data.multilabel:
-        choice = lean_to_rare(choice, rows, data.class_counts)
+        choice = favour_rare_labels(choice, rows, data.class_counts)
     gate, sent = choose_gate(first, choice.scores, rows, TrainingWords(data, threads))
     values = np.where(sent[:, None], choice.scores, first.values)
     weight, mixing = float(choice.blend.weights[0]), choice.blend.mixing

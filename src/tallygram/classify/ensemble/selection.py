@@ -82,7 +82,7 @@ def choose_blend(
     return Choice(blends[best], by_name, class_scores(blended[best]))
 
 
-def lean_to_rare(choice: Choice, held_out: Dataset, counts: np.ndarray) -> Choice:
+def favour_rare_labels(choice: Choice, held_out: Dataset, counts: np.ndarray) -> Choice:
     """Take out as much of the classes' prior as gives the best macro-F1."""
     log_prior, strengths = np.log(counts + 1), np.arange(11) / 8
     log_prior -= log_prior.mean()

@@ -69,7 +69,9 @@ class Familiarity:
         limits, (values, known) = self.limits, scores
         odd, excess = np.empty(len(values), np.int64), np.empty(len(values))
         figures = limits.between, limits.within, limits.deviations, limits.brief, limits.longest
-        count = _find_odd(*novelty, values.argmax(axis=1), self.mean_angles, *figures, odd, excess)
+        count = _find_outliers(
+            *novelty, values.argmax(axis=1), self.mean_angles, *figures, odd, excess
+        )
         familiar = known if limits.needs_known_word else np.ones(len(values), bool)
         if not count:
             return Scores(values, familiar)
@@ -143,7 +145,7 @@ def _excess(angle: float, mean: float, variance: float, deviations: float) -> fl
 
 
 @kernel
-def _find_odd(
+def _find_outliers(
     words: np.ndarray,
     new_words: np.ndarray,
     new_pairs: np.ndarray,

@@ -67,14 +67,14 @@ def fit_features(
     options: NgramOptions,
     threads: int | None,
     most: int | None = None,
-    lean: int | None = None,
+    soft_limit: int | None = None,
 ) -> FittedFeatures:
     """Features learned from the data's rows; by default as many as its classes leave room for."""
     term_counts = term_counts_of(
         data, families_for(data.source.batch, data.roles, options), threads
     )
     most = most_features(columns_for(data)) if most is None else most
-    return fit_featuriser(term_counts, data.positions, data.roles, options, most, lean)
+    return fit_featuriser(term_counts, data.positions, data.roles, options, most, soft_limit)
 
 
 def rows_of(fitted: FittedFeatures, data: Dataset) -> CsrRows:

@@ -61,7 +61,7 @@ class MaxEnt(MaxEntOptions, IncrementalLearner):
         most = super().most_features(columns)
         return min(most, _LBFGS_WEIGHTS // columns) if self.solver == "lbfgs" else most
 
-    def lean_features(self, columns: int) -> int | None:
+    def soft_feature_limit(self, columns: int) -> int | None:
         return _CACHED_WEIGHTS // columns
 
     def learn(self, training: TrainingBlocks) -> LinearFit:

@@ -107,14 +107,14 @@ class IncrementalLearner(NgramOptions, LinearLearner):
     def most_features(self, columns: int) -> int:
         return most_features(columns)
 
-    def lean_features(self, columns: int) -> int | None:
+    def soft_feature_limit(self, columns: int) -> int | None:
         """With more features than this, phrases found in one row are not worth their weights."""
         return None
 
     def train(self, data: Dataset, dev: Dataset | None, most: int = MAX_FEATURES) -> FitResult:
         most = min(most, self.most_features(columns_for(data)))
-        lean = self.lean_features(columns_for(data))
-        fitted = fit_features(data, self.feature_options(), self.threads, most, lean)
+        soft_limit = self.soft_feature_limit(columns_for(data))
+        fitted = fit_features(data, self.feature_options(), self.threads, most, soft_limit)
         training = TrainingBlocks.of(fitted.featuriser, data, Examples.of(fitted, data))
         if dev is not None:
             training = replace(training, dev=Examples.of(fitted, dev))

@@ -65,9 +65,9 @@ def hold_out(
 
 def newest_rows(times: np.ndarray, groups: np.ndarray, fraction: float) -> np.ndarray:
     """A mask of about the newest `fraction` of the rows, never all of them."""
-    births = _births(times, groups)
-    wanted = min(max(1, round(fraction * len(births))), len(births))
-    return births >= max(1, np.sort(births)[-wanted])
+    ranks = _group_ranks(times, groups)
+    wanted = min(max(1, round(fraction * len(ranks))), len(ranks))
+    return ranks >= max(1, np.sort(ranks)[-wanted])
 
 
 def scarce_classes(counts: np.ndarray, counts_in_part: np.ndarray) -> np.ndarray:
@@ -76,14 +76,14 @@ def scarce_classes(counts: np.ndarray, counts_in_part: np.ndarray) -> np.ndarray
     return np.flatnonzero((expected >= 8) & (counts_in_part < expected / 2 - np.sqrt(expected)))
 
 
-def _births(times: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _group_ranks(times: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """For each row, the rank in time of its group's oldest row. Having no time is oldest."""
     ties = np.random.default_rng(0).permutation(len(times))  # A file may be sorted by label.
     order = np.lexsort((ties, np.where(np.isnan(times), -np.inf, times)))
     _, first, of_sorted = np.unique(groups[order], return_index=True, return_inverse=True)
-    births = np.empty(len(order), np.int64)
-    births[order] = first[of_sorted]
-    return births
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = first[of_sorted]
+    return ranks
 
 
 def _shuffled_groups(
@@ -99,7 +99,7 @@ def _shuffled_groups(
     np.minimum.at(strata, np.repeat(of_row, np.diff(labels.indptr)), rarity[labels.indices])
     order = np.random.default_rng(seed).permutation(len(sizes))
     if times is not None:
-        order[of_row] = _births(times, groups)
+        order[of_row] = _group_ranks(times, groups)
         order = np.argsort(-order)
     # A stable sort of 16-bit keys is a radix sort.
     order = order[np.argsort(strata[order].astype(np.min_scalar_type(classes)), kind="stable")]

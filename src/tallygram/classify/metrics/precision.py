@@ -18,7 +18,7 @@ IMITATED_SHARE = 0.25
 
 _FEW_LABELS, _LEAST_KEPT = 5, 0.4
 _CAUTION = 1.28  # Standard errors: nine times in ten, new rows do at least as well.
-_PROMISES = np.r_[np.arange(1, 180) / 200, np.arange(900, 1000) / 1000, 0.9995, 0.9999]
+_CURVE_PRECISIONS = np.r_[np.arange(1, 180) / 200, np.arange(900, 1000) / 1000, 0.9995, 0.9999]
 # A label gets a threshold of its own once chance would give it so many errors this seldom.
 _BY_CHANCE, _FEWEST_ERRORS = 0.2, 2
 _ROWS_OF_PRIOR = 2  # Added to those above such a threshold, so that a few right ones prove nothing.
@@ -33,7 +33,7 @@ class Guesses(NamedTuple):
     weights: np.ndarray  # How many rows of traffic each stands for; 0 if it is never acted on.
 
 
-class Trade(NamedTuple):
+class CoverageCurve(NamedTuple):
     """What each threshold lets through, from the strictest to the laxest."""
 
     thresholds: np.ndarray
@@ -50,18 +50,20 @@ class Trade(NamedTuple):
         return wilson_bound(self.correct, self.rows, -_CAUTION)
 
 
-def coverage_trade(confidence: np.ndarray, correct: np.ndarray, weights: np.ndarray) -> Trade:
-    """The trade between acting on more rows and being right. Rows of weight 0 never pass."""
+def coverage_curve(
+    confidence: np.ndarray, correct: np.ndarray, weights: np.ndarray
+) -> CoverageCurve:
+    """Coverage and precision at every threshold. Rows of weight 0 never pass."""
     order = np.flatnonzero(weights)
     order = order[np.argsort(-confidence[order])]
     ends = np.flatnonzero(np.diff(confidence[order], append=-1))  # Ties stand or fall together.
     rows, right = (np.cumsum(counts[order])[ends] for counts in (weights, weights * correct))
-    return Trade(confidence[order][ends], rows, right)
+    return CoverageCurve(confidence[order][ends], rows, right)
 
 
-def label_set_trade(
+def label_set_curve(
     classes: np.ndarray, probabilities: np.ndarray, known: np.ndarray, labels: csr_array
-) -> Trade:
+) -> CoverageCurve:
     """The same where a row gets every label that reaches the threshold, and needs exactly its own.
 
     `classes` and `probabilities` are the `likeliest`. A row is right at the thresholds that lie
@@ -78,7 +80,9 @@ def label_set_trade(
     def reaching(values: np.ndarray) -> np.ndarray:
         return np.searchsorted(np.sort(-values), -thresholds, side="right")
 
-    return Trade(thresholds, reaching(probabilities[known, 0]), reaching(upper) - reaching(lower))
+    return CoverageCurve(
+        thresholds, reaching(probabilities[known, 0]), reaching(upper) - reaching(lower)
+    )
 
 
 def with_precision(
@@ -96,15 +100,17 @@ def with_precision(
     if out_of_scope is not None:
         other_scores, share = out_of_scope
         guesses = _with_share(guesses, _guesses(decision, other_scores, None), share)
-    trade = coverage_trade(*guesses[1:])
+    coverage = coverage_curve(*guesses[1:])
     decision = replace(
-        decision, precision_curve=_precision_curve(trade), whole_rows=decision.multilabel
+        decision, precision_curve=_precision_curve(coverage), whole_rows=decision.multilabel
     )
     if out_of_scope is None and labels.shape[1] > 2 and not decision.multilabel:
         imitated = _with_share(guesses, _struck_out(decision, scores, labels), IMITATED_SHARE)
-        strict = replace(decision, precision_curve=_precision_curve(coverage_trade(*imitated[1:])))
+        strict = replace(decision, precision_curve=_precision_curve(coverage_curve(*imitated[1:])))
         decision = (
-            strict if labels.shape[1] > _FEW_LABELS else _within_reason(strict, decision, trade)
+            strict
+            if labels.shape[1] > _FEW_LABELS
+            else _eased_for_few_labels(strict, decision, coverage)
         )
     decision = replace(decision, label_floors=_label_floors(decision, guesses))
     return decision if out_of_scope is None else _eased_by_floors(decision, guesses)
@@ -117,7 +123,7 @@ def _eased_by_floors(decision: Decision, guesses: Guesses) -> Decision:
         for since, label, floor in decision.label_floors:
             floors[label] = floor if since == level else floors[label]
         weights = guesses.weights * (guesses.confidence >= floors[guesses.labels])
-        for reached, threshold in _precision_curve(coverage_trade(*guesses[1:3], weights)):
+        for reached, threshold in _precision_curve(coverage_curve(*guesses[1:3], weights)):
             if reached > below and (not curve or curve[-1][0] < level):
                 curve.append((min(reached, level), max(threshold, curve[-1][1] if curve else 0)))
         if not curve or curve[-1][0] < level:
@@ -125,7 +131,7 @@ def _eased_by_floors(decision: Decision, guesses: Guesses) -> Decision:
     return replace(decision, precision_curve=tuple(curve))
 
 
-def _within_reason(strict: Decision, plain: Decision, trade: Trade) -> Decision:
+def _eased_for_few_labels(strict: Decision, plain: Decision, coverage: CoverageCurve) -> Decision:
     """The strict thresholds, eased where they would keep too few of the plain ones' rows.
 
     A few labels, such as grades, usually cover every case, and their models cannot tell a row
@@ -135,8 +141,8 @@ def _within_reason(strict: Decision, plain: Decision, trade: Trade) -> Decision:
     for precision in sorted({p for p, _ in strict.precision_curve + plain.precision_curve}):
         if (laxest := plain.shared_threshold(precision)) is None:
             break
-        rows = trade.rows[np.searchsorted(-trade.thresholds, -laxest)]
-        limit = float(trade.thresholds[np.searchsorted(trade.rows, _LEAST_KEPT * rows)])
+        rows = coverage.rows[np.searchsorted(-coverage.thresholds, -laxest)]
+        limit = float(coverage.thresholds[np.searchsorted(coverage.rows, _LEAST_KEPT * rows)])
         wanted = strict.shared_threshold(precision)
         if wanted is None or wanted > limit:
             eased.append(curve[-1][0] if curve else 0.0)
@@ -171,16 +177,18 @@ def _with_share(guesses: Guesses, others: Guesses, share: float) -> Guesses:
     return Guesses(*map(np.append, guesses, others._replace(weights=others.weights * weight)))
 
 
-def _precision_curve(trade: Trade) -> tuple[tuple[float, float], ...]:
+def _precision_curve(coverage: CoverageCurve) -> tuple[tuple[float, float], ...]:
     """Pairs of a precision that new rows can be expected to reach and the threshold for it."""
-    if not len(trade.thresholds):
+    if not len(coverage.thresholds):
         return ()
     # Laxest first, the best that this threshold or a laxer one assures.
-    reached = np.maximum.accumulate(trade.assured_precision[::-1])
-    places = np.searchsorted(reached, np.append(_PROMISES[reached[-1] >= _PROMISES], reached[-1]))
+    reached = np.maximum.accumulate(coverage.assured_precision[::-1])
+    places = np.searchsorted(
+        reached, np.append(_CURVE_PRECISIONS[reached[-1] >= _CURVE_PRECISIONS], reached[-1])
+    )
     places = np.unique(places)
     return tuple(
-        zip(reached[places].tolist(), trade.thresholds[::-1][places].tolist(), strict=True)
+        zip(reached[places].tolist(), coverage.thresholds[::-1][places].tolist(), strict=True)
     )
 
 
@@ -198,17 +206,17 @@ def _label_floors(decision: Decision, guesses: Guesses) -> tuple[tuple[float, in
         by_chance = bdtrc(errors - 1, rows.astype(np.int64), 1 - level)
         for label in np.flatnonzero((errors >= _FEWEST_ERRORS) & (by_chance < _BY_CHANCE)).tolist():
             own = slice(starts[label], starts[label + 1])
-            floor = _floor(coverage_trade(confidence[own], correct[own], passing[own]), level)
+            floor = _floor(coverage_curve(confidence[own], correct[own], passing[own]), level)
             if floor > floors[label]:
                 floors[label] = floor
                 found.append((level, label, floor))
     return tuple(found)
 
 
-def _floor(trade: Trade, level: float) -> float:
+def _floor(coverage: CoverageCurve, level: float) -> float:
     """The laxest threshold that gives one label this precision."""
-    smoothed = (trade.correct + _ROWS_OF_PRIOR * trade.precision[-1]) / (
-        trade.rows + _ROWS_OF_PRIOR
+    smoothed = (coverage.correct + _ROWS_OF_PRIOR * coverage.precision[-1]) / (
+        coverage.rows + _ROWS_OF_PRIOR
     )
     enough = np.flatnonzero(smoothed >= level)
-    return float(trade.thresholds[enough[-1]]) if len(enough) else NEVER
+    return float(coverage.thresholds[enough[-1]]) if len(enough) else NEVER

@@ -161,14 +161,14 @@ def _run(
     train: NetworkExamples,
     dev: NetworkExamples | None,
     options: DescentOptions,
-    usual: float,
+    default_rate: float,
 ) -> tuple[_History, float]:
     """After a divergence, go back to the best epoch and on with a lower rate."""
     trained = [tensor.detach() for tensor in network.parameters() if tensor.requires_grad]
     stopping = EarlyStopping(options.patience, by_accuracy=True)
     history = _History(stopping, [tensor.clone() for tensor in trained])
     random = np.random.default_rng(options.seed)
-    rate = first_rate = float(options.learning_rate or usual)
+    rate = first_rate = float(options.learning_rate or default_rate)
     # As in the linear models, penalties are set against the summed loss. A step takes the mean.
     l1, l2 = options.l1 / train.total_weight, options.l2 / train.total_weight
     for _ in range(_MOST_RESTARTS + 1):
@@ -178,7 +178,7 @@ def _run(
             return history, rate
         except _Diverged:
             note(f"Training diverged with a learning rate of {rate:g}, so it was lowered.")
-            rate = min(rate / 10, usual)
+            rate = min(rate / 10, default_rate)
         finally:
             network.zero_grad()
             torch._foreach_copy_(trained, history.weights)

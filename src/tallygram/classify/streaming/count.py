@@ -105,12 +105,12 @@ def fit_streamed_features(
     for counter in counters:
         counter.spill()
     droppable = (c for c, family in zip(counters, families, strict=True) if can_drop(family))
-    spectrum = sum(
+    histogram = sum(
         (counts_of_counts(f) for c in droppable for _, f in c.merged()),
         counts_of_counts(np.zeros(0, int)),
     )
     wanted, least = (
-        least_frequency([spectrum], options.min_count, most) for most in (limits[0], min(limits))
+        least_frequency([histogram], options.min_count, most) for most in (limits[0], min(limits))
     )
     if least > wanted:
         note(f"To fit the memory limit, features in fewer than {least} rows are dropped.")

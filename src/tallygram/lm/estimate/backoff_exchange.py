@@ -23,7 +23,7 @@ RECORD = np.dtype([("hash", np.uint64), ("value", np.float32)])
 
 
 @kernel
-def _describe(
+def _link_contexts(
     routes: np.ndarray,
     example: np.ndarray,
     suffix: np.ndarray,
@@ -52,7 +52,7 @@ class Contexts:
         parents, words = np.empty((2, len(level.example)), np.uint32)
         places = np.empty(len(level.example), np.int32)
         links = level.example, level.suffix, level.oldest, self._context
-        _describe(self._routes, *links, self.places, parents, words, places)
+        _link_contexts(self._routes, *links, self.places, parents, words, places)
         if self.hashes is EMPTY_HASH:  # As an n-gram, a lone word has no context to follow.
             places.fill(ROOT)
         self.hashes, self.places = extend_hashes(self.hashes, parents, words), places

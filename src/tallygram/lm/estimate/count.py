@@ -16,7 +16,7 @@ from tallygram.runtime.jit.intrinsics import choose
 from tallygram.runtime.jit.kernel import kernel
 
 U64 = np.uint64
-COUNTS_TALLIED = 7  # Counts of counts are kept for counts below this.
+COUNT_BINS = 7  # Counts of counts are kept for counts below this.
 
 # The columns of a token's row while it is sorted: its place among the shard's tokens, its word,
 # and the numbers of the longest n-gram that ends with it so far and of that n-gram's context.
@@ -116,7 +116,7 @@ def continuation_counts(oldest: np.ndarray, raw: np.ndarray, preceded: np.ndarra
 
 def counts_of_counts(counts: np.ndarray) -> np.ndarray:
     """How many n-grams have each count from 1; at 0, how many there are."""
-    ones_up = (np.count_nonzero(counts == count) for count in range(1, COUNTS_TALLIED))
+    ones_up = (np.count_nonzero(counts == count) for count in range(1, COUNT_BINS))
     return np.array([np.count_nonzero(counts), *ones_up])
 
 
@@ -207,7 +207,7 @@ def count_shard(
     suffix, oldest, raw = zip(*_count_levels(pieces, order, words), strict=True)
     del pieces
     copies, links = _shared_copies(routes, suffix, oldest)
-    partials, own_counts_of_counts = [], np.zeros((order, 2, COUNTS_TALLIED), np.int64)
+    partials, own_counts_of_counts = [], np.zeros((order, 2, COUNT_BINS), np.int64)
     for k, rows in enumerate(copies):
         continuation, outside = raw[k], np.zeros(len(rows), np.uint32)
         if k + 1 < order:

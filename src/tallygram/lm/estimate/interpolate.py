@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.lm.estimate.backoff_exchange import RecordSender, SentRecords
-from tallygram.lm.estimate.count import COUNTS_TALLIED, Level, Shard
+from tallygram.lm.estimate.count import COUNT_BINS, Level, Shard
 from tallygram.lm.estimate.smoothers import OrderSmoothing, katz_backoff_weight, per_order
 from tallygram.lm.estimate.spill import Spillable, SpillStore
 from tallygram.lm.vocabulary import BOS, UNK
@@ -15,10 +15,12 @@ from tallygram.runtime.jit.kernel import inline, kernel
 U64 = np.uint64
 _NOTHING = 1e-10
 
-# Rows of scratch, with a value for each context: its total count, what its kept n-grams have left
-# of that after discounting, and their probability at the order below; then 1 / Z, and the weight
-# that a kept n-gram gives to its suffix's probability.
-_TOTAL, _SPENT, _CLAIMED_BELOW, _SCALE, _SUFFIX_WEIGHT = range(5)
+# The rows of scratch, which has a column for each context.
+_TOTAL = 0  # Z, but for the prior.
+_DISCOUNTED = 1  # The sum of its kept n-grams' discounted counts.
+_SEEN_BELOW = 2  # For Katz: the sum of their probabilities at the order below.
+_SCALE = 3  # 1 / Z
+_SUFFIX_WEIGHT = 4  # What a kept n-gram gives to its suffix's probability: gamma, or 0 for Katz.
 
 _katz_backoff_weight = inline(katz_backoff_weight)
 
@@ -43,19 +45,19 @@ def _smooth(
     """Fill in `prob` for each n-gram and `backoff` for each context. Dropped n-grams back off."""
     for i in range(len(counts)):
         count, h = counts[i], context[i]
-        prob[i] = kept[i] * weight * (count - discounts[U64(min(count, COUNTS_TALLIED - 1))])
+        prob[i] = kept[i] * weight * (count - discounts[U64(min(count, COUNT_BINS - 1))])
         scratch[_TOTAL, h] += count + per_type * (count > 0)
-        scratch[_SPENT, h] += prob[i]
+        scratch[_DISCOUNTED, h] += prob[i]
         if unseen_only:
-            scratch[_CLAIMED_BELOW, h] += kept[i] * lower[suffix[i]]
+            scratch[_SEEN_BELOW, h] += kept[i] * lower[suffix[i]]
     for h in range(len(backoff)):
-        total, spent = scratch[_TOTAL, h] + prior, scratch[_SPENT, h]
-        if total == 0 or (reserve and total - spent < _NOTHING):
+        total, discounted = scratch[_TOTAL, h] + prior, scratch[_DISCOUNTED, h]
+        if total == 0 or (reserve and total - discounted < _NOTHING):
             total += 1
         scratch[_SCALE, h] = 1 / total
-        gamma = (total - spent) * scratch[_SCALE, h] if spent else 1.0
-        if unseen_only and 1 - scratch[_CLAIMED_BELOW, h] > _NOTHING:
-            backoff[h] = _katz_backoff_weight(gamma, scratch[_CLAIMED_BELOW, h])
+        gamma = (total - discounted) * scratch[_SCALE, h] if discounted else 1.0
+        if unseen_only and 1 - scratch[_SEEN_BELOW, h] > _NOTHING:
+            backoff[h] = _katz_backoff_weight(gamma, scratch[_SEEN_BELOW, h])
             scratch[_SUFFIX_WEIGHT, h] = 0
         else:  # Interpolation. Katz comes here too, if the context lacks no word.
             backoff[h] = scratch[_SUFFIX_WEIGHT, h] = gamma
@@ -71,12 +73,12 @@ def smooth(
     """Each n-gram's probability, given those of the level below, and each context's back-off."""
     contexts, counts = len(level.example), _counts_for(rule, level).astype(np.int64, copy=False)
     prob, backoff = np.empty(len(counts)), np.empty(contexts)
-    discounts = np.array([0.0, *per_order(rule.discounts, COUNTS_TALLIED - 1)])
+    discounts = np.array([0.0, *per_order(rule.discounts, COUNT_BINS - 1)])
     kept = level.raw > rule.prune if kept is None else kept
     arrays = counts, kept, level.context, level.suffix, lower, discounts
     constants = map(float, (rule.weight, rule.per_type, rule.prior))
     scratch = np.empty((5, contexts))
-    scratch[: _CLAIMED_BELOW + rule.unseen_only] = 0
+    scratch[: _SEEN_BELOW + rule.unseen_only] = 0
     _smooth(*arrays, *constants, rule.reserve, rule.unseen_only, scratch, prob, backoff)
     return prob, backoff
 

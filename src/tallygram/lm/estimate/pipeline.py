@@ -16,7 +16,7 @@ import numpy as np
 from tallygram.io.container import Pieces
 from tallygram.lm.estimate.backoff_exchange import records_for
 from tallygram.lm.estimate.corpus_ids import Chunk, CorpusIds
-from tallygram.lm.estimate.count import COUNTS_TALLIED, Level, Shard, count_shard, counts_of_counts
+from tallygram.lm.estimate.count import COUNT_BINS, Level, Shard, count_shard, counts_of_counts
 from tallygram.lm.estimate.index import Indexing, index, index_shard
 from tallygram.lm.estimate.interpolate import (
     Interpolated,
@@ -159,7 +159,7 @@ def count(tokens: CorpusIds, order: int, space: Workspace) -> CorpusCounts:
     del groups, tokens.chunks[:]
 
     slices = ([(rows, at[s], at[s + 1]) for rows, at in windows] for s in range(1, shards + 1))
-    shared, totals = SharedCounter(order, words), np.zeros((order, 2, COUNTS_TALLIED), np.int64)
+    shared, totals = SharedCounter(order, words), np.zeros((order, 2, COUNT_BINS), np.int64)
     counted, shared_rows = [], []
     counter = partial(count_shard, space.store, routes, words)
     for shard, partials, own_counts_of_counts in space.stage("Counting", counter, slices, shards):

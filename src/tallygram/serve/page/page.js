@@ -32,7 +32,7 @@ const span = (className, children) => element("span", { className }, children);
 // Text in which a long name wraps after its separators, not in the middle of a word.
 const breakable = (text) => String(text).split(/(?<=[_./:])(?=\p{L})/u).flatMap((part) => [part, element("wbr")]);
 const nameOf = (name) => span("name", breakable(name));
-const say = (node, text) => node.replaceChildren(...(text ? breakable(text) : []));
+const setText = (node, text) => node.replaceChildren(...(text ? breakable(text) : []));
 
 function marked(text, strength, title) {
   if (Math.abs(strength) < 0.005) return text;
@@ -42,21 +42,21 @@ function marked(text, strength, title) {
 }
 
 function showStatus(text, className = "") {
-  say($("status"), text);
+  setText($("status"), text);
   $("status").className = className;
   $("retry").hidden = true;
 }
 
 function showReasons(columns = [], legend = "") {
   $("words").replaceChildren(...columns);
-  say($("legend"), legend);
+  setText($("legend"), legend);
   showHints([]);
 }
 
 function showHints(columns) {
   for (const input of inputs()) {
     const unknown = columns.find(({ name }) => name === input.name)?.unknown ?? [];
-    say(input.nextSibling, unknown.length ? `The model does not know ${quoted(unknown)}, and ignores it.` : "");
+    setText(input.nextSibling, unknown.length ? `The model does not know ${quoted(unknown)}, and ignores it.` : "");
   }
 }
 

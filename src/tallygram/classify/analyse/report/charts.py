@@ -18,11 +18,11 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 478, 26, 266  # The edges of the plot within 
 
 
 def coverage_chart(result: Evaluation) -> str:
-    trade, steps = result.trade, len(result.trade.rows)
+    curve, steps = result.curve, len(result.curve.rows)
     shown = np.unique(np.linspace(0, steps - 1, min(steps, _POINTS)).astype(int))
     # Once every row is covered, further labels only draw a cliff.
-    shown = shown[: np.searchsorted(trade.rows[shown], trade.rows.max(initial=0)) + 1]
-    coverage, precision = trade.rows[shown] / result.rows, trade.precision[shown]
+    shown = shown[: np.searchsorted(curve.rows[shown], curve.rows.max(initial=0)) + 1]
+    coverage, precision = curve.rows[shown] / result.rows, curve.precision[shown]
     lowest = max(min(0.9, precision.min(initial=1)) - 0.02, 0)
     chart = _Chart(_Axis("Share of rows automated", 0, 1), _Axis("Precision", lowest, 1))
     chart.line(coverage, precision, _BLUE)
