@@ -18,7 +18,6 @@ def test_decisions_give_labels_and_still_unpack(model):
     texts = ["my pear", "a crow", "qzx"]
     decisions = model.decide(texts, top_k=2)
     indices, probabilities, accepted = pickle.loads(pickle.dumps(decisions))
-    assert decisions[0] is decisions.indices
     assert decisions.to_frame().to_dict("list") == {
         "label": model.predict(texts).tolist(),
         "probability": probabilities[:, 0].tolist(),

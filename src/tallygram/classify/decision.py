@@ -86,9 +86,6 @@ class Decisions(Tabular):
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter((self.indices, self.probabilities, self.accepted))
 
-    def __getitem__(self, place: Any) -> Any:
-        return tuple(self)[place]
-
     def _columns(self) -> Columns:
         columns, labels = dict[str, Any](), self.labels
         if self.multilabel:

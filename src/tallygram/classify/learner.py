@@ -15,7 +15,7 @@ from tallygram.classify.familiarity.fit import FILTER_BYTES, TrainingWords
 from tallygram.classify.options import LearnerOptions
 from tallygram.classify.predictor import Predictor
 from tallygram.classify.scorer import Scorer
-from tallygram.classify.sketch import SketchBuilder, row_hashes
+from tallygram.classify.sketch import sketch_of
 from tallygram.classify.tuning import HeldOut, estimate, tuned_decision
 from tallygram.classify.validation import CALIBRATION, HoldOut, silenced
 from tallygram.io.frames import roles_of, to_batch
@@ -95,7 +95,7 @@ class Learner(LearnerOptions, Predictor, Estimator):
         dev, out_of_scope = (None, None) if dev is None else dev_rows(dev, data)
         result = self.train(data, dev)
         self.keep(result, data, data.class_counts, len(data), scale)
-        self.sketch_ = SketchBuilder(len(data)).add(row_hashes(data.batch, data.roles)).sketch()
+        self.sketch_ = sketch_of(data.batch, data.roles)
         self.tune(result, data, dev, out_of_scope)
         return self
 

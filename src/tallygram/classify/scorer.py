@@ -103,12 +103,15 @@ class Scorer(ABC):
 
     def text_scores(self, text: str) -> Scores:
         """One text, as one row. Override this to skip Arrow."""
-        return self.scores(conform(to_batch([text]), self.roles), 1)
+        return self.scores(self._as_batch(text), 1)
 
     def scores_and_words(self, rows: Batch | str, threads: int) -> tuple[Scores, Iterable[Tokens]]:
         """Also each text column's word tokens. Override this to share the work of finding them."""
-        batch = conform(to_batch([rows]), self.roles) if isinstance(rows, str) else rows
+        batch = self._as_batch(rows)
         return self.scores(batch, threads), word_tokens(batch, self.roles)
+
+    def _as_batch(self, rows: Batch | str) -> Batch:
+        return conform(to_batch([rows]), self.roles) if isinstance(rows, str) else rows
 
     @abstractmethod
     def contributions(self, row: Batch, label: int) -> Contributions:

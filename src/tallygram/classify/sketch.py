@@ -65,6 +65,11 @@ class SketchBuilder:
         return RowSketch(np.packbits(self._sums > 0), agreement)
 
 
+def sketch_of(batch: Batch, roles: Roles) -> RowSketch | None:
+    """For training rows that are all in one batch."""
+    return SketchBuilder(len(batch)).add(row_hashes(batch, roles)).sketch()
+
+
 def _votes(hashes: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's bit, and its vote: 1 or -1."""
     return ((hashes >> U(1)) % U(bits)).astype(np.intp), 2.0 * (hashes & U(1)) - 1

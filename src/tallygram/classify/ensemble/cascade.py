@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from tallygram.classify.ensemble.scorer import summed_contributions
-from tallygram.classify.familiarity.word_filter import Novelty, count_novelty
+from tallygram.classify.familiarity.word_filter import Novelty, count_novelty, stored_filter
 from tallygram.classify.scorer import Contributions, Scorer, Scores, stored_parts
 from tallygram.io.batch import Batch
-from tallygram.io.conforming import conform
 from tallygram.io.container import Stored, require
-from tallygram.io.frames import to_batch
 from tallygram.text.tokeniser import Tokens
 
 _LARGEST = 1e6  # Far above any weight or score that training leaves.
@@ -64,7 +62,7 @@ class CascadeScorer(Scorer):
     def scores_and_words(self, rows: Batch | str, threads: int) -> tuple[Scores, list[Tokens]]:
         scores, words, sent = self._first_stage(rows, threads)
         if sent.any():
-            batch = conform(to_batch([rows]), self.roles) if isinstance(rows, str) else rows
+            batch = self._as_batch(rows)
             second = self.encoder.scores(batch.take(np.flatnonzero(sent)), threads)
             scores.values[sent] = self._weighted(scores.values[sent]) + second.values
             scores.known[sent] |= second.known
@@ -127,8 +125,7 @@ def restore(stored: Stored, linear: Scorer, encoder: Scorer) -> CascadeScorer:
     require(alike, "its parts read different columns")
     cutoff, weight = float(stored.settings["cutoff"]), float(stored.settings["linear_weight"])
     require(cutoff >= 0 and 0 <= weight < _LARGEST, "its cut-off or weight is out of range")
-    words = stored.array("words", np.uint64, None)
-    require(len(words).bit_count() == 1, "its filter of words has the wrong size")
+    words = stored_filter(stored, "words")
     gate = Gate(cutoff, words, optional("boundaries", linear.width))
     mixing = optional("mixing", linear.width, linear.width)
     return CascadeScorer(linear, encoder, gate, weight, mixing)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.classify.familiarity.word_filter import Novelty, halved
+from tallygram.classify.familiarity.word_filter import Novelty, halved, stored_filter
 from tallygram.classify.losses import sigmoid, softmax
 from tallygram.classify.scorer import Scores
 from tallygram.io.container import Stored, require
@@ -125,12 +125,11 @@ class Familiarity:
         width = len(stored.settings["classes"])
         numbers: dict[str, Any] = {name: float(value) for name, value in settings.items()}
         limits = Limits(**numbers | {"needs_known_word": bool(numbers["needs_known_word"])})
-        words = stored.array("familiarity.words", np.uint64, None)
+        words = stored_filter(stored, "familiarity.words")
         prior, angles = (
             stored.array(f"familiarity.{name}", np.float64, width) for name in ("prior", "angles")
         )
         figures = np.r_[list(numbers.values()), prior, angles]
-        require(len(words).bit_count() == 1, "its filter of words has the wrong size")
         in_range = np.isfinite(figures).all() and figures.min() >= 0 and prior.max() <= 1
         require(in_range and limits.within and limits.longest, "its familiarity is out of range")
         return cls(words, prior, angles.copy(), limits)

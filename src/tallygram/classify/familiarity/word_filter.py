@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.io.container import Stored, require
 from tallygram.runtime.jit.kernel import inline, kernel
 from tallygram.text.ngrams import SEVERAL
 from tallygram.text.tokeniser import GAP, Tokens, extend, punctuation_hashes
@@ -34,6 +35,12 @@ def word_filter(keys: np.ndarray) -> np.ndarray:
     blocks = np.zeros(1 << (len(keys) * BITS_PER_KEY // 64).bit_length(), np.uint64)
     _insert(keys, blocks)
     blocks.flags.writeable = False  # As when read from a file: kernels compile once.
+    return blocks
+
+
+def stored_filter(stored: Stored, name: str) -> np.ndarray:
+    blocks = stored.array(name, np.uint64, None)
+    require(len(blocks).bit_count() == 1, "its filter of words has the wrong size")
     return blocks
 
 

@@ -18,7 +18,7 @@ from tallygram.classify.few_labels.rows import (
 from tallygram.classify.learner import FitResult, Learner, check_labels
 from tallygram.classify.linear.learner import LinearLearner
 from tallygram.classify.scorer import Scores
-from tallygram.classify.sketch import SketchBuilder, row_hashes
+from tallygram.classify.sketch import sketch_of
 from tallygram.classify.tuning import HeldOut, estimate
 from tallygram.classify.validation import NEVER_HELD_OUT, out_of_fold, silenced
 from tallygram.runtime.errors import InputError
@@ -135,9 +135,7 @@ def fit_partly_labelled(learner: Learner, data: PartlyLabelled, dev: Any, distil
     counts = {"names": len(data.names), "unlabelled_rows": guessed}
     summary = result.summary | {name: count for name, count in counts.items() if count} | facts
     learner.keep(FitResult(result.scorer, None, summary), people, people.class_counts, len(people))
-    learner.sketch_ = (
-        SketchBuilder(len(people)).add(row_hashes(people.batch, people.roles)).sketch()
-    )
+    learner.sketch_ = sketch_of(people.batch, people.roles)
     _measure(learner, data, _random_rows(held, data.at_random), learned, dev)
     if isinstance(learner, LinearLearner):
         learner.shrink_to_size()

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tallygram.classify.decision import Decision
+from tallygram.classify.losses import sigmoid
 from tallygram.classify.metrics.calibration import best_temperature
 
 # Candidate thresholds, as logits.
@@ -40,7 +41,7 @@ def label_thresholds(probabilities: np.ndarray, labels: csr_array) -> tuple[floa
     positives = np.bincount(labels.indices, minlength=classes)[:, None]
     shared = _likely_logit(right.sum(0), given.sum(0), positives.sum(0), 0.0, _SHARED_SPREAD)
     logits = _likely_logit(right, given, positives, float(shared), _CLASS_SPREAD)
-    return tuple((1 / (1 + np.exp(-logits))).tolist())
+    return tuple(sigmoid(logits).tolist())
 
 
 def _above_grid(probabilities: np.ndarray, owners: np.ndarray, classes: int) -> np.ndarray:
