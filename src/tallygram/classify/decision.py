@@ -119,6 +119,8 @@ class Cutoffs(NamedTuple):
 
 @dataclass(frozen=True)
 class Decision:
+    """A model's decision rule: its calibration, and the thresholds at which it abstains."""
+
     link: Literal["softmax", "sigmoid"] = "softmax"
     temperature: float = 1.0
     # One per class, where a row may have any number of labels.
@@ -171,7 +173,7 @@ class Decision:
     def cutoffs(
         self, top_k: int | None, threshold: float | None, precision: float | None
     ) -> Cutoffs | None:
-        """What a request comes to, if it makes sense."""
+        """Check the arguments of `decide`, and give the thresholds that they ask for, if any."""
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k (--top-k) must be at least 1; got {top_k}.")
         if threshold is not None and (precision is not None or not 0 <= threshold <= 1):

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-# Where accuracy leads, a hair's fall in loss must not keep training for ever.
+# A smaller fall in loss is no gain, or training could go on for ever: as an amount, when it breaks
+# a tie in accuracy, and as a share of the least loss so far.
 _LEAST_FALL, _LEAST_SHARE = 1e-4, 1e-3
 
 

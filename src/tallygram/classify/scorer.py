@@ -93,9 +93,9 @@ class Scorer(ABC):
 
     # A scorer with threads of its own is given large blocks, one at a time.
     has_own_threads = False
-    # Else each thread takes blocks, of this share of the usual size: slow work needs small ones.
+    # Otherwise each thread takes blocks of this share of the default size. Slow work needs less.
     block_share = 1.0
-    # A pretrained encoder does, so its best guess stands even for an unfamiliar text.
+    # True of a pretrained encoder, whose best label stays the best even for an unfamiliar text.
     reads_unseen_words = False
 
     @abstractmethod

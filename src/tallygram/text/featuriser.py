@@ -293,6 +293,7 @@ def _apply_weighting(
 def _mark_known(
     ids: np.ndarray, offsets: np.ndarray, is_word: np.ndarray, known: np.ndarray
 ) -> None:
+    """Set `known` for each row that has a feature for which `is_word` is true."""
     for row in range(len(known)):
         at = offsets[row]
         while not known[row] and at < offsets[row + 1]:

@@ -15,9 +15,8 @@ _LOW_HALF = U(0xFFFFFFFF)
 _RAREST = 8  # Features by which a text looks for earlier ones.
 _LONG_TEXT = 100  # Features. Such texts share a rare one by chance, so they have to share two.
 _FEWEST_FEATURES = 5  # Of two words. One word is no evidence of copying.
-_FREE_FEATURES = (
-    6  # Found in no other text, and so ignored: two numbers or names, with their pairs.
-)
+# So many features that no other text has are ignored: two numbers or names, with their pairs.
+_FREE_FEATURES = 6
 _UNIQUE_WEIGHT = 0.25  # Of any further ones, beside a feature of two texts. No model learns them.
 # What two texts must share: of the lighter's weight, of the heavier's, and of the fewer features.
 _OF_LIGHTER, _OF_HEAVIER, _OF_FEATURES = 0.8, 0.5, 0.7

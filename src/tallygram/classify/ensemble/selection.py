@@ -48,7 +48,7 @@ def choose_blend(
     def shares(blend: Blend) -> np.ndarray:
         return blend.weights * spread / (blend.weights @ spread)
 
-    # Backward elimination: each optional member goes, the last first, unless the loss misses it.
+    # Backward elimination: from the last, each optional member goes unless the loss then rises.
     kept = np.ones(len(scores), bool)
     blend = fit(kept)
     for number in reversed(range(len(members))):
@@ -83,7 +83,7 @@ def choose_blend(
 
 
 def favour_rare_labels(choice: Choice, held_out: Dataset, counts: np.ndarray) -> Choice:
-    """Take out as much of the classes' prior as gives the best macro-F1."""
+    """Logit adjustment: subtract the multiple of the log prior that gives the best macro-F1."""
     log_prior, strengths = np.log(counts + 1), np.arange(11) / 8
     log_prior -= log_prior.mean()
 

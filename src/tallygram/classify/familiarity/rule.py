@@ -13,7 +13,7 @@ from tallygram.runtime.jit.kernel import inline, kernel
 
 # A fifth of the words and pairs may always be new: a name or a reference number does as much.
 _LEAST_BOUND = float(np.arcsin(0.2**0.5))
-_DECISIVE = 0.1  # Of the prior's doubt about the best label, the most that may be left.
+_DECISIVE = 0.1  # A row is decisive if 1 - P(best label) is at most this share of 1 - its prior.
 
 
 @dataclass(frozen=True)

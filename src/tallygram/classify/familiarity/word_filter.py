@@ -61,9 +61,10 @@ def count_novelty(blocks: np.ndarray, columns: Iterable[Tokens], rows: int) -> N
 
 @cache
 def _punctuation() -> np.ndarray:
-    """The high half of each mark's hash, where its low bits say: one load, and no branch.
+    """A table that tells punctuation from words with one load and no branch.
 
-    The few marks that collide count as words. The lowest code points come last, and so stay.
+    The low bits of a mark's hash choose a slot, which holds the hash's high half. Where two marks
+    collide, the lower code point keeps the slot and the other counts as a word.
     """
     table, hashes = np.zeros(_MARK_SLOTS, np.uint32), punctuation_hashes()[::-1]
     table[hashes % U(_MARK_SLOTS)] = hashes >> U(32)
@@ -72,22 +73,26 @@ def _punctuation() -> np.ndarray:
 
 @inline
 def _block(blocks: np.ndarray, key: np.uint64) -> np.uint64:
+    """The number of the block that holds a key's bits."""
     return key >> U(32) & U(len(blocks) - 1)
 
 
 @inline
 def _bits(key: np.uint64) -> np.uint64:
+    """A key's three bits within its block."""
     first, second, third = key >> U(1) & U(63), key >> U(7) & U(63), key >> U(13) & U(63)
     return U(1) << first | U(1) << second | U(1) << third
 
 
 @inline
 def _is_new(blocks: np.ndarray, key: np.uint64) -> bool:
+    """Whether any of a key's bits is unset, so that it was surely never inserted."""
     return ~blocks[_block(blocks, key)] & _bits(key) != U(0)
 
 
 @kernel
 def _insert(keys: np.ndarray, blocks: np.ndarray) -> None:
+    """Set each key's bits."""
     for key in keys:
         blocks[_block(blocks, key)] |= _bits(key)
 

@@ -72,6 +72,7 @@ def _key_step(key: np.uint64, byte: int) -> np.uint64:
 
 @inline
 def _key(data: Any, start: int, end: int) -> np.uint64:
+    """The 64-bit hash by which the word `data[start:end]` is looked up."""
     key = _MIX
     for at in range(start, end):
         key = _key_step(key, data[np.uint64(at)])

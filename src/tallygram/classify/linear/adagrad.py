@@ -1,4 +1,4 @@
-"""MaxEnt's fast solver: Adagrad on one row at a time, with one step squared_norm for each feature.
+"""MaxEnt's fast solver: Adagrad on one row at a time, with one step size for each feature.
 
 The penalties are applied after each epoch, as a proximal step.
 """

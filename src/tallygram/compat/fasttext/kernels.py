@@ -60,6 +60,7 @@ def _keep_if_best(
 
 @inline
 def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
+    """The dot product, as four running sums."""
     p = q = r = s = np.float32(0)
     for block in range(len(a) >> 2):
         at = 4 * block

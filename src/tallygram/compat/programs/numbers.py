@@ -37,6 +37,7 @@ def _write_digits(out: np.ndarray, at: int, number: np.uint64, count: int) -> in
 
 @inline
 def write_whole(out: np.ndarray, at: int, number: int) -> int:
+    """A number that is not negative, in decimal."""
     count = 1
     while number >= _POWERS[_ONE + count]:
         count += 1

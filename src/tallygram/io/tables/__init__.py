@@ -1,1 +1,1 @@
-"""Tables in files. `opening.open_table` reads every format, and `writing` writes them."""
+"""Tables in files. `opening.open_table` reads every format, and `write` writes them."""

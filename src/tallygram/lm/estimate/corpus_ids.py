@@ -41,9 +41,9 @@ class CorpusIds:
         return sum(chunk.own_ids.shape[0] for chunk in self.chunks)
 
     def put_last(self, most: int, listed: Any) -> int:
-        """Give the last ids to the words that occur at `most` so often, or are not `listed`.
+        """Renumber the words so that those to be pruned come last, and return how many stay.
 
-        Returns the number of the others, among which are the markers.
+        A word is pruned if it occurs `most` times or fewer, or is not `listed`. Markers stay.
         """
         ids = np.arange(len(self.occurrences)) if self.limited is None else self.limited
         kept = np.bincount(ids, self.occurrences, len(self.vocabulary)) > most

@@ -105,7 +105,10 @@ def _finish(
 
 
 class DevNgrams:
-    """A token's shorter n-grams are shared, and all its longer ones in one shard."""
+    """The n-grams that end at each token of held-out text, to be found among the counts.
+
+    A token's shorter n-grams are shared, and all its longer ones are in one shard.
+    """
 
     def __init__(
         self, blocks: list[Utf8], splitter: Splitter, vocabulary: Vocabulary, counts: CorpusCounts
@@ -136,7 +139,11 @@ class DevNgrams:
         return Wanted(*(np.ascontiguousarray(hashes[:, rows] * outside) for hashes in self._hashes))
 
     def evidence(self, space: Workspace) -> np.ndarray:
-        """By order; raw and continuation; COUNT, and the context's TOTAL and TYPES; token."""
+        """The counts that smoothing needs, as an array of orders by 2 by 3 by tokens.
+
+        The second axis is raw and continuation counts. The third is the n-gram's COUNT, and its
+        context's TOTAL count and number of TYPES.
+        """
         counts, task = self.counts, partial(_evidence, self.counts.routes)
         found = task((counts.shared, self._wanted(None)))
         tasks = zip(counts.shards, map(self._wanted, self._by_shard), strict=True)

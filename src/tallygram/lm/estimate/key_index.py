@@ -10,6 +10,7 @@ _MIX = U64(0x9E3779B97F4A7C15)
 
 @inline
 def _home(key: np.uint64, slots: np.ndarray) -> np.uint64:
+    """The slot at which the search for a key starts."""
     return (((key ^ (key >> U64(31))) * _MIX) >> U64(32)) & U64(len(slots) - 1)
 
 

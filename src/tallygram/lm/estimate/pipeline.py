@@ -55,7 +55,7 @@ class CorpusCounts:
     shared: list[Level]
     shards: list[Shard]
     shared_rows: list[list[Spillable]]  # By shard and order: the shared row of each of its copies.
-    counts_of_counts: np.ndarray  # By order; raw and continuation; count.
+    counts_of_counts: np.ndarray  # Orders by 2 (raw, continuation) by `COUNT_BINS`.
     tokens: int
     words: int  # Those that can be predicted.
 

@@ -19,12 +19,14 @@ _CHECKED = 1 << 21
 
 @inline
 def eight_at(data: np.ndarray, at: int) -> np.uint64:
+    """The eight bytes from `at`, as one number."""
     data[U64(at + 7)]  # Compiled away, unless bounds are being checked.
     return load_eight(data, at)
 
 
 @inline
 def as_float(bits: int) -> np.float32:
+    """The float that has these 32 bits."""
     return np.uint32(bits).view(np.float32)
 
 
@@ -36,6 +38,7 @@ def is_context(backoff: float) -> bool:
 
 @inline
 def are_weights(log_prob: float, backoff: float) -> bool:
+    """Whether both are in range, as they are in an undamaged file."""
     return (log_prob <= 0) & (abs(backoff) < _LARGEST_BACKOFF)
 
 

@@ -152,6 +152,7 @@ def _bits(data: np.ndarray, at: int, count: int) -> Any:
 
 @inline
 def _word(trie: Trie, level: TrieLevel, record: int) -> int:
+    """The id of the word in a record of this level."""
     return _bits(trie.data, level.first_bit + record * level.width, level.word_bits)
 
 

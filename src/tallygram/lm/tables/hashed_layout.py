@@ -1,6 +1,6 @@
 """The layout of Tallygram's tables, and the filling and listing of one region of them.
 
-Each shard (see `routing`) has a region for each order from 2. An n-gram is identified by its oldest
+Each shard (see `shards`) has a region for each order from 2. An n-gram is identified by its oldest
 word and the *reference* of its suffix: a word's id, a slot's number in the shared region, or its
 number in a shard's region counted on from the last shared one. A slot is four 32-bit cells:
 
