@@ -10,7 +10,7 @@ from tallygram.classify.catalogue import DEFAULT_MODEL
 _EVERYDAY = "Everyday options"
 _GROUPS = {
     "More about the columns": "features cross label_separator exact_labels decimal dates",
-    "Reading files": "encoding sheet delimiter header",
+    "Reading files": "encoding sheet delimiter header header_rows split",
     "Few labels": "names corrections distil",
     "Held-out rows": "dev group time",
     "Large data, and repeating a run": "memory temp_dir threads seed",
