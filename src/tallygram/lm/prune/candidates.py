@@ -102,9 +102,9 @@ def _read_order(
         row_of_number = np.full(first_numbers(tables, order - 1)[-1], -1, np.int32)
         keys = KeyIndex(len(lower.numbers))
         for start in range(0, len(lower.numbers), _SAMPLE):
-            rows = np.arange(start, min(start + _SAMPLE, len(lower.numbers)), dtype=np.int32)
-            row_of_number[lower.numbers[rows]] = rows
-            keys.add(pair_keys(lower.ngrams.suffix[rows], lower.ngrams.oldest[rows]))
+            chunk = np.arange(start, min(start + _SAMPLE, len(lower.numbers)), dtype=np.int32)
+            row_of_number[lower.numbers[chunk]] = chunk
+            keys.add(pair_keys(lower.ngrams.suffix[chunk], lower.ngrams.oldest[chunk]))
     columns = [np.empty(tables.counts[order - 1], dtype) for dtype in _COLUMNS]
     filled, room, priority = 0, cut.count // 4, columns[-2]
     read = partial(_read_region, tables, order, lower, row_of_number, keys, cut)
