@@ -16,7 +16,7 @@ from tallygram.lm.tables.suffix_links import first_numbers, suffix_links
 from tallygram.lm.vocabulary import BOS, EOS
 from tallygram.runtime.parallel import ordered_map
 
-# Those of LinkedNgrams, and then the others of _Found.
+# Those of LinkedNgrams, and then the others of _Candidates.
 _COLUMNS = (np.uint32, np.uint32, np.uint32, np.float32, np.uint32, np.float32, np.float32)
 _SAMPLE = 1 << 16
 
@@ -33,7 +33,7 @@ class LinkedNgrams(NamedTuple):
         return LinkedNgrams(*(column.take(rows) for column in self))
 
 
-class _Found(NamedTuple):
+class _Candidates(NamedTuple):
     """The candidates of one order. Some may since have fallen below the cut."""
 
     ngrams: LinkedNgrams
@@ -74,7 +74,7 @@ def likeliest_ngrams(
     as_prefix, longest = as_suffix.copy(), min(longest, tables.order)
     as_prefix[[BOS, EOS]] = as_suffix[[EOS, BOS]]
     levels, cut = [LinkedNgrams(ids * 0, ids * 0, ids, log_prob)], _Cut(count, sum(tables.counts))
-    priorities, found = [as_suffix], _Found(levels[0], ids, as_suffix, as_prefix)
+    priorities, found = [as_suffix], _Candidates(levels[0], ids, as_suffix, as_prefix)
     for order in range(2, longest + 1):
         found = _read_order(tables, order, found, cut, threads)
         levels.append(found.ngrams)
@@ -94,8 +94,8 @@ def _rows_above(
 
 
 def _read_order(
-    tables: HashTables, order: int, lower: _Found, cut: _Cut, threads: int | None
-) -> _Found:
+    tables: HashTables, order: int, lower: _Candidates, cut: _Cut, threads: int | None
+) -> _Candidates:
     """Candidates are thinned out as the cut rises, so only the start of their arrays is used."""
     row_of_number, keys = lower.numbers.view(np.int32), None
     if order > 2:
@@ -120,13 +120,13 @@ def _read_order(
                 column[: len(kept)] = kept
             filled, room = len(kept), len(kept) + cut.count // 8
     *ngrams, numbers, priority, joint = (column[:filled] for column in columns)
-    return _Found(LinkedNgrams(*ngrams), numbers, priority, joint)
+    return _Candidates(LinkedNgrams(*ngrams), numbers, priority, joint)
 
 
 def _read_region(
     tables: HashTables,
     order: int,
-    lower: _Found,
+    lower: _Candidates,
     row_of_number: np.ndarray,
     keys: KeyIndex | None,
     cut: _Cut,
