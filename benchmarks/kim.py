@@ -29,7 +29,7 @@ from tallygram.text.tokeniser import tokens
 
 FOLDS = {"mr": 10, "sst1": 1, "sst2": 1, "subj": 10, "trec": 1, "cr": 10, "mpqa": 10}
 MODELS = (*VARIANTS, "encoder")
-PRETRAINED = "intfloat/e5-small-v2"
+PRETRAINED = "english"
 
 # Quoted from Kim, "Convolutional Neural Networks for Sentence Classification", EMNLP 2014.
 QUOTED = {

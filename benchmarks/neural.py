@@ -1,6 +1,6 @@
-"""The neural models beside plain PyTorch, scikit-learn and sentence-transformers.
+"""The CNN and the MLP beside plain PyTorch and scikit-learn.
 
-python -m benchmarks.neural [cnn] [epochs] [mlp] [encoder] [--sets mr 20ng banking77]
+python -m benchmarks.neural [cnn] [epochs] [mlp] [--sets mr 20ng banking77]
 """
 
 import argparse
@@ -18,8 +18,6 @@ from threadpoolctl import threadpool_limits
 import tallygram as tg
 from benchmarks.common import Labelled, print_markdown, read_split, timed
 from benchmarks.plain_cnn import PlainCNN
-
-PRETRAINED = "intfloat/e5-small-v2"
 
 
 @cache
@@ -117,26 +115,6 @@ def mlp(name: str, threads: int) -> Iterator[list[Any]]:
     ]
 
 
-def encoder(name: str, threads: int) -> Iterator[list[Any]]:
-    """The peer reads only a text's first window, so both get texts that are cut to fit one."""
-    from sentence_transformers import SentenceTransformer
-
-    train, _, (texts, _) = parts(name)
-    texts = texts[:: len(texts) // (60 if name == "20ng" else 600)]
-    peer = SentenceTransformer(PRETRAINED, device="cpu")
-    spans = peer.tokenizer(texts, truncation=True, return_offsets_mapping=True)["offset_mapping"]
-    texts = [text[: own[-2][1]] for text, own in zip(texts, spans, strict=True)]
-    model = tg.Encoder(pretrained=PRETRAINED, threads=threads, device="cpu")
-    model.fit(*sample(train))
-    theirs, ours = (timed(partial(call, texts), 2)[0] for call in (peer.encode, model.predict))
-    yield [
-        name,
-        f"{len(texts) / theirs:.0f}",
-        f"{len(texts) / ours:.0f}",
-        f"{theirs / ours:.1f}x",
-    ]
-
-
 TABLES = {
     "cnn": (cnn_speed, ["Set", "CNN", "Plain PyTorch, s", "Tallygram, s", "Ratio"]),
     "epochs": (
@@ -144,10 +122,6 @@ TABLES = {
         ["Set", "Plain CNN's best dev accuracy", "Its epochs", "Our epochs", "Our best"],
     ),
     "mlp": (mlp, ["Set", "MLPClassifier", "tg.MLP", "Ratio"]),
-    "encoder": (
-        encoder,
-        ["Set", "sentence-transformers, texts/s", "tg.Encoder, texts/s", "Ratio"],
-    ),
 }
 
 

@@ -117,8 +117,7 @@ class Embedder:
             "bits": self.transformer.bits,
             "window": self.pooling.window,
             "pooling": list(self.pooling.modes),
-            "prompt": self.subwords.prompt,
-        }
+        } | ({"prompt": self.subwords.prompt} if self.subwords.prompt else {})
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings, arrays = self.transformer.stored()
