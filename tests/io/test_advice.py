@@ -302,6 +302,7 @@ COMPLAINTS = (
     "Give one --text for each",
     "Give either --header-rows",
     "--header-rows takes",
+    "Leave out --split",
 )
 NOT_READERS = ("output_names.py", "atomic.py", "corpus.py")  # Tested with their commands.
 

@@ -57,7 +57,8 @@ def compare(
     if saved and kinds:
         raise InputError("Compare either saved models or kinds of model, not both.")
     if saved:
-        training = [*options, *reading.keys() - for_test_file(reading).keys(), *["dev"] * bool(dev)]
+        columns = reading.keys() - for_test_file(reading).keys() - {"split"}
+        training = [*options, *columns, *["dev"] * bool(dev)]
         if training:
             raise InputError(f"{flag_name(training[0])} does not apply to saved models.")
         models = {str(path): load_classifier(path, threads) for path in saved}

@@ -36,10 +36,7 @@ from tallygram.runtime.notes import progress, recorded_notes
 Paths = PathLike | Iterable[PathLike]
 
 _SOURCES, _NOTES, _TABLES, _TIMES = "files", "notes", "tables", "times"
-_TRAINING_SPLITS, _HELD_OUT_SPLITS = (
-    ("train", "training"),
-    ("validation", "valid", "val", "dev", "test"),
-)
+_TRAINING_SPLITS, _DEV_SPLITS = ("train", "training"), ("validation", "valid", "val", "dev")
 
 
 def read(paths: Paths, **options: Any) -> Dataset:
@@ -155,12 +152,11 @@ class LabelledFiles:
         self._exact = exact_labels
         self._separator = label_separator or (precedent.separator if precedent else None)
         self._is_split = self._separator is not None  # Whether the reader splits the cells.
-        splits = _TRAINING_SPLITS if like is None else _HELD_OUT_SPLITS * isinstance(like, Dataset)
         self._tables = LabelledTables(
             paths,
             Columns(text, label, features, cross, group, time),
             self._separator,
-            FileOptions(**file_options, usual_splits=splits),
+            FileOptions(**file_options, usual_splits=_usual_splits(like)),
             precedent,
             threads,
         )
@@ -297,6 +293,13 @@ class LabelledFiles:
             label_names=self._tables.label_names,
         )
         return data if kept is None else data.select(kept)
+
+
+def _usual_splits(like: Predictor | Dataset | None) -> tuple[str, ...]:
+    """Rows like a data set's are its dev rows, and rows like a model's are there to test it."""
+    if like is None:
+        return _TRAINING_SPLITS
+    return (*_DEV_SPLITS, "test") if isinstance(like, Dataset) else ("test", *_DEV_SPLITS)
 
 
 def _precedent(like: Predictor | Dataset) -> Precedent:

@@ -10,15 +10,15 @@ from urllib.parse import unquote
 from tallygram.io.atomic import PathLike
 from tallygram.io.infer.format import is_folder_of_tables, is_folder_per_class
 from tallygram.io.infer.records import choose_split
-from tallygram.io.lines import (
-    STDIN,
-)
+from tallygram.io.lines import STDIN, source_name
 from tallygram.io.names import listed
 from tallygram.io.suffixes import TABLES, format_suffix
 from tallygram.io.tables.hugging_face import is_bookkeeping, split_of
 from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
+
+_SPLITS = ("train", "test", "validation", "valid", "val", "dev")
 
 
 def partition_of(path: PathLike) -> dict[str, str | None]:
@@ -75,9 +75,13 @@ def _data_under(folder: PathLike) -> list[Path]:
 
 
 def _of_one_split(files: list[Path], folder: str, options: FileOptions) -> list[Path]:
-    """Training on a data set's folder must not take in its test rows."""
+    """Training on a data set's folder must not take in its test rows, nor testing the reverse."""
     splits = {file: split_of(file) for file in files}
-    if options.split:  # Once the user names one, `test.csv` and `test/` count too.
+    if "train" not in splits.values():
+        named = _splits_by_name(files, Path(folder))
+        if options.split is None or options.split in named.values():
+            splits |= named
+    if options.split:  # Once the user names one, any file's or folder's name counts.
         splits = {
             f: s or (f.name.split(".")[0] if f.parent == Path(folder) else f.parent.name)
             for f, s in splits.items()
@@ -85,6 +89,35 @@ def _of_one_split(files: list[Path], folder: str, options: FileOptions) -> list[
     names = list(dict.fromkeys(filter(None, splits.values())))
     chosen = choose_split(names, options.split, options.usual_splits, folder, options.quiet)
     return [file for file in files if chosen is None or splits[file] in (chosen, None)]
+
+
+def _splits_by_name(paths: Iterable[Path], folder: Path) -> dict[Path, str]:
+    """As in `sst-test.csv` or `en/test/0.parquet`. Only `train` beside another one is telling."""
+    found = {}
+    for path in paths:
+        name = re.sub(r"(?<![^/])(?!split=)[^/=]+=[^/]*", "", path.relative_to(folder).as_posix())
+        if words := [word for word in re.split(r"[\W\d_]+", name.lower()) if word in _SPLITS]:
+            found[path] = words[0]
+    return found if {"train"} < set(found.values()) else {}
+
+
+def _class_folders(folder: Path, options: FileOptions) -> list[PathLike]:
+    """The folder that has a subfolder per class: this one, or one split's, as in `train/spam/`."""
+    below = {file.relative_to(folder).parts for file in files_under(folder)}
+    splits = _splits_by_name(sorted({folder / p[0] for p in below if len(p) > 2}), folder)
+    if not splits:
+        _refuse_split(folder, options)
+    names = list(dict.fromkeys(splits.values()))
+    chosen = choose_split(names, options.split, options.usual_splits, str(folder), options.quiet)
+    return [path for path, split in splits.items() if split == chosen] or [folder]
+
+
+def _refuse_split(path: PathLike, options: FileOptions) -> None:
+    if options.split is not None:
+        raise InputError(
+            f"{source_name(path)} has no splits, which are the files of a folder or the parts of "
+            "a .json file. Leave out --split to read every row."
+        )
 
 
 def table_paths(
@@ -95,13 +128,16 @@ def table_paths(
     With `documents`, a folder per class stays whole. A missing file is reported at once.
     """
     found: list[PathLike] = []
+    options = options or FileOptions()
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         if os.fspath(path) == STDIN:
             found.append(STDIN)
-        elif stat.S_ISDIR(os.stat(path).st_mode) and not (
-            documents and is_folder_per_class(Path(path), _data_under(path))
-        ):
-            found += data_files(path, options)
-        else:
+        elif not stat.S_ISDIR(os.stat(path).st_mode):
+            if format_suffix(path) != ".json":
+                _refuse_split(path, options)
             found.append(path)
+        elif documents and is_folder_per_class(Path(path), _data_under(path)):
+            found += _class_folders(Path(path), options)
+        else:
+            found += data_files(path, options)
     return found
