@@ -105,8 +105,8 @@ def multilabel_trials(name: str) -> Iterator[Trial]:
         thresholds = list(map(_best_threshold, dev[0][:, seen].T, dev_scores[0].T))
         return 100 * f1_score(test[:, seen], scores >= thresholds, average="macro")
 
-    cost = 0.2 if MULTILABEL[name] == "macro_f1" else 1.0  # Labels of a few rows need more.
-    yield f"SVM, both, C={cost}", partial(figure, cost)
+    for cost in (0.2, 1.0):
+        yield f"SVM, both, C={cost}", partial(figure, cost)
 
 
 def _best_threshold(truth: np.ndarray, scores: np.ndarray) -> float:
