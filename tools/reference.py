@@ -20,7 +20,7 @@ MODULES = "tallygram", "tallygram.serve", "tallygram.compat.fasttext", "tallygra
 
 # Methods and fields that only the package uses, by the class that first defines them.
 INTERNAL = {
-    "Predictor": "of like judged restore stored",
+    "Predictor": "of like adjusted_scores restore stored",
     "Learner": "train tune learn_decision filter_bytes twin keep dataset weighted",
     "LinearLearner": "shrink_to_size",
     "IncrementalLearner": "learn resume feature_options bytes_per_weight most_features "

@@ -42,7 +42,7 @@ def _probabilities(
     model = handle.loaded
     step = max(1, _SCORES_AT_ONCE // len(model.classes_))
     for start in range(0, len(batch), step):
-        values, known = model.judged(batch.slice(start, start + step))
+        values, known = model.adjusted_scores(batch.slice(start, start + step))
         seen.update(count_answers(values.argmax(axis=1), known))
         yield model.decision_.probabilities(values), known
 

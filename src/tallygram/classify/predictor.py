@@ -199,10 +199,15 @@ class Predictor(Picklable):
         >>> model.scores(["good film"]).values.shape
         (1, 2)
         """
-        return Predictor.of(self.scorer_, self.classes_, Decision(), {}, self.threads).judged(X)
+        return Predictor.of(
+            self.scorer_, self.classes_, Decision(), {}, self.threads
+        ).adjusted_scores(X)
 
-    def judged(self, X: Any) -> Scores:
-        """The scores that probabilities come from, in which `known` means familiar."""
+    def adjusted_scores(self, X: Any) -> Scores:
+        """The scores that probabilities come from, after any fall towards the prior.
+
+        In these, `known` means familiar.
+        """
         return Scores(*map(np.concatenate, zip(*self._map(lambda s: s, X), strict=True)))
 
     def decide(
@@ -293,7 +298,7 @@ class Predictor(Picklable):
         row = self._batch([text] if isinstance(text, str) else text)
         if len(row) != 1:
             raise InputError(f"explain takes one text or row; got {len(row)}.")
-        values, familiar = self.judged(row)
+        values, familiar = self.adjusted_scores(row)
         probabilities = self.decision_.probabilities(values)[0]
         classes = self.classes_.tolist()
         if label is not None and label not in classes:

@@ -49,7 +49,7 @@ def tuned_decision(
     others = None
     if out_of_scope is not None:
         model = Predictor.of(scorer, rows.classes, decision, {}, training.threads)
-        others = model.judged(out_of_scope.batch), out_of_scope.share
+        others = model.adjusted_scores(out_of_scope.batch), out_of_scope.share
     best = np.bincount(scores.values.argmax(axis=1)[scores.known], minlength=scorer.width)
     decision = replace(decision, label_mix=tuple((best / max(best.sum(), 1)).round(4).tolist()))
     return with_precision(decision, scores, rows.labels, others)

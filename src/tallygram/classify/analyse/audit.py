@@ -271,7 +271,7 @@ def _disagreements(model: Learner, data: Dataset) -> list[np.ndarray]:
     """
     step, parts = max(1, _BLOCK_SCORES // len(data.classes)), []
     for start in range(0, len(data), step):
-        scores = model.judged(data.batch.slice(start, start + step))
+        scores = model.adjusted_scores(data.batch.slice(start, start + step))
         probabilities = model.decision_.probabilities(scores.values)
         given = data.labels[start : start + step].toarray() != 0
         if data.multilabel:

@@ -40,7 +40,7 @@ def outcomes_of(model: Predictor, data: Dataset) -> Outcomes:
     """Apply a model to rows whose classes begin with its own."""
     rule, step, parts = model.decision_, max(1, _BLOCK_SCORES // len(model.classes_)), []
     for start in range(0, len(data), step):
-        scores = model.judged(data.batch.slice(start, start + step))
+        scores = model.adjusted_scores(data.batch.slice(start, start + step))
         probabilities = rule.probabilities(scores.values)
         chosen = rule.chosen(probabilities) if rule.multilabel else probabilities[:, :0] > 0
         losses = measures.row_losses(

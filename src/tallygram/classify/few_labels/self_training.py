@@ -23,7 +23,7 @@ _GUESS_WEIGHT = 0.1  # Beside 1 for a person's label.
 _BIAS_INPUT = 0.2  # About a leading component's spread, so that the bias is penalised like one.
 _STEPS = 30
 
-_LABELLED_VOTES = 3.0  # A labelled row's say among its neighbours.
+_LABELLED_VOTES = 3.0  # A labelled row's weight in its neighbours' vote.
 _SHRINKAGE = 0.35  # Of the covariance within classes, towards a sphere.
 _BALANCING_STEPS = 5
 
@@ -47,8 +47,8 @@ def regression(space: Space, rows: Dataset, penalty: float = _PENALTY) -> np.nda
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         scores = inputs @ flat.reshape(shape).astype(np.float32)
-        losses, slopes = cross_entropy(scores, targets, rows.multilabel)
-        gradient = (inputs.T @ (slopes * counts[:, None])).ravel() + penalty * flat
+        losses, errors = cross_entropy(scores, targets, rows.multilabel)
+        gradient = (inputs.T @ (errors * counts[:, None])).ravel() + penalty * flat
         return float(losses @ counts) + penalty / 2 * flat @ flat, gradient
 
     limits = {"maxiter": _STEPS, "ftol": 1e-4}
