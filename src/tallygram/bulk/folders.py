@@ -13,9 +13,9 @@ from tallygram.bulk.job import RunReport
 from tallygram.bulk.loop import Plan, Prepare
 from tallygram.bulk.resuming import OutputShard
 from tallygram.io.atomic import PathLike
-from tallygram.io.lines import COMPRESSIONS, is_rereadable
+from tallygram.io.lines import is_rereadable
 from tallygram.io.snapshot import file_stamp
-from tallygram.io.suffixes import ARROW, WORKBOOKS, format_suffix
+from tallygram.io.suffixes import ARROW, WORKBOOKS, compression_suffix, format_suffix
 from tallygram.io.tables.folders import data_files
 from tallygram.io.tables.write import OUTPUT_FORMATS
 from tallygram.io.temporary import remove_partial_files
@@ -58,7 +58,7 @@ def shards_of(
 def _output_name(plan: Plan, name: Path) -> Path:
     """The input's own name, unless the output's format has to differ."""
     suffix = format_suffix(name)
-    packing = name.suffix if name.suffix.lower() in COMPRESSIONS else ""
+    packing = name.suffix if compression_suffix(name) else ""
     if plan.json:
         wanted = ".jsonl"
     elif suffix in ARROW:

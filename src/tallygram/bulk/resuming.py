@@ -17,11 +17,10 @@ from typing import Any, NamedTuple
 
 from tallygram.bulk.job import RunReport, file_digest
 from tallygram.io.atomic import atomic_output
-from tallygram.io.lines import COMPRESSIONS
 from tallygram.io.locks import exclusive_lock
 from tallygram.io.names import listed
 from tallygram.io.snapshot import FileStamp, file_stamp
-from tallygram.io.suffixes import TABLES
+from tallygram.io.suffixes import TABLES, compression_suffix
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
@@ -232,5 +231,5 @@ def check_other_outputs(shards: Sequence[OutputShard], job: str) -> None:
 
 def _without_endings(path: Path) -> Path:
     """`crawl/0001` for `crawl/0001.jsonl.gz`."""
-    bare = path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+    bare = path.with_suffix("") if compression_suffix(path) else path
     return bare.with_suffix("") if bare.suffix.lower() in TABLES else bare

@@ -20,7 +20,6 @@ from tallygram.runtime.errors import InputError
 STDIN = "-"
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 256 << 20
-COMPRESSIONS = (".gz", ".xz", ".bz2", ".zst")
 
 
 class Fault(NamedTuple):

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from tallygram.io.suffixes import COMPRESSIONS, compression_suffix, format_suffix
 from tallygram.runtime.errors import InputError
 
 ModelFormat = Literal["tgm", "arpa", "kenlm"]
 
-_COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 _LANGUAGE_MODELS: dict[str, ModelFormat] = {
     ".arpa": "arpa",
     ".lm": "arpa",
@@ -29,14 +29,14 @@ _KNOWN = {
     "a document": ".html .htm .xml .yaml .yml .toml .md .tex .ipynb .pdf .doc .docx .odt .rtf",
     "a picture": ".png .jpg .jpeg .svg .gif",
     "an archive": ".zip .tar .tgz .7z .rar .lz4 .lzma .br .zstd .gzip .snappy",
-    "a compressed file": " ".join(_COMPRESSED),
+    "a compressed file": " ".join(COMPRESSIONS),
 }
 _PROMISES = {suffix: kind for kind, suffixes in _KNOWN.items() for suffix in suffixes.split()}
 
 
 def check_name(path: str | os.PathLike[str], *suffixes: str, compressible: bool = False) -> None:
     """Refuse a name that promises anything but one of these formats, given by their endings."""
-    suffix, compression = _endings(path)
+    suffix, compression = format_suffix(path), compression_suffix(path)
     promised = compression if compression and not compressible else suffix
     if promised in _PROMISES and promised not in suffixes:
         choices = ", ".join(suffixes[:-1]) + " or " * (len(suffixes) > 1) + suffixes[-1]
@@ -54,7 +54,7 @@ def model_format(path: str | os.PathLike[str], language_model: bool = False) -> 
     if not language_model:
         check_name(path, ".tgm")
         return "tgm"
-    suffix, compression = _endings(path)
+    suffix, compression = format_suffix(path), compression_suffix(path)
     if descriptor_of(path) is not None or _LANGUAGE_MODELS.get(suffix) == "arpa":
         return "arpa"  # It alone can be compressed or piped.
     if suffix in _LANGUAGE_MODELS and not compression:
@@ -68,11 +68,3 @@ def descriptor_of(path: str | os.PathLike[str]) -> int | None:
     name = Path(path).as_posix()
     number = {"/dev/stdout": "1", "/dev/stderr": "2"}.get(name, name.removeprefix("/dev/fd/"))
     return int(number) if number != name and number.isdigit() else None
-
-
-def _endings(path: str | os.PathLike[str]) -> tuple[str, str]:
-    """`.csv` and `.gz` for `Tickets.CSV.gz`."""
-    name = Path(Path(path).name.lower())
-    return (
-        (Path(name.stem).suffix, name.suffix) if name.suffix in _COMPRESSED else (name.suffix, "")
-    )

@@ -1,10 +1,8 @@
 """Several models on the same rows: which is best, whether that is luck, and what each costs."""
 
-import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import InitVar, asdict, dataclass, fields, replace
-from pathlib import Path
 from typing import Any
 
 from sklearn.base import clone
@@ -19,6 +17,7 @@ from tallygram.classify.data.from_files import Paths, read
 from tallygram.classify.learner import Learner
 from tallygram.classify.metrics.measures import paired_p_value
 from tallygram.classify.predictor import Predictor
+from tallygram.io.container import stored_size
 from tallygram.io.frames import to_batch
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import inform
@@ -213,13 +212,8 @@ def _standing(
     name: str, result: Evaluation, seconds: float | None, model: Predictor, data: Dataset
 ) -> Standing:
     figures = result.accuracy, result.accuracy_interval, result.macro_f1
-    return Standing(name, *figures, None, seconds, _speed(model, data), _size(model), result)
-
-
-def _size(model: Predictor) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.tgm"))
-        return path.stat().st_size
+    size = stored_size(model.stored())
+    return Standing(name, *figures, None, seconds, _speed(model, data), size, result)
 
 
 def _speed(model: Predictor, data: Dataset) -> float:

@@ -19,7 +19,6 @@ from tallygram.io.infer.format import guess_format
 from tallygram.io.infer.header import Layout, Row, find_layout
 from tallygram.io.infer.signatures import ARROW_STARTS, PARQUET_START, WORKBOOK_STARTS, why_not_rows
 from tallygram.io.lines import (
-    COMPRESSIONS,
     STDIN,
     Block,
     decompressed,
@@ -29,7 +28,7 @@ from tallygram.io.lines import (
     source_name,
 )
 from tallygram.io.names import listed
-from tallygram.io.suffixes import TABLES, WORKBOOKS, format_suffix
+from tallygram.io.suffixes import TABLES, WORKBOOKS, compression_suffix, format_suffix
 from tallygram.io.tables.delimited import DelimitedTable, FirstRecords
 from tallygram.io.tables.folders import files_under
 from tallygram.io.tables.json_records import JsonTable
@@ -117,7 +116,7 @@ def _open_binary(
         return ArrowTable(path, options, file)
     parquet, workbook = start.startswith(PARQUET_START), start.startswith(WORKBOOK_STARTS)
     if not (parquet or workbook) and suffix in (".parquet", *WORKBOOKS):
-        if Path(path).suffix.lower() in COMPRESSIONS:
+        if compression_suffix(path):
             file = io.BytesIO(b"".join(decompressed(path)))
         # Some programs call HTML or tab-separated text a workbook.
         is_text = suffix == ".xls" or start.lstrip(codecs.BOM_UTF8 + b" \r\n").startswith(b"<")

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, count
-from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
@@ -16,9 +15,8 @@ import pyarrow.compute as pc
 
 from tallygram.io.atomic import Approve, PathLike, atomic_output
 from tallygram.io.batch import string_column
-from tallygram.io.lines import COMPRESSIONS
 from tallygram.io.names import fold_name
-from tallygram.io.suffixes import format_suffix
+from tallygram.io.suffixes import compression_suffix, format_suffix
 from tallygram.io.tables.cells import (
     as_bytes,
     as_csv,
@@ -303,7 +301,7 @@ def open_output(path: PathLike | None, approve: Approve | None = None) -> Iterat
         return
     with ExitStack() as stack:
         file = stack.enter_context(atomic_output(path, approve))
-        if (suffix := Path(path).suffix.lower()) in COMPRESSIONS:
+        if suffix := compression_suffix(path):
             from xopen import xopen
 
             file = stack.enter_context(xopen(file, "wb", threads=0, format=suffix[1:]))

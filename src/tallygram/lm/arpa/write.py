@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tallygram.io.atomic import PathLike, atomic_output
-from tallygram.io.lines import COMPRESSIONS
+from tallygram.io.suffixes import COMPRESSIONS
 from tallygram.lm.tables.base import Listing
 from tallygram.lm.tokenise import Splitter
 from tallygram.lm.vocabulary import Vocabulary

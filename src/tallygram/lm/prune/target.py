@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tallygram.io.atomic import PathLike
+from tallygram.io.suffixes import compression_suffix
 from tallygram.io.temporary import scratch_folder
 from tallygram.lm.arpa.write import write_arpa
 from tallygram.lm.formats import FileFormat
@@ -22,7 +22,6 @@ from tallygram.runtime.errors import InputError
 from tallygram.runtime.options import parse_size
 
 T = TypeVar("T")
-_COMPRESSED = (".gz", ".xz", ".bz2", ".zst")
 # An ARPA file's size is found by writing it. These are its least and usual bytes for an n-gram.
 _TEXT_BYTES, _COMPRESSED_BYTES = (12, 32), (3, 12)
 _LINE_BYTES = 50  # The most in a line beside its words.
@@ -67,7 +66,7 @@ class Target:
 
     @property
     def _compression(self) -> str:
-        return suffix if (suffix := Path(self.path).suffix.lower()) in _COMPRESSED else ""
+        return compression_suffix(self.path)
 
     def least(self, counts: list[int], routes: np.ndarray | None = None) -> int:
         """What so many n-grams of each order come to. For ARPA it is only a lower bound."""
