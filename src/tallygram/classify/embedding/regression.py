@@ -15,7 +15,7 @@ from tallygram.classify.validation import Validation
 
 # Penalties on the summed loss, for embeddings of mean square length 1. Strongest first.
 PENALTIES = 10.0 ** np.arange(1.5, -3.6, -0.5)
-USUAL_PENALTY = 0.03
+DEFAULT_PENALTY = 0.03
 
 _RISES_TO_STOP = 2  # Weaker penalties are the slowest to fit.
 

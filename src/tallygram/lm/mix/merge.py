@@ -140,11 +140,11 @@ def _set_backoffs(tables: HashTables, order: int, shard: int) -> None:
         prefixes += starts[places.clip(0)]
     contexts, context = np.unique(prefixes, return_inverse=True)
     predicted = rows[:, -1] != BOS  # It never is, whatever an entry says.
-    claimed = (
+    stored_mass = (
         np.bincount(context, as_probs(log_probs) * predicted, len(contexts))
         for log_probs in (links.log_prob, lower[links.suffixes, 0])
     )
-    lower[contexts, 1] = log10(backoff_weights(*claimed))
+    lower[contexts, 1] = log10(backoff_weights(*stored_mass))
 
 
 def _perplexities(

@@ -79,8 +79,8 @@ def note_overlap(parts: list[MixPart]) -> None:
             mass[: len(MARKERS)] = 0
             mass /= mass.sum() or 1
             known = b.knows[a.to_union]
-            folded = {word.lower() for word in b.model.lexicon.words}
-            alike = np.array([word.lower() in folded for word in a.model.lexicon.words])
+            lower_case = {word.lower() for word in b.model.lexicon.words}
+            alike = np.array([word.lower() in lower_case for word in a.model.lexicon.words])
             shared.append(mass[known].sum())
             by_case.append(mass[alike & ~known].sum())
         if max(by_case) > _ONLY_BY_CASE:

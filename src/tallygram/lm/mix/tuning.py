@@ -30,8 +30,8 @@ class _BackingOff(NamedTuple):
     """The contexts of one length that the dev text backs off from."""
 
     uses: np.ndarray
-    claimed: np.ndarray  # By part and context: the sum of P(w | h), and then of P(w | h').
-    claimed_below: np.ndarray
+    stored_mass: np.ndarray  # By part and context: the sum of P(w | h), and then of P(w | h').
+    stored_mass_below: np.ndarray
 
 
 def tuned_weights(parts: list[MixPart], ids: np.ndarray, threads: int | None) -> np.ndarray:
@@ -57,8 +57,8 @@ def tuned_weights(parts: list[MixPart], ids: np.ndarray, threads: int | None) ->
     def cross_entropy(logs: np.ndarray) -> float:
         weights = weights_at(logs)
         total = np.log(weights @ probs).sum()
-        for uses, claimed, below in backing_off:
-            total += uses @ np.log(backoff_weights(weights @ claimed, weights @ below))
+        for uses, stored_mass, below in backing_off:
+            total += uses @ np.log(backoff_weights(weights @ stored_mass, weights @ below))
         return float(-total / len(at))
 
     bounds = [(np.log(_LEAST_WEIGHT), 0)] * len(parts)

@@ -59,13 +59,13 @@ def normalise(
 
     Where the order below has nothing left to give, `prob` is scaled to sum to one itself.
     """
-    claimed, claimed_below = (np.bincount(context, p, contexts) for p in (prob, below))
-    if (is_full := claimed_below > 1 - _NOTHING).any():
-        prob /= np.where(is_full & (claimed > 0), claimed, 1)[context]
-    return backoff_weights(claimed, claimed_below)
+    stored_mass, stored_mass_below = (np.bincount(context, p, contexts) for p in (prob, below))
+    if (is_full := stored_mass_below > 1 - _NOTHING).any():
+        prob /= np.where(is_full & (stored_mass > 0), stored_mass, 1)[context]
+    return backoff_weights(stored_mass, stored_mass_below)
 
 
-def backoff_weights(claimed: np.ndarray, claimed_below: np.ndarray) -> np.ndarray:
+def backoff_weights(stored_mass: np.ndarray, stored_mass_below: np.ndarray) -> np.ndarray:
     """From the probability of each context's stored words, there and at the order below."""
-    weights = np.maximum(1 - claimed, _NOTHING) / np.maximum(1 - claimed_below, _NOTHING)
-    return np.where(claimed_below > 1 - _NOTHING, 1.0, weights)  # There it would be mere noise.
+    weights = np.maximum(1 - stored_mass, _NOTHING) / np.maximum(1 - stored_mass_below, _NOTHING)
+    return np.where(stored_mass_below > 1 - _NOTHING, 1.0, weights)  # There it would be mere noise.

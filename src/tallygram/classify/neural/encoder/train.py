@@ -9,8 +9,8 @@ from tallygram.classify.embedding.frozen import FrozenEncoder
 from tallygram.classify.embedding.published import open_published
 from tallygram.classify.embedding.ragged import Ragged, offsets_of
 from tallygram.classify.embedding.regression import (
+    DEFAULT_PENALTY,
     PENALTIES,
-    USUAL_PENALTY,
     Regression,
     choose_penalty,
 )
@@ -66,7 +66,7 @@ def fit_encoder(options: EncoderOptions, validation: Validation) -> FittedEncode
         require_extra("neural", "torch")
     data, threads = validation.data, thread_count(options.threads)
     frozen, fixed = _frozen(options, data), 0.0 if options.fine_tune else options.l2
-    embeddings, penalty, scores = frozen.embed(data).vectors, fixed or USUAL_PENALTY, None
+    embeddings, penalty, scores = frozen.embed(data).vectors, fixed or DEFAULT_PENALTY, None
     with blas_threads(1):  # Its sums differ between thread counts.
         if len(validation.held_out):
             known = frozen.embed(validation.held_out).known
