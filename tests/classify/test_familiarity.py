@@ -195,3 +195,22 @@ def test_predict_ends_with_a_line_only_when_the_input_has_drifted(model, cli, tm
     assert "of the rows are unfamiliar, against" in last_line(texts + ODD[4:] * 5)
     billing = [text for text, label in zip(texts, labels, strict=True) if label == "billing"]
     assert "shares differ from those in training (billing " in last_line(texts + billing * 6)
+
+
+def test_no_words_are_familiar_where_many_rows_have_none(tmp_path):
+    texts, labels = read_tickets()
+    comments = [text if row % 2 else "" for row, text in enumerate(texts)]
+    rows = {"comment": comments, "form": labels}
+    tg.Classifier(text="comment", features=["form"]).fit(rows, labels).save(tmp_path / "m.tgm")
+    new = {"comment": ["", "hi", ODD[4]], "form": ["billing", None, "billing"]}
+    decided = tg.load(tmp_path / "m.tgm").decide(new, precision=0.9)
+    assert decided.accepted[:, 0].tolist() == decided.familiar.tolist() == [True, False, False]
+    assert decided.labels[0, 0] == "billing"
+
+
+def test_blank_training_rows_do_not_make_short_texts_ordinary(model):
+    texts, labels = read_tickets()
+    with_blanks = tg.Classifier().fit([*texts, *[""] * 30], [*labels, *labels[:30]])
+    shortest = (m.decision_.familiarity.limits.shortest for m in (model, with_blanks))
+    assert next(shortest) == pytest.approx(next(shortest), abs=1)
+    assert not with_blanks.decide(ODD, threshold=0).accepted.any()

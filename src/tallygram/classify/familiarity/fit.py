@@ -79,6 +79,7 @@ def fit_familiarity(
         novelty = Novelty(*map(np.append, own, training.novelty(more)))
         labels = np.r_[labels, _first_labels(more)]
     means, limits = _limits(novelty, labels, len(data.classes))
+    limits = replace(limits, needs_words=limits.needs_words or not data.roles.features)
     prior = (data.class_counts + 0.5) / (len(data) + (1 if data.multilabel else len(means) / 2))
     rule = Familiarity(training.filters[0], prior, means, limits)
     rule = replace(rule, limits=replace(limits, brief=_brief(rule, own.words, scores, link)))
@@ -94,8 +95,8 @@ def _first_labels(rows: Dataset) -> np.ndarray:
 
 def _limits(novelty: Novelty, labels: np.ndarray, classes: int) -> tuple[np.ndarray, Limits]:
     """Each label's mean angle, and the limits that ordinary rows rarely pass."""
-    shortest, longest = np.quantile(novelty.words, [_TOO_SHORT, 1 - _TOO_LONG]).tolist()
-    worded = novelty.words > 0 if novelty.words.any() else slice(None)
+    worded = _worded(novelty.words)
+    shortest, longest = np.quantile(novelty.words[worded], [_TOO_SHORT, 1 - _TOO_LONG]).tolist()
     angles, labels = novelty_angle(novelty)[worded], labels[worded]
     sums = np.bincount(labels, angles, classes) + _ROWS_OF_PRIOR * angles.mean()
     means = sums / (np.bincount(labels, minlength=classes) + _ROWS_OF_PRIOR)
@@ -109,7 +110,7 @@ def _limits(novelty: Novelty, labels: np.ndarray, classes: int) -> tuple[np.ndar
         variances = terms @ (between, within)
     deviations = float(np.quantile(residuals / np.sqrt(variances), 1 - _TOO_NEW))
     all_new = int(((novelty.new_words == novelty.words) & (novelty.words > 0)).sum())
-    often = all_new >= max(_FEWEST_WITH_NO_KNOWN_WORD, _OFTEN_NO_KNOWN_WORD * len(angles))
+    often = max(_FEWEST_WITH_NO_KNOWN_WORD, _OFTEN_NO_KNOWN_WORD * len(angles))
     return means, Limits(
         round(between, 4),
         round(within, 4),
@@ -117,8 +118,14 @@ def _limits(novelty: Novelty, labels: np.ndarray, classes: int) -> tuple[np.ndar
         shortest,
         max(longest, 1.0),
         brief=shortest,
-        needs_known_word=not often,
+        needs_known_word=all_new < often,
+        needs_words=int((novelty.words == 0).sum()) < often,
     )
+
+
+def _worded(words: np.ndarray) -> np.ndarray:
+    """The rows that have words, if any do. The others say nothing of a text's ordinary length."""
+    return (words > 0) | ~words.any()
 
 
 def _brief(rule: Familiarity, words: np.ndarray, scores: Scores, link: Link) -> float:
@@ -127,9 +134,10 @@ def _brief(rule: Familiarity, words: np.ndarray, scores: Scores, link: Link) -> 
     Where even short rows are decisive, as a customer's request is, it reaches well into them, and
     catches small talk of known words.
     """
-    short = np.flatnonzero((words > 0) & (words < np.median(words)))
+    median = np.median(words[_worded(words)])
+    short = np.flatnonzero((words > 0) & (words < median))
     logits = rule.scaled_logits(scores.values[short], words[short], link)
     in_doubt = np.sort(words[short][~rule.is_decisive(link.probabilities(logits))])
     allowed = int(_BRIEF_AND_IN_DOUBT * len(words))
-    brief = in_doubt[allowed] if allowed < len(in_doubt) else np.median(words)
+    brief = in_doubt[allowed] if allowed < len(in_doubt) else median
     return max(float(brief), rule.limits.shortest)

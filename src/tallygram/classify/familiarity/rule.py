@@ -29,6 +29,7 @@ class Limits:
     brief: float  # Under this or over `longest`, a text is familiar only if it is decisive.
     needs_known_word: bool  # False where ordinary texts often have none, as single words do.
     unfamiliar_share: float = 0.0  # Of the held-out rows.
+    needs_words: bool = True  # False where many rows have none, and other columns speak for them.
 
 
 class Link(NamedTuple):
@@ -69,10 +70,11 @@ class Familiarity:
         limits, (values, known) = self.limits, scores
         odd, excess = np.empty(len(values), np.int64), np.empty(len(values))
         figures = limits.between, limits.within, limits.deviations, limits.brief, limits.longest
-        count = _find_outliers(
-            *novelty, values.argmax(axis=1), self.mean_angles, *figures, odd, excess
-        )
+        best, means = values.argmax(axis=1), self.mean_angles
+        count = _find_outliers(*novelty, best, means, *figures, limits.needs_words, odd, excess)
         familiar = known if limits.needs_known_word else np.ones(len(values), bool)
+        if not limits.needs_words:
+            familiar = familiar | (novelty.words == 0)
         if not count:
             return Scores(values, familiar)
         odd, excess, values, familiar = odd[:count], excess[:count], values.copy(), familiar.copy()
@@ -124,7 +126,8 @@ class Familiarity:
     def restore(cls, settings: dict[str, Any], stored: Stored) -> "Familiarity":
         width = len(stored.settings["classes"])
         numbers: dict[str, Any] = {name: float(value) for name, value in settings.items()}
-        limits = Limits(**numbers | {"needs_known_word": bool(numbers["needs_known_word"])})
+        flags = {name: bool(value) for name, value in numbers.items() if name.startswith("needs_")}
+        limits = Limits(**numbers | flags)
         words = stored_filter(stored, "familiarity.words")
         prior, angles = (
             stored.array(f"familiarity.{name}", np.float64, width) for name in ("prior", "angles")
@@ -155,6 +158,7 @@ def _find_outliers(
     deviations: float,
     brief: float,
     longest: float,
+    needs_words: bool,
     odd: np.ndarray,
     excess: np.ndarray,
 ) -> int:
@@ -165,6 +169,8 @@ def _find_outliers(
     """
     found = 0
     for row in range(len(words)):
+        if not (words[row] or needs_words):
+            continue
         count = words[row] if words[row] else 1
         angle = np.arcsin(np.sqrt((new_words[row] + new_pairs[row]) / (2 * count)))
         # A text as long as several ordinary ones averages out their differences.
