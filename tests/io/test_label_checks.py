@@ -1,6 +1,7 @@
 """Labels that show a misreading stop the reader, and labels that only resemble them do not."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -95,3 +96,11 @@ def test_python_is_told_of_lists_that_came_as_strings(caplog):
     tg.NaiveBayes().dataset([t for t, _ in SEVERAL], [str(labels) for _, labels in SEVERAL])
     tg.NaiveBayes().dataset([t for t, _ in SEVERAL], ["|".join(labels) for _, labels in SEVERAL])
     assert "pieces of JSON" in caplog.text and "give each row a list" in caplog.text
+
+
+@pytest.mark.parametrize("joiner", [";#", "|~|", "-|-"])
+def test_the_advised_separator_is_the_whole_of_it(read, joiner):
+    table = [["text", "label"], *([text, joiner.join(labels)] for text, labels in SEVERAL)]
+    with pytest.raises(InputError, match=re.escape(f"--label-separator '{joiner}' ")):
+        read(".csv", table)
+    assert contents(read(".csv", table, label_separator=joiner)) == expected(SEVERAL)

@@ -50,8 +50,15 @@ def find_joined(labels: Sequence[str], known: Iterable[str]) -> Joined | None:
         if any(separator in run for run in runs) and (
             found := _joined_by(separator, labels, everything)
         ):
-            return found
+            # SharePoint's `;#` holds a `;`, which would make two classes of `a` and `#a`.
+            longer = [run for run in others if separator in run]
+            best = min([separator, *longer], key=lambda mark: _count_parts(everything, mark))
+            return _joined_by(best, labels, everything) or found
     return None
+
+
+def _count_parts(labels: Sequence[str], separator: str) -> int:
+    return len({part for label in labels for part in split_labels(label, separator)})
 
 
 def _joined_by(separator: str, labels: Sequence[str], everything: Sequence[str]) -> Joined | None:
