@@ -144,7 +144,7 @@ def file_coding(
     labels: dict[str, list[Any] | None] = {s: [folded[p] for p in own] for s, own in parts.items()}
     multilabel = multilabel or any(len(own) > 1 for own in parts.values())
     names = [*first, *sorted(set(folded.values()) - set(first))]
-    only = None if multilabel else _only_label(names)
+    only = None if multilabel else only_label(names)
     for spelling in counts.keys() - parts.keys():
         if only is not None and (
             spelling in (EMPTY_LIST, NONE_APPLIES)
@@ -161,7 +161,7 @@ def file_coding(
     return coding_of(labels, first), multilabel or [] in labels.values()
 
 
-def _only_label(classes: Sequence[Any]) -> Any:
+def only_label(classes: Sequence[Any]) -> Any:
     """The label of a yes-or-no task, whose other rows are the class `not` that label."""
     positive = [
         label for label in classes if not any(label == f"not {other}" for other in classes[:2])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from tallygram.classify.data.classes import (
     LabelCoding,
@@ -15,6 +16,7 @@ from tallygram.classify.data.classes import (
     file_coding,
     is_label,
     note_skipped,
+    only_label,
     separator_of,
 )
 from tallygram.classify.data.dataset import Dataset, Source
@@ -31,7 +33,7 @@ from tallygram.io.tables.labelled import LabelledBlock, LabelledTables, Optional
 from tallygram.io.tables.select import Columns
 from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
-from tallygram.runtime.notes import progress, recorded_notes
+from tallygram.runtime.notes import inform, progress, recorded_notes
 
 Paths = PathLike | Iterable[PathLike]
 
@@ -180,7 +182,11 @@ class LabelledFiles:
         for block in self._survey():
             rows.append(block.batch, self._tables.roles.text)
             blocks.append(replace(block, batch=Batch({}, np.empty(0, np.int64))))
-        return self._dataset(rows.finish(), blocks)
+        data = self._dataset(rows.finish(), blocks)
+        may_have_several = self._multilabel or not self._given_classes
+        if self._tables.is_one_question_a_row and may_have_several:
+            data = _with_answers_merged(data)
+        return data
 
     def survey(self) -> None:
         """Read once, holding no rows, for `classes`, `class_counts` and `row_count`.
@@ -293,6 +299,22 @@ class LabelledFiles:
             label_names=self._tables.label_names,
         )
         return data if kept is None else data.select(kept)
+
+
+def _with_answers_merged(data: Dataset) -> Dataset:
+    """One row for each text, with every label that was accepted for it, if any text has two."""
+    from tallygram.classify.data.duplicates import text_numbers
+
+    if only_label(data.classes.tolist()) is not None:  # A yes and a no are a disagreement.
+        return data
+    firsts, rows = text_numbers(data), np.arange(len(data))
+    by_text = csr_array((np.ones(len(data), np.float32), (firsts, rows)), (len(data),) * 2)
+    merged = (by_text @ data.labels).sign().tocsr()
+    if np.diff(merged.indptr).max(initial=0) < 2:
+        return data
+    merged.sort_indices()
+    inform("Some texts were accepted for several labels, so each text's answers are one row.")
+    return replace(data, labels=merged, multilabel=True).select(firsts == rows)
 
 
 def _usual_splits(like: Predictor | Dataset | None) -> tuple[str, ...]:

@@ -99,6 +99,11 @@ class LabelColumns:
     def columns(self) -> list[str]:
         return [*self.names, *filter(None, [self.verdict])]
 
+    @property
+    def is_one_question_a_row(self) -> bool:
+        """Whether a row accepts or rejects one label, so that a text may have several rows."""
+        return self.verdict is not None and len(self.names) == 1 and self.names[0] != _ACCEPT
+
     def sample(self) -> list[Cell]:
         """The first column's cells as they are spelled. Bad ones are left for `read` to report."""
         cells = []

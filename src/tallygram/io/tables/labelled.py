@@ -147,7 +147,7 @@ class LabelledTables:
         self._columns, self._separator, self._options = columns, separator, options
         self._given = like.roles if like else None
         self._classes = like.classes if like else []
-        self.is_one_hot = False
+        self.is_one_hot = self.is_one_question_a_row = False
         self._threads = threads
         self.names: list[str] = []  # The first table's columns.
         self.label_names = like.label_names if like else None
@@ -190,6 +190,7 @@ class LabelledTables:
         labels = LabelColumns.of(table, names, self._separator, bool(one_hot))
         labels = self._with_names(labels, named.get(label))
         self.is_one_hot |= bool(one_hot)
+        self.is_one_question_a_row |= labels.is_one_question_a_row
         if not self.names:
             self.names, self.label = table.names, label
             self.roles, self._first_has_own_names = (
