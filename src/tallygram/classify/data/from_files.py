@@ -24,6 +24,7 @@ from tallygram.classify.predictor import Predictor, class_array
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, BatchBuilder, numbers_of
 from tallygram.io.infer.labels import SEPARATOR_ESCAPES, refuse_misread
+from tallygram.io.infer.records import DEV_SPLITS, TEST_SPLITS, TRAINING_SPLITS
 from tallygram.io.infer.tools import guess_tool
 from tallygram.io.labels import NONE_APPLIES, label_key
 from tallygram.io.lines import is_rereadable, source_name
@@ -38,7 +39,6 @@ from tallygram.runtime.notes import inform, progress, recorded_notes
 Paths = PathLike | Iterable[PathLike]
 
 _SOURCES, _NOTES, _TABLES, _TIMES = "files", "notes", "tables", "times"
-_TRAINING_SPLITS, _DEV_SPLITS = ("train", "training"), ("validation", "valid", "val", "dev")
 
 
 def read(paths: Paths, **options: Any) -> Dataset:
@@ -320,8 +320,8 @@ def _with_answers_merged(data: Dataset) -> Dataset:
 def _usual_splits(like: Predictor | Dataset | None) -> tuple[str, ...]:
     """Rows like a data set's are its dev rows, and rows like a model's are there to test it."""
     if like is None:
-        return _TRAINING_SPLITS
-    return (*_DEV_SPLITS, "test") if isinstance(like, Dataset) else ("test", *_DEV_SPLITS)
+        return TRAINING_SPLITS
+    return DEV_SPLITS if isinstance(like, Dataset) else TEST_SPLITS
 
 
 def _precedent(like: Predictor | Dataset) -> Precedent:

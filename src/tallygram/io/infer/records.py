@@ -20,6 +20,11 @@ from tallygram.runtime.notes import note
 
 Keys: TypeAlias = tuple[str, ...]  # The way to a field, from the top of its record.
 
+# The splits to look for, best first, to train, to tune and to test.
+TRAINING_SPLITS = ("train", "training")
+DEV_SPLITS = ("validation", "valid", "val", "dev", "test")
+TEST_SPLITS = ("test", *DEV_SPLITS[:-1])
+
 _SAMPLE_TEXTS = 100
 _MOST_DOTS = 10  # Deeper fields are never columns.
 
@@ -112,7 +117,8 @@ def choose_split(
     chosen = next(filter(None, (match_name(names, name) for name in usual)), None)
     if chosen and len(names) > 1 and not quiet:
         others = listed([name for name in names if name != chosen])
-        note(f"Reading the split {chosen!r} of {source}, and not {others}. --split names another.")
+        advice = " --split names another." * (usual != DEV_SPLITS)  # It does not apply to --dev.
+        note(f"Reading the split {chosen!r} of {source}, and not {others}.{advice}")
     return chosen
 
 

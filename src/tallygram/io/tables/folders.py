@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from tallygram.io.atomic import PathLike
 from tallygram.io.infer.format import is_folder_of_tables, is_folder_per_class
-from tallygram.io.infer.records import choose_split
+from tallygram.io.infer.records import TEST_SPLITS, choose_split
 from tallygram.io.lines import STDIN, source_name
 from tallygram.io.names import listed
 from tallygram.io.suffixes import TABLES, format_suffix
@@ -18,7 +18,7 @@ from tallygram.io.tables.table import FileOptions
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
 
-_SPLITS = ("train", "test", "validation", "valid", "val", "dev")
+_SPLITS = ("train", *TEST_SPLITS)
 
 
 def partition_of(path: PathLike) -> dict[str, str | None]:
