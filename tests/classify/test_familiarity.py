@@ -214,3 +214,9 @@ def test_blank_training_rows_do_not_make_short_texts_ordinary(model):
     shortest = (m.decision_.familiarity.limits.shortest for m in (model, with_blanks))
     assert next(shortest) == pytest.approx(next(shortest), abs=1)
     assert not with_blanks.decide(ODD, threshold=0).accepted.any()
+
+
+def test_explain_says_when_a_text_is_unfamiliar(model, cli, tmp_path):
+    model.save(tmp_path / "m.tgm")
+    for text, is_odd in ((ODD[4], True), ("I was charged twice for my order", False)):
+        assert ("needs review" in cli("explain", tmp_path / "m.tgm", text).out) == is_odd

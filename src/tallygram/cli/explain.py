@@ -60,7 +60,10 @@ def explain(
     if json:
         print_json(vars(found) | {"shares": [share._asdict() for share in found.shares]})
         return
-    print(f"{printable(found.label)}, with probability {found.probability:.1%}\n")
+    print(f"{printable(found.label)}, with probability {found.probability:.1%}")
+    if not found.familiar:
+        print("The text is unlike those that the model learned from, so it needs review.")
+    print()
     if sys.stdout.isatty():
         _print_highlighted(columns)
     _print_shares(found, top, by_column=len(row) > 1)
