@@ -439,7 +439,7 @@ class Predictor(Picklable):
         scores, words = scorer.scores_and_words(rows, threads)
         novelty = count_novelty(familiarity.words, words, len(scores.known))
         link = self.decision_.familiarity_link
-        return familiarity.judge(scores, novelty, link, scorer.reads_unseen_words)
+        return familiarity.adjust(scores, novelty, link, scorer.reads_unseen_words)
 
     def _map(self, finish: Callable[[Scores], T], rows: Any) -> list[T]:
         """Score block by block, and reduce each block's scores in the thread that made them."""

@@ -71,7 +71,7 @@ class TrainingWords:
 def fit_familiarity(
     training: TrainingWords, held_out: Dataset, scores: Scores, link: Link, keep_best: bool
 ) -> tuple[Familiarity, Scores]:
-    """Also the held-out rows' scores as it judges them."""
+    """Also the held-out rows' scores as it adjusts them."""
     data, own = training.data, training.novelty(held_out)
     novelty, labels = own, _first_labels(held_out)
     if (lacking := min(_ENOUGH_ROWS - len(held_out), len(data))) > 0:
@@ -83,9 +83,9 @@ def fit_familiarity(
     prior = (data.class_counts + 0.5) / (len(data) + (1 if data.multilabel else len(means) / 2))
     rule = Familiarity(training.filters[0], prior, means, limits)
     rule = replace(rule, limits=replace(limits, brief=_brief(rule, own.words, scores, link)))
-    judged = rule.judge(scores, own, link, keep_best)
-    share = round(1 - float(judged.known.mean()), 4)
-    return replace(rule, limits=replace(rule.limits, unfamiliar_share=share)), judged
+    adjusted = rule.adjust(scores, own, link, keep_best)
+    share = round(1 - float(adjusted.known.mean()), 4)
+    return replace(rule, limits=replace(rule.limits, unfamiliar_share=share)), adjusted
 
 
 def _first_labels(rows: Dataset) -> np.ndarray:

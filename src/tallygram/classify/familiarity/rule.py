@@ -62,7 +62,7 @@ class Familiarity:
     mean_angles: np.ndarray  # Of each label's texts: Finnish has more new words than English.
     limits: Limits
 
-    def judge(self, scores: Scores, novelty: Novelty, link: Link, keep_best: bool) -> Scores:
+    def adjust(self, scores: Scores, novelty: Novelty, link: Link, keep_best: bool) -> Scores:
         """The scores that a model answers with, and which rows are familiar.
 
         With `keep_best`, scores fall only so far that the best label stays the best.
