@@ -180,6 +180,11 @@ def test_time_holds_out_the_newest_rows(cli, tmp_path):
     assert estimate["accuracy"] < 0.5
 
 
+def test_a_handful_of_dev_rows_does_not_replace_the_folds():
+    model = tg.Classifier().fit(*read_tickets(), dev=[rows[:12] for rows in read_tickets(TEST)])
+    assert model.summary_["estimate"]["held_out_rows"] == len(read_tickets()[0])
+
+
 def test_dev_rows_take_the_place_of_folds():
     model = tg.Classifier().fit(*read_tickets(), dev=read_tickets(TEST))
     assert model.summary_["estimate"]["held_out_rows"] == len(read_tickets(TEST)[0])

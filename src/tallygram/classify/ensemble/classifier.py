@@ -53,6 +53,11 @@ class Classifier(AutoOptions, LinearLearner):
                 "learn never to give. It is tuned on folds of the training rows instead."
             )
             dev = None
+        elif dev is not None and len(dev) < policy.FEWEST_HELD_OUT_ROWS <= len(data):
+            note(
+                f"{len(dev)} dev rows are too few to tune on. Folds of the training rows are used."
+            )
+            dev = None
         with blas_threads(1):  # Its sums differ between thread counts, and idle threads spin.
             return self._train(data, dev, thread_count(self.threads))
 
@@ -86,7 +91,8 @@ class Classifier(AutoOptions, LinearLearner):
     def _blend(self, members: list[Member], validation: Validation, threads: int) -> FitResult:
         data, held_out = validation.data, validation.held_out
         if len(held_out) < policy.FEWEST_HELD_OUT_ROWS:
-            note("There are too few distinct rows to tune the model, or to estimate accuracy.")
+            estimates = ", or to estimate accuracy" * (validation.dev is None)
+            note(f"There are too few distinct rows to tune the model{estimates}.")
             return FitResult(refit_blend(members, prior_blend(members), data, threads))
         scores, known = held_out_scores(members, validation, threads)
         choice = choose_blend(members, scores, held_out, self.seed, threads)
