@@ -84,8 +84,8 @@ def test_varied_rows_cover_the_clusters_that_have_no_label():
 
 def test_uncertain_rows_come_first():
     scores = np.array([[5.0, 0.1, -5], [3, 2.9, -5], [1, -1, 0.5]])
-    assert most_uncertain(scores, False, 1).tolist() == [1, 2, 0]
-    assert most_uncertain(scores, True, 1).tolist() == [0, 2, 1]
+    assert most_uncertain(scores, False, 2).tolist() == [1, 2]
+    assert most_uncertain(scores, True, 2).tolist() == [0, 2]
 
 
 def test_what_cannot_be_suggested_or_replaced(cli, tmp_path, write):

@@ -5,18 +5,17 @@ from scipy.sparse import csr_array
 
 from tallygram.classify.few_labels.space import unit_rows
 
-_UNCERTAIN_PER_PICK = 25  # Fewer crowd along a few borders between labels.
 _SEED_TRIALS, _STEPS = 3, 8
 _COSINES_AT_ONCE = 1 << 22
 
 
-def most_uncertain(scores: np.ndarray, multilabel: bool, picks: int) -> np.ndarray:
-    """The rows to pick from: those nearest to getting another label."""
+def most_uncertain(scores: np.ndarray, multilabel: bool, count: int) -> np.ndarray:
+    """The rows that are nearest to getting another label."""
     if multilabel:
         margins = np.abs(scores).min(axis=1)
     else:
         margins = np.diff(np.partition(scores, -2, axis=1)[:, -2:])[:, 0]
-    return np.argsort(margins, kind="stable")[: _UNCERTAIN_PER_PICK * picks]
+    return np.argsort(margins, kind="stable")[:count]
 
 
 def varied(

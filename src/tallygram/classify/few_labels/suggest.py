@@ -26,7 +26,7 @@ from tallygram.classify.few_labels.self_training import (
     regression,
     scores_of,
 )
-from tallygram.classify.few_labels.space import Space, encoder_space, ngram_space
+from tallygram.classify.few_labels.space import EncoderSpace, Space, encoder_space, ngram_space
 from tallygram.io.atomic import PathLike
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -35,6 +35,9 @@ from tallygram.runtime.tabular import Columns, Tabular
 
 MOST_SUGGESTIONS = 5000
 _RANDOM_SHARE = 0.2
+# Uncertain rows to pick from, for each pick. Fewer crowd along a few borders between labels, and a
+# model of n-grams knows less well where those are.
+_CANDIDATES_WITH_ENCODER, _CANDIDATES_WITH_NGRAMS = 25, 50
 _ENOUGH_AT_RANDOM = 1000  # They tell accuracy to about a point.
 
 
@@ -163,7 +166,7 @@ def suggest(
             space: Space = encoder_space(encoder, sample)
         else:
             space = ngram_space(sample, seed, threads)
-        scores = _scores(space, sample, self_train=bool(pretrained))
+        scores = _scores(space, sample)
         chosen = _chosen(space, sample, scores, free[:drawn], free[drawn:], wanted - drawn, random)
     order = random.permutation(wanted)  # So that a sheet that is only begun has rows of both kinds.
     picks = np.r_[free[:drawn], chosen][order]
@@ -179,13 +182,13 @@ def _unlike_any_other(sample: Sample) -> np.ndarray:
     return np.flatnonzero((first == np.arange(len(first)))[len(sample.labelled) :])
 
 
-def _scores(space: Space, sample: Sample, self_train: bool) -> np.ndarray | None:
+def _scores(space: Space, sample: Sample) -> np.ndarray | None:
     """Those of the unlabelled rows, unless there is nothing to learn from yet."""
     labelled = sample.labelled
     if len(labelled.classes) < 2:
         return None
     weights = regression(space, together(labelled, sample.names))
-    if self_train and can_self_train(labelled):
+    if isinstance(space, EncoderSpace) and can_self_train(labelled):
         guesses = SelfTraining(space, sample).guesses(labelled, weights)
         weights = fit_with_guesses(space, together(labelled, sample.names, guesses), len(guesses))
     return scores_of(space, weights, sample.unlabelled)
@@ -203,7 +206,9 @@ def _chosen(
     """`count` of the `free` unlabelled rows, to go with those that were `drawn` at random."""
     labelled, points = sample.labelled, space.directions[sample.unlabelled.positions]
     if scores is not None and len(labelled) >= len(labelled.classes):
-        free = free[most_uncertain(scores[free], labelled.multilabel, count)]
+        has_encoder = isinstance(space, EncoderSpace)
+        each = _CANDIDATES_WITH_ENCODER if has_encoder else _CANDIDATES_WITH_NGRAMS
+        free = free[most_uncertain(scores[free], labelled.multilabel, each * count)]
     known = np.r_[space.directions[labelled.positions], points[drawn]]
     return free[varied(points[free], known, count, random)]
 
