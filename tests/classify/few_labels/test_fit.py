@@ -71,6 +71,8 @@ def test_names_alone_train_and_promise_nothing(tiny_encoder, cli, write, tmp_pat
     done = cli("train", data, "--names", names, "--pretrained", tiny_encoder, "-o", model)
     assert "Accuracy is unknown" in done.err and "estimate" not in done.out
     assert accuracy(tg.load(model), *topics(90, seed=1)) > 0.6
+    familiar = tg.load(model).decide(["my old saw is here", "swan qq zz xx jj kk vv"]).familiar
+    assert familiar.tolist() == [True, False]
     assert "at random" in cli("predict", model, data, "--precision", 0.5, status=2).err
 
 

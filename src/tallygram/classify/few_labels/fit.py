@@ -1,5 +1,6 @@
 """Training on partly labelled rows, with figures that rest on people's labels alone."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.dev_rows import dev_rows
 from tallygram.classify.ensemble.policy import FEWEST_HELD_OUT_ROWS
+from tallygram.classify.familiarity.fit import TrainingWords, fit_familiarity
 from tallygram.classify.few_labels.methods import Distilled, Method, candidate_methods, suits_head
 from tallygram.classify.few_labels.names import Names
 from tallygram.classify.few_labels.rows import (
@@ -28,6 +30,7 @@ from tallygram.runtime.parallel import blas_threads
 
 _ROWS_A_LABEL = 5  # With fewer held out, chance decides which labels are rarely right.
 _FEWEST_TO_JUDGE = 10
+_ROWS_FOR_FAMILIARITY = 500
 
 
 def fit_few_labels(
@@ -220,6 +223,8 @@ def _measure(
 ) -> None:
     """Give the model its decision rule and its estimate. It knows the words of `learned`."""
     out_of_scope = None
+    if held is not None:  # People's rows come first in every sample.
+        held = held._replace(rows=replace(held.rows, source=learned.source))
     if dev is not None:
         rows, out_of_scope = dev_rows(dev, data.labelled)
         held = HeldOut.of(learner.scorer_, rows, learner.threads)
@@ -230,8 +235,22 @@ def _measure(
             "Accuracy is unknown, and --precision cannot be used. Both need at least "
             f"{FEWEST_HELD_OUT_ROWS} labelled rows that were drawn at random; there are {count:,}."
         )
+        _learn_familiarity(learner, learned, len(data.labelled), len(data.names))
         return
     learner.learn_decision(learner.scorer_, held, learned, out_of_scope)
     learner.summary_ |= estimate(learner.decision_, held, out_of_scope)
     if len(held.rows) < _ROWS_A_LABEL * len(learner.classes_):
         del learner.summary_["rarely_right"]
+
+
+def _learn_familiarity(learner: Learner, learned: Dataset, people: int, names: int) -> None:
+    """What is an ordinary text needs no held-out labels, so even this model can know it."""
+    texts = np.r_[:people, people + names : len(learned)]
+    if len(texts) < FEWEST_HELD_OUT_ROWS:
+        return
+    rows = learned.select(texts[:: len(texts) // _ROWS_FOR_FAMILIARITY + 1])
+    scorer, decision = learner.scorer_, learner.decision_
+    training = TrainingWords(learned, learner.threads, learner.filter_bytes())
+    scores, link = HeldOut.of(scorer, rows, learner.threads).scores, decision.familiarity_link
+    familiarity, _ = fit_familiarity(training, rows, scores, link, scorer.reads_unseen_words)
+    learner.decision_ = replace(decision, familiarity=familiarity)
