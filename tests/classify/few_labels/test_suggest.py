@@ -46,7 +46,7 @@ def test_every_format_comes_back(tmp_path, write, suffix, caplog):
     texts = ["=1+1 is odd", "two\nlines here", 'a "quoted" word', "déjà vu again", "-5 degrees"]
     data = write("d.csv", [("picked", "suggested"), *enumerate(texts)])
     sheet = tg.suggest(data, n=9, text="suggested")
-    assert "Only 5 different texts" in caplog.text
+    assert "left to label: 5." in caplog.text
     sheet.save(path := tmp_path / f"s.{suffix}")
     assert not len(partly_labelled(data, None, None, path, {"text": "suggested"}, 1).labelled)
     columns = sheet._columns() | {"label": list("abcde")}
@@ -62,6 +62,11 @@ def test_no_duplicate_and_no_labelled_row_is_picked(truth):
     texts = [*long, *(text.upper() for text in long), *(f"{text} thanks" for text in long)]
     labels = ["x", "y"] * 5 + [None] * 80
     assert sorted(tg.suggest(texts, labels, n=50).rows % 30) == list(range(10, 30))
+
+
+def test_a_table_keeps_its_columns(truth):
+    frame = tg.suggest({"id": list(range(len(truth))), "text": list(truth)}, n=5).to_frame()
+    assert [list(truth)[number] for number in frame["id"]] == frame["text"].tolist()
 
 
 def test_with_an_encoder_picks_do_not_depend_on_threads(tiny_encoder):

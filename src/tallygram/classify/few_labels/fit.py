@@ -212,9 +212,10 @@ def _held_out(
 
 
 def _random_rows(held: HeldOut | None, at_random: np.ndarray) -> HeldOut | None:
-    """Those that can tell how the model will do, if they are enough."""
-    if held is None or (kept := at_random[held.rows.positions]).sum() < FEWEST_HELD_OUT_ROWS:
+    """Those that can tell how the model will do."""
+    if held is None:
         return None
+    kept = at_random[held.rows.positions]
     return HeldOut(held.rows.select(kept), Scores(*(part[kept] for part in held.scores)))
 
 
@@ -233,7 +234,8 @@ def _measure(
         count = data.at_random.sum() if held is None else len(held.rows)
         note(
             "Accuracy is unknown, and --precision cannot be used. Both need at least "
-            f"{FEWEST_HELD_OUT_ROWS} labelled rows that were drawn at random; there are {count:,}."
+            f"{FEWEST_HELD_OUT_ROWS} labelled rows that were drawn at random and can be held "
+            f"out; there are {count:,}."
         )
         _learn_familiarity(learner, learned, len(data.labelled), len(data.names))
         return

@@ -15,6 +15,7 @@ from tallygram.classify.data.from_files import read_partly_labelled, source_tabl
 from tallygram.classify.data.from_python import cells_of, labelled
 from tallygram.classify.few_labels.corrections import Correction, filled_sheets
 from tallygram.classify.few_labels.names import LabelName, Names, label_names
+from tallygram.classify.few_labels.sheets import GIVEN_TABLE
 from tallygram.classify.metrics.measures import one_hot
 from tallygram.classify.predictor import class_array
 from tallygram.io.batch import Batch, string_column
@@ -137,7 +138,8 @@ def _from_python(
         raise InputError(f"There are {len(batch):,} rows but {len(cells):,} labels.")
     rows = np.flatnonzero([not is_missing(cell) for cell in cells])
     data = labelled(batch.take(rows), roles, [cells[row] for row in rows])
-    return replace(data, source=Source(conform(batch, roles)), positions=rows[data.positions])
+    source = Source(conform(batch, roles), kept={GIVEN_TABLE: batch})
+    return replace(data, source=source, positions=rows[data.positions])
 
 
 def _corrected(

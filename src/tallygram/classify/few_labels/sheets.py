@@ -23,13 +23,15 @@ LABEL, SUGGESTED, CURRENT_LABEL = "label", "suggested", "current_label"
 PICKED, AT_RANDOM, TO_TEACH = "picked", "at random", "to teach"
 OWN_PREFIX = "input_"  # For a column of the input whose name the sheet needs.
 
+GIVEN_TABLE = "given table"  # Where a source keeps all the columns of a table from Python.
+
 Cells = dict[str, list[Any]]  # By column.
 
 
 def own_columns(*selections: Dataset) -> Cells:
     """For each selection's rows in turn, all that their files say of them but their labels.
 
-    Where a file cannot be read again, or there is none, they have the columns that a model reads.
+    Where a file cannot be read again, they have the columns that a model reads.
     """
     parts = [_columns_of(rows) for rows in selections]
     columns: Cells = {name: [] for part in parts for name in part}
@@ -40,9 +42,10 @@ def own_columns(*selections: Dataset) -> Cells:
 
 
 def _columns_of(rows: Dataset) -> Cells:
+    given = rows.source.kept.get(GIVEN_TABLE)
     columns = {
         name: python_values(column)
-        for name, column in rows.batch.columns.items()
+        for name, column in (given.take(rows.positions) if given else rows.batch).columns.items()
         if rows.roles.features.get(name) != "vector"
     }
     tables, files = source_tables(rows), row_files(rows)

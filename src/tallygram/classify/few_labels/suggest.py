@@ -156,7 +156,7 @@ def suggest(
             "Every text has a label already. If that column is not the labels, add --label none."
         )
     if len(free) < n:
-        note(f"Only {len(free):,} different texts are left to label.")
+        note(f"Fewer than {n:,} different texts are left to label: {len(free):,}.")
     wanted = min(n, len(free))
     drawn = min(round(_RANDOM_SHARE * wanted), max(0, _ENOUGH_AT_RANDOM - data.at_random.sum()))
     random = np.random.default_rng([seed, len(data.labelled)])
