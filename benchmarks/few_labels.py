@@ -28,7 +28,7 @@ SETS = ("banking77", "agnews", "trec", "sst2", "mr")
 SEEDS = (0, 1, 2)
 ENCODER = "english"
 ROUNDS = np.cumsum([0, 150, 80, 80, 75]) / 385  # The share of the labels after each.
-SETFIT_STEPS, PROMPT = 500, "query: "  # The encoder asks for that prompt.
+SETFIT_STEPS, PROMPT = 100, "query: "  # The encoder asks for that prompt.
 
 
 def budget(labels: Sequence[str]) -> int:
