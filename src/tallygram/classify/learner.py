@@ -216,6 +216,14 @@ class Learner(LearnerOptions, Predictor, Estimator):
     __repr__ = Estimator.__repr__
 
 
+def require_learner(learner: Any) -> None:
+    """Refuse anything but a learner whose options are in range."""
+    if not isinstance(learner, Learner):
+        kind = type(learner).__name__
+        raise InputError(f"Expected a learner, such as tg.Classifier(); got a {kind}.")
+    check_options(learner)
+
+
 def weight_scale(data: Dataset) -> float:
     """A weight counts as that many rows, so weights that average less are shares to scale up."""
     mean = (

@@ -14,14 +14,13 @@ from tallygram.classify.analyse.results import Evaluation, Outcomes, outcomes_of
 from tallygram.classify.data.dataset import Dataset
 from tallygram.classify.data.from_files import reading_notes
 from tallygram.classify.decision import Decision
-from tallygram.classify.learner import Learner
+from tallygram.classify.learner import Learner, require_learner
 from tallygram.classify.validation import out_of_fold, split
 from tallygram.io.atomic import PathLike, check_output
 from tallygram.io.names import listed
 from tallygram.io.output_names import check_name
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note, recorded_notes
-from tallygram.runtime.options import check_options
 
 # Above these, several fits at once would take too much memory.
 _SIDE_BY_SIDE_BYTES = 1 << 26
@@ -96,11 +95,7 @@ def cross_validate(
 
 
 def training_rows(learner: Learner, X: Any, y: Any, groups: Any) -> Dataset:
-    if not isinstance(learner, Learner):
-        raise InputError(
-            f"Expected a learner, such as tg.Classifier(); got a {type(learner).__name__}."
-        )
-    check_options(learner)
+    require_learner(learner)
     return learner.dataset(X, y, groups=groups)
 
 

@@ -17,7 +17,7 @@ from tallygram.classify.few_labels.rows import (
     first_rows,
     partly_labelled,
 )
-from tallygram.classify.learner import FitResult, Learner, check_labels
+from tallygram.classify.learner import FitResult, Learner, check_labels, require_learner
 from tallygram.classify.linear.learner import LinearLearner
 from tallygram.classify.scorer import Scores
 from tallygram.classify.sketch import sketch_of
@@ -25,7 +25,6 @@ from tallygram.classify.tuning import HeldOut, estimate
 from tallygram.classify.validation import NEVER_HELD_OUT, out_of_fold, silenced
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
-from tallygram.runtime.options import check_options
 from tallygram.runtime.parallel import blas_threads
 
 _ROWS_A_LABEL = 5  # With fewer held out, chance decides which labels are rarely right.
@@ -96,10 +95,7 @@ def fit_few_labels(
 
 def check_learner(learner: Learner, distil: bool) -> None:
     """Before any reading."""
-    if not isinstance(learner, Learner):
-        kind = type(learner).__name__
-        raise InputError(f"Expected a learner, such as tg.Classifier(); got a {kind}.")
-    check_options(learner)
+    require_learner(learner)
     has_encoder = bool(getattr(learner, "pretrained", None))
     if distil and not (has_encoder and isinstance(learner, LinearLearner)):
         raise InputError(
