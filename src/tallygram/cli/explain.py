@@ -70,11 +70,11 @@ def explain(
 
 
 def _find_label(model: "Predictor", spelling: str) -> Any:
-    from tallygram.io.labels import fold_labels
+    from tallygram.io.labels import unify_labels
     from tallygram.io.names import listed
 
     labels = model.classes_.tolist()
-    if (label := fold_labels({spelling: 1}, labels, False)[spelling]) not in labels:
+    if (label := unify_labels({spelling: 1}, labels, False)[spelling]) not in labels:
         raise InputError(f"The model has no label {spelling!r}. It has {listed(labels)}.")
     return label
 

@@ -65,7 +65,7 @@ def label_key(label: object) -> str:
     return whole[1] if (whole := WHOLE_WITH_POINT.fullmatch(key)) else key
 
 
-def fold_labels(
+def unify_labels(
     counts: Mapping[str, int], classes: Sequence[Any] = (), exact: bool = False
 ) -> dict[str, Any]:
     """The label of each spelling: one of `classes`, or else its own commonest spelling."""

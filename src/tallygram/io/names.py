@@ -24,7 +24,7 @@ _OTHER_NAMES = "id index date created time timestamp name user url source"
 _KNOWN = frozenset(" ".join([*TEXT_NAMES, *LABEL_NAMES, _OTHER_NAMES]).split())
 
 
-def fold_name(name: str) -> str:
+def name_key(name: str) -> str:
     """`Ticket Text`, `ticket_text` and `TICKET-TEXT` are one name."""
     return re.sub(r"[\s_\-\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
 
@@ -32,8 +32,8 @@ def fold_name(name: str) -> str:
 def is_known_name(name: str, expected: Sequence[str] = ()) -> bool:
     if len(name) > 1000:
         return False
-    folded = fold_name(name)
-    return folded in _KNOWN or any(folded == fold_name(other) for other in expected)
+    key = name_key(name)
+    return key in _KNOWN or any(key == name_key(other) for other in expected)
 
 
 def known_names(row: Sequence[str], expected: Sequence[str]) -> int:
@@ -79,7 +79,7 @@ def match_name(names: Sequence[str], wanted: str) -> str | None:
     """The column called `wanted`: exactly, or else in another case or spacing."""
     if wanted in names:
         return wanted
-    alike = [name for name in names if fold_name(name) == fold_name(wanted)]
+    alike = [name for name in names if name_key(name) == name_key(wanted)]
     if len(alike) > 1:
         raise InputError(f"{wanted!r} could be any of the columns {listed(alike)}.")
     return alike[0] if alike else None

@@ -12,9 +12,9 @@ from tallygram.io.labels import (
     NONE_APPLIES,
     REJECTED,
     UNLABELLED,
-    fold_labels,
     label_key,
     split_labels,
+    unify_labels,
 )
 from tallygram.io.tables.label_columns import Labels
 from tallygram.runtime.errors import InputError
@@ -140,10 +140,10 @@ def file_coding(
     for spelling, own in parts.items():
         for part in own:
             part_counts[part] = part_counts.get(part, 0) + counts[spelling]
-    folded = fold_labels(part_counts, first, exact)
-    labels: dict[str, list[Any] | None] = {s: [folded[p] for p in own] for s, own in parts.items()}
+    unified = unify_labels(part_counts, first, exact)
+    labels: dict[str, list[Any] | None] = {s: [unified[p] for p in own] for s, own in parts.items()}
     multilabel = multilabel or any(len(own) > 1 for own in parts.values())
-    names = [*first, *sorted(set(folded.values()) - set(first))]
+    names = [*first, *sorted(set(unified.values()) - set(first))]
     only = None if multilabel else only_label(names)
     for spelling in counts.keys() - parts.keys():
         if only is not None and (

@@ -21,7 +21,7 @@ from tallygram.classify.predictor import class_array
 from tallygram.io.batch import Batch, string_column
 from tallygram.io.conforming import conform
 from tallygram.io.frames import is_missing, roles_of, to_batch
-from tallygram.io.labels import fold_labels
+from tallygram.io.labels import unify_labels
 from tallygram.io.names import listed
 from tallygram.io.tables.labelled import OptionalLabels
 from tallygram.runtime.errors import InputError
@@ -189,16 +189,16 @@ def _with_new_labels(
     classes: list[Any], names: list[LabelName], corrections: dict[int, Correction], exact: bool
 ) -> tuple[list[Any], list[LabelName], dict[str, Any]]:
     """All the classes, the names as those spell them, and the class of each corrected spelling."""
-    folded = fold_labels(Counter(str(name.label) for name in names), classes, exact)
+    unified = unify_labels(Counter(str(name.label) for name in names), classes, exact)
     as_given = {str(name.label): name.label for name in names}
-    folded = {s: c if c in classes else as_given.get(c, c) for s, c in folded.items()}
-    names = [name._replace(label=folded[str(name.label)]) for name in names]
+    unified = {s: c if c in classes else as_given.get(c, c) for s, c in unified.items()}
+    names = [name._replace(label=unified[str(name.label)]) for name in names]
     named = dict.fromkeys(name.label for name in names)
     if named and (nameless := [label for label in classes if label not in named]):
         note(f"These labels of the data are not among the names: {listed(nameless, 8)}.")
     known = dict.fromkeys([*classes, *named])
     counts = Counter(label for correction in corrections.values() for label in correction.labels)
-    spelled = fold_labels(counts, list(known), exact)
+    spelled = unify_labels(counts, list(known), exact)
     new = [label for label in dict.fromkeys(spelled.values()) if label not in known]
     if known and new:
         note(f"The corrections bring new labels: {listed(new, 8)}.")

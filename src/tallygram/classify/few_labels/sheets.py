@@ -11,7 +11,7 @@ from tallygram.classify.data.from_files import row_files, source_tables
 from tallygram.io.atomic import PathLike, check_output, is_own_output
 from tallygram.io.batch import python_values, string_column
 from tallygram.io.lines import is_rereadable, source_name
-from tallygram.io.names import fold_name, match_name
+from tallygram.io.names import match_name, name_key
 from tallygram.io.output_names import descriptor_of
 from tallygram.io.tables.cells import text_of, values
 from tallygram.io.tables.opening import open_table
@@ -82,11 +82,11 @@ def _cells_of(table: Table, numbers: np.ndarray) -> Cells:
 
 def beside(own: Cells, added: Cells) -> Cells:
     """The input's columns, renamed where they would be taken for the sheet's, and then those."""
-    reserved = set(map(fold_name, [*added, LABEL, SUGGESTED, CURRENT_LABEL, PICKED]))
+    reserved = set(map(name_key, [*added, LABEL, SUGGESTED, CURRENT_LABEL, PICKED]))
     columns: Cells = {}
     for name, cells in own.items():
         free = name
-        while fold_name(free) in reserved or (free != name and free in own):
+        while name_key(free) in reserved or (free != name and free in own):
             free = OWN_PREFIX + free
         columns[free] = cells
     return columns | added

@@ -13,10 +13,10 @@ from tallygram.io.names import (
     LABEL_NAMES,
     TEXT_NAMES,
     first_of_heading,
-    fold_name,
     heading_of,
     is_position_name,
     listed,
+    name_key,
     repeats_of,
 )
 from tallygram.runtime.errors import InputError
@@ -108,7 +108,7 @@ class Column:
         """Lower is likelier. `Ticket description` comes just after `description`."""
         heading = heading_of(self.name)
         for rank, names in enumerate(map(str.split, ranks)):
-            if fold_name(heading) in names:
+            if name_key(heading) in names:
                 return rank
         for rank, names in enumerate(map(str.split, ranks)):
             if _last_word(heading) in names:

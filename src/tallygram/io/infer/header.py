@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tallygram.io.infer.tools import SURVEYMONKEY, header_form
 from tallygram.io.infer.values import is_missing
-from tallygram.io.names import fold_name, is_known_name, known_names, listed, match_name
+from tallygram.io.names import is_known_name, known_names, listed, match_name, name_key
 from tallygram.runtime.errors import InputError
 
 Row = Sequence[str]
@@ -63,7 +63,7 @@ def is_same_row(row: Row, other: Row) -> bool:
     """In any case or spacing, and even with a byte-order mark before a quoted first cell."""
     return all(
         abs(len(a) - len(b)) <= _MOST_NAME_BYTES
-        and fold_name(a).strip('"') == fold_name(b).strip('"')
+        and name_key(a).strip('"') == name_key(b).strip('"')
         for a, b in zip_longest(row, other, fillvalue="")
     )
 
@@ -109,7 +109,7 @@ def _survey_header(rows: Sequence[Row], expected: Sequence[str]) -> Layout | Non
                 return Layout(top, _under_questions(header[0], header[1], body), None, depth - 1)
             # A user may name a column by its code, or by its question in the next row.
             named = max(
-                header, key=lambda row: len({*map(fold_name, row)} & {*map(fold_name, expected)})
+                header, key=lambda row: len({*map(name_key, row)} & {*map(name_key, expected)})
             )
             return Layout(top, list(named), None, depth - 1)
     return None

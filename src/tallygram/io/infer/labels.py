@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tallygram.io.labels import label_key, split_labels
-from tallygram.io.names import LABEL_NAMES, fold_name, is_known_name, listed
+from tallygram.io.names import LABEL_NAMES, is_known_name, listed, name_key
 from tallygram.runtime.errors import InputError
 
 SEPARATOR_ESCAPES = {"\n": r"\n", "\t": r"\t"}
@@ -140,12 +140,10 @@ def misreading(
             f"Labels such as {listed(joined.examples[:3])} are still several, joined in another "
             "way than the rest. Use one separator throughout."
         )
-    names = _GENERIC_HEADINGS | {fold_name(name) for name in headings if is_known_name(name)} - {
-        "y"
-    }
+    names = _GENERIC_HEADINGS | {name_key(name) for name in headings if is_known_name(name)} - {"y"}
     rare = [label for label, count in counts.items() if count <= max(1, _HEADING_SHARE * rows)]
     if 2 * len(rare) <= len(counts) + 1 and (
-        found := [label for label in rare if fold_name(label) in names]
+        found := [label for label in rare if name_key(label) in names]
     ):
         return f"The label {found[0]!r} is a heading, so a header stands among the rows. Delete it."
     if multilabel and 2 * sum(bool(_FRACTION.fullmatch(label)) for label in counts) > len(counts):

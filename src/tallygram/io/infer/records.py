@@ -10,10 +10,10 @@ from tallygram.io.infer.tools import LABEL_STUDIO_TASKS, guess_tool
 from tallygram.io.names import (
     TEXT_NAMES,
     find_name,
-    fold_name,
     is_known_name,
     listed,
     match_name,
+    name_key,
     position_name,
 )
 from tallygram.runtime.notes import note
@@ -130,7 +130,7 @@ def nested_columns(
     objects: list[dict[str, Any]], names: Sequence[str], expected: Sequence[str]
 ) -> dict[str, Keys]:
     """The fields such as `data.text` that are asked for or, if no text is on top, well named."""
-    wanted = {fold_name(name) for name in expected if "." in name}
+    wanted = {name_key(name) for name in expected if "." in name}
     has_text = any(
         type(cell) is str and (" " in cell or key in expected or _is_text_name(key))
         for row in objects
@@ -145,14 +145,14 @@ def nested_columns(
         for name, path in paths.items()
         if name not in names
         and (
-            fold_name(name) in wanted
+            name_key(name) in wanted
             or (path[:-1] == ("data",) if is_task else not has_text and is_known_name(path[-1]))
         )
     }
 
 
 def _is_text_name(name: str) -> bool:
-    return fold_name(name) in " ".join(TEXT_NAMES).split()
+    return name_key(name) in " ".join(TEXT_NAMES).split()
 
 
 def _paths(row: dict[str, Any], above: Keys = ()) -> Iterator[Keys]:

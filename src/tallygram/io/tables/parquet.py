@@ -10,7 +10,7 @@ import pyarrow as pa
 from tallygram.io.atomic import PathLike
 from tallygram.io.batch import Batch, python_values, retyped, string_column
 from tallygram.io.lines import BLOCK_BYTES
-from tallygram.io.names import fold_name
+from tallygram.io.names import name_key
 from tallygram.io.tables.folders import partition_of
 from tallygram.io.tables.table import SAMPLE_ROWS, FileOptions, Parsed, Table
 from tallygram.runtime.errors import InputError
@@ -30,8 +30,8 @@ class ParquetTable(Table):
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise self._damaged(error) from None
         self._types = {field.name: retyped(field.type, _without_view) for field in schema}
-        held = set(map(fold_name, stored))
-        self.partition = {n: v for n, v in partition_of(path).items() if fold_name(n) not in held}
+        held = set(map(name_key, stored))
+        self.partition = {n: v for n, v in partition_of(path).items() if name_key(n) not in held}
         self.names = [*stored, *self.partition]
 
     def _open(self) -> pa.Schema:

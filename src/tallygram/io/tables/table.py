@@ -15,7 +15,7 @@ from tallygram.io.batch import Batch, python_values
 from tallygram.io.infer.header import Layout, Row, filled, is_same_row
 from tallygram.io.infer.values import SPELLINGS
 from tallygram.io.lines import Fault, source_name
-from tallygram.io.names import fold_name, listed
+from tallygram.io.names import listed, name_key
 from tallygram.io.utf8 import Utf8
 from tallygram.runtime.errors import InputError
 from tallygram.runtime.notes import note
@@ -159,11 +159,11 @@ class Table(ABC):
         found = np.zeros(len(batch), bool)
         if not len(suspects := self._named_like_headings(batch)):
             return found
-        names = sorted(filter(None, self.header_rows[0]), key=fold_name)
+        names = sorted(filter(None, self.header_rows[0]), key=name_key)
         rows = self._parse(chunk, self.names).batch.take(suspects).tuples()
         for position, row in zip(suspects, rows, strict=True):
             found[position] = any(is_same_row(row, header) for header in self.header_rows)
-            if not found[position] and is_same_row(sorted(filter(None, row), key=fold_name), names):
+            if not found[position] and is_same_row(sorted(filter(None, row), key=name_key), names):
                 reason = (
                     f"this is a second header, with the columns in another order: {listed(row)}. "
                     "Save each table as a file of its own, and name them all."

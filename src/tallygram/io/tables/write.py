@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from tallygram.io.atomic import Approve, PathLike, atomic_output
 from tallygram.io.batch import string_column
-from tallygram.io.names import fold_name
+from tallygram.io.names import name_key
 from tallygram.io.suffixes import compression_suffix, format_suffix
 from tallygram.io.tables.cells import (
     as_bytes,
@@ -107,11 +107,11 @@ class Writer(ABC):
 
 def free_names(wanted: Sequence[str], taken: Sequence[str]) -> list[str]:
     """Names for added columns that overwrite none of the input's, even in another case."""
-    used, names = set(map(fold_name, taken)), []
+    used, names = set(map(name_key, taken)), []
     for name in wanted:
         choices = chain([name, f"predicted_{name}"], (f"predicted{n}_{name}" for n in count(2)))
-        names.append(next(choice for choice in choices if fold_name(choice) not in used))
-        used.add(fold_name(names[-1]))
+        names.append(next(choice for choice in choices if name_key(choice) not in used))
+        used.add(name_key(names[-1]))
     return names
 
 
