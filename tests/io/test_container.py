@@ -41,7 +41,7 @@ def test_every_cut_and_every_flipped_byte_is_refused(saved):
 
 
 def test_a_newer_format_says_so(saved, cli):
-    saved.write_bytes(saved.read_bytes().replace(b'format\\": 1', b'format\\": 2'))
+    saved.write_bytes(saved.read_bytes().replace(b'format\\": 2', b'format\\": 3'))
     assert "newer Tallygram" in cli("info", saved, status=2).err
 
 

@@ -13,6 +13,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -105,6 +106,9 @@ def _move_to_copy(lease: _Lease) -> None:
                 map_at(address, len(mapping), mmap.PROT_READ, flags, unmarked.fileno(), 0)
     finally:
         _leases.remove(lease)
+        # Closing would not end it while a duplicate of the descriptor is open.
+        with suppress(OSError):  # It has timed out.
+            fcntl.fcntl(lease.file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
         lease.file.close()
 
 
