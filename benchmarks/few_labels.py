@@ -28,7 +28,8 @@ SETS = ("banking77", "agnews", "trec", "sst2", "mr")
 SEEDS = (0, 1, 2)
 ENCODER = "english"
 ROUNDS = np.cumsum([0, 150, 80, 80, 75]) / 385  # The share of the labels after each.
-SETFIT_STEPS, PROMPT = 100, "query: "  # The encoder asks for that prompt.
+SETFIT_STEPS = {"banking77": 100, "agnews": 30}  # About five minutes of one core for each.
+PROMPT = "query: "  # The encoder asks for it.
 
 
 def budget(labels: Sequence[str]) -> int:
@@ -116,6 +117,9 @@ def beside_setfit(name: str) -> list[str]:
     import torch
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
 
     train, test = read_split(name)
     texts, labels = train
@@ -124,9 +128,11 @@ def beside_setfit(name: str) -> list[str]:
     torch.set_num_threads(1)
     repository, revision = NAMED_ENCODERS[ENCODER]
     peer, classes = SetFitModel.from_pretrained(repository, revision=revision), sorted(set(labels))
+    # Its default head underfits this encoder, whose embeddings all lie close together.
+    peer.model_head = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     rows = {"text": [PROMPT + texts[row] for row in drawn]}
     rows["label"] = [classes.index(labels[row]) for row in drawn]
-    steps = min(SETFIT_STEPS, len(drawn) * 2 * 20 // 16)  # The paper's 20 pairs of each kind.
+    steps = min(SETFIT_STEPS[name], len(drawn) * 2 * 20 // 16)  # The paper's 20 pairs of each kind.
 
     def setfit() -> None:
         with tempfile.TemporaryDirectory() as folder:
